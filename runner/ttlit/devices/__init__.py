@@ -1,0 +1,1 @@
+"""The kernel ABI, and the devices that run a launch."""

@@ -1,0 +1,58 @@
+"""One kernel launch, as plain data. The GPU and the emulator take the same one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+
+
+@dataclass(frozen=True, eq=False)
+class Allocation:
+    """A piece of global memory. A device aligns it to 256 bytes and updates `data` in place."""
+
+    name: str
+    data: Bytes
+    writable: bool = True
+    initialized: bool = True  # False where `data` is only poison
+
+
+@dataclass(frozen=True)
+class Pointer:
+    allocation: int  # index into Launch.allocations
+    offset: int = 0  # in bytes
+
+
+@dataclass(frozen=True)
+class TensorMap:
+    """The arguments of cuTensorMapEncodeTiled. Dimensions are listed innermost first, as there."""
+
+    base: Pointer
+    data_type: int  # a CUtensorMapDataType
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in bytes, for every dimension but the innermost
+    box: tuple[int, ...]
+    swizzle: int  # a CUtensorMapSwizzle
+    nan_fill: bool = False
+
+
+# Scalars and null pointers are little-endian bytes, as wide as their `.param`.
+Parameter = bytes | Pointer | TensorMap
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    ptx: str
+    entry: str
+    parameters: tuple[Parameter, ...]  # one for each `.param` of the entry, hidden ones included
+    allocations: tuple[Allocation, ...]
+    grid: tuple[int, int, int] = (1, 1, 1)  # in CTAs, so x is a multiple of `cluster`
+    threads: int = 128
+    cluster: int = 1  # CTAs per cluster, along x
+    shared_bytes: int = 0  # dynamic shared memory
+    cooperative: bool = False
+    cubin: bytes = b""  # when empty, the GPU's driver assembles `ptx`
+    source: str = "kernel"  # the file that `.loc` lines refer to, as reports name it
