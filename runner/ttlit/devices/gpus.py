@@ -1,0 +1,105 @@
+"""The machine's GPUs, each behind workers that hold a context and are replaced after a fault."""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import json
+import os
+from contextlib import ExitStack, suppress
+from dataclasses import astuple, dataclass
+from typing import TYPE_CHECKING
+
+from ttlit.errors import CannotJudge, Failure
+from ttlit.workers.service import Service, WorkerDied, stable_environment
+from ttlit.workers.session import exclusive, session_folder
+
+if TYPE_CHECKING:
+    from ttlit.devices.launch import Launch
+
+# Contexts take turns on a card and are slow to make, so a few serve all jobs.
+LAUNCHES_PER_GPU = 4
+LARGE_LAUNCHES_PER_GPU = 2
+LARGE_BYTES = 256 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Gpu:
+    id: str  # as CUDA_VISIBLE_DEVICES names it
+    name: str
+    target: str
+    sms: int
+
+
+def _driver_environment() -> dict[str, str]:
+    return {
+        name: value
+        for name, value in stable_environment().items()
+        if name.startswith(("CUDA_", "NV", "LD_", "PYTHON")) or name in ("PATH", "HOME", "TMPDIR")
+    }
+
+
+def _digest(environment: dict[str, str]) -> str:
+    return hashlib.sha256(repr(sorted(environment.items())).encode()).hexdigest()[:16]
+
+
+def find_gpus() -> list[Gpu]:
+    """Asks once per run, and in a worker: a process that has initialized CUDA cannot fork."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not has_driver():
+        return []
+    environment = _driver_environment()
+    name = f"probe-{_digest(environment)}"
+    answer = session_folder() / f"{name}.json"
+    with exclusive(name):
+        if not answer.exists():
+            try:
+                gpus = Service(name, "", environment).submit("ttlit.devices.gpu_worker:probe").result(120)
+            except (WorkerDied, TimeoutError):
+                raise CannotJudge("the CUDA driver does not answer; try --device emu") from None
+            answer.write_text(json.dumps([astuple(gpu) for gpu in gpus]))
+        return [Gpu(*fields) for fields in json.loads(answer.read_text())]
+
+
+def has_driver() -> bool:
+    with suppress(OSError):
+        return bool(ctypes.CDLL("libcuda.so.1"))
+    return False
+
+
+def service_for(gpu: Gpu, eager_workers: int = 1) -> Service:
+    environment = _driver_environment() | {"CUDA_VISIBLE_DEVICES": gpu.id, "OPENBLAS_NUM_THREADS": "1"}
+    worker = "ttlit.devices.gpu_worker"
+    return Service(
+        f"gpu-{_digest(environment)}",
+        f"{worker}:preload",
+        environment,
+        prepare=f"{worker}:prepare",
+        eager_workers=min(eager_workers, LAUNCHES_PER_GPU),
+    )
+
+
+def run_on_gpu(launch: Launch, gpus: list[Gpu], timeout: float) -> str:
+    """Runs on whichever of `gpus` is free, and returns what the kernel printed."""
+    first = os.getpid() % len(gpus)
+    gpus = gpus[first:] + gpus[:first]
+
+    with ExitStack() as held:
+
+        def take_slot(kind: str, count: int) -> Gpu:
+            names = [f"{kind}-{gpu.id.replace('/', '-')}-{slot}" for slot in range(count) for gpu in gpus]
+            return gpus[held.enter_context(exclusive(*names)) % len(gpus)]
+
+        if sum(allocation.data.size for allocation in launch.allocations) > LARGE_BYTES:
+            gpus = [take_slot("large", LARGE_LAUNCHES_PER_GPU)]
+        service = service_for(take_slot("launch", LAUNCHES_PER_GPU))
+        try:
+            # The worker keeps the timeout itself. This one is for a driver call that never returns.
+            job = service.submit("ttlit.devices.gpu_worker:run", launch, timeout)
+            contents, printed = job.result(timeout + 60)
+        except TimeoutError:
+            raise Failure("timeout", f"the GPU did not answer within {timeout + 60:g} s") from None
+        except WorkerDied as death:
+            raise CannotJudge(f"the process that drives the GPU died of {death}\n{death.output}") from None
+    for allocation, data in zip(launch.allocations, contents, strict=True):
+        allocation.data[:] = data
+    return str(printed)

@@ -1,0 +1,66 @@
+"""What can be read from MLIR text, or removed from it, without parsing it. Line numbers never move."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+STRING = r'"(?:[^"\\\n]|\\.)*"'
+_COMMENT = re.compile(rf"{STRING}|//.*")
+_LOCATION = re.compile(rf"{STRING}|//.*|(?:^[ \t]*#[\w$.-]+\s*=\s*|[ \t]?(?<![\w$.%@#!^-]))loc\(", re.M)
+_RESOURCES = re.compile(r"^\{-#.*?^#-\}", re.M | re.S)
+_BRACKET = re.compile(rf"{STRING}|->|[()\[\]{{}}<>,]")
+
+
+def comment_start(line: str) -> int | None:
+    return next((found.start() for found in _COMMENT.finditer(line) if found[0][0] == "/"), None)
+
+
+def without_comments(text: str) -> str:
+    return _COMMENT.sub(lambda found: "" if found[0][0] == "/" else found[0], text)
+
+
+def without_resources(text: str) -> str:
+    """Drops the pipeline that Triton appends to a reproducer, and that its parser does not use."""
+    return _RESOURCES.sub(lambda found: "\n" * found[0].count("\n"), text) if "mlir_reproducer" in text else text
+
+
+def without_locations(text: str) -> str:
+    kept, position = [], 0
+    for found in _LOCATION.finditer(text):
+        if found.start() < position or not found[0].endswith("loc(") or found[0].startswith("//"):
+            continue
+        end = closing_bracket(text, found.end() - 1)
+        if end is not None:
+            kept += [text[position : found.start()], "\n" * text.count("\n", found.start(), end)]
+            position = end + 1
+    return "".join(kept) + text[position:]
+
+
+def _depths(text: str, start: int) -> Iterator[tuple[int, str, int]]:
+    depth = 0
+    for found in _BRACKET.finditer(text, start):
+        token = found[0]
+        depth += (token in ("(", "[", "{", "<")) - (token in (")", "]", "}", ">"))
+        yield found.start(), token, depth
+
+
+def closing_bracket(text: str, opening: int) -> int | None:
+    return next((index for index, _, depth in _depths(text, opening) if depth == 0), None)
+
+
+def split_commas(text: str) -> list[str]:
+    """Splits at the commas that are outside all brackets."""
+    cuts = [index for index, token, depth in _depths(text, 0) if token == "," and depth == 0]
+    parts = [text[a + 1 : b].strip() for a, b in zip([-1, *cuts], [*cuts, len(text)], strict=True)]
+    return parts if text.strip() else []
+
+
+def line_at(text: str, index: int) -> int:
+    return text.count("\n", 0, index) + 1
+
+
+def module_attribute(text: str, name: str) -> tuple[str, int] | None:
+    """The value of an attribute such as `ttg.target`, as written but unquoted, and its line."""
+    found = re.search(rf'(?<![\w.-])"?{re.escape(name)}"?\s*=\s*(?:"([^"\n]*)"|([^\s,:}}]+))', text)
+    return (found[1] or found[2] or "", line_at(text, found.start())) if found else None

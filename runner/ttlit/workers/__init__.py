@@ -1,0 +1,1 @@
+"""Warm processes. A service pays for its imports once, then forks workers that run jobs."""

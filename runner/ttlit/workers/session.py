@@ -1,0 +1,95 @@
+"""The private folder that holds one run's sockets, and ties its services to the run's lifetime."""
+
+from __future__ import annotations
+
+import atexit
+import fcntl
+import os
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ttlit.workers.wire import SESSION_VARIABLE
+
+_folder: Path | None = None
+_creation = threading.Lock()
+
+
+def session_folder() -> Path:
+    """The folder of the run that this process belongs to. The first process to ask owns the run."""
+    global _folder
+    with _creation:
+        if _folder is None:
+            inherited = os.environ.get(SESSION_VARIABLE)
+            _folder = Path(inherited) if inherited and is_alive(Path(inherited)) else _create()
+        return _folder
+
+
+def _create() -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="ttlit-"))
+    # A POSIX lock is not inherited by forked children, and ends however its holder does.
+    owner = os.open(folder / "owner", os.O_CREAT | os.O_RDWR, 0o600)
+    fcntl.lockf(owner, fcntl.LOCK_EX)
+    atexit.register(_close, folder, owner, os.getpid())
+    return folder
+
+
+def is_alive(folder: Path) -> bool:
+    """Whether the run's owner still lives. Not for the owner: closing the file would drop its lock."""
+    try:
+        with open(folder / "owner", "rb") as owner:
+            fcntl.lockf(owner, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError:
+        pass
+    return False
+
+
+def _close(folder: Path, owner: int, owner_pid: int) -> None:
+    if os.getpid() != owner_pid:
+        return
+    os.close(owner)
+    running = [path for path in folder.glob("*.pid") if _is_held(path)]
+    for path in running:
+        with suppress(OSError, ValueError):
+            os.kill(int(path.read_text()), signal.SIGTERM)
+    deadline = time.monotonic() + 10
+    while any(map(_is_held, running)) and time.monotonic() < deadline:
+        time.sleep(0.005)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _is_held(path: Path) -> bool:
+    """A service locks its pid file for as long as it lives, so a reused pid is never signalled."""
+    try:
+        with open(path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError:
+        pass
+    return False
+
+
+@contextmanager
+def exclusive(*names: str) -> Iterator[int]:
+    """Holds one of the run's named locks, the first that is free, and gives its index."""
+    folder = session_folder() / "locks"
+    folder.mkdir(exist_ok=True)
+    wait = fcntl.LOCK_NB if len(names) > 1 else 0
+    while True:
+        for index, name in enumerate(names):
+            with open(folder / name, "wb") as lock:
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | wait)
+                except BlockingIOError:
+                    continue
+                yield index
+                return
+        time.sleep(0.002)
