@@ -1,0 +1,1 @@
+"""Tensor cores, tensor memory and the bulk copy engine."""

@@ -1,0 +1,51 @@
+"""Which register of which lane holds which matrix element, for `mma.sync` and `wgmma`.
+
+A warp is eight groups of four lanes. A group holds a row of A or D, or a column of B.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ttlit.emulator.tensor.shared_tiles import Indices, frozen
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A permutation between [register, lane, element in the register] and [warp, row, column]."""
+
+    positions: Indices  # for each matrix element, its flat place among the registers
+    inverse: Indices
+
+    def matrices(self, elements: NDArray[Any]) -> NDArray[Any]:
+        return elements.take(self.positions)
+
+    def registers(self, matrices: NDArray[Any]) -> NDArray[Any]:
+        return matrices.take(self.inverse)
+
+
+def _layout(positions: Indices, registers: int) -> Layout:
+    inverse = np.argsort(positions, axis=None).reshape(registers, -1)
+    return Layout(frozen(np.ascontiguousarray(positions)), frozen(inverse))
+
+
+@cache
+def operand_layout(warps: int, rows: int, depth: int, packed: int) -> Layout:
+    """A, or B transposed, with `packed` elements in a register."""
+    steps, halves = depth // (4 * packed), rows // 8
+    places = np.arange(warps * rows * depth).reshape(steps, halves, warps, 8, 4, packed)
+    return _layout(places.transpose(2, 1, 3, 0, 4, 5).reshape(warps, rows, depth), steps * halves)
+
+
+@cache
+def accumulator_layout(warps: int, rows: int, columns: int, packed: int) -> Layout:
+    """C or D. A lane holds pairs of neighbours: in one register if `packed` is 2, else in two."""
+    steps, halves = columns // 8, rows // 8
+    places = np.arange(warps * rows * columns).reshape(steps, halves, 2 // packed, warps, 8, 4, packed)
+    positions = places.transpose(3, 1, 4, 0, 5, 2, 6).reshape(warps, rows, columns)
+    return _layout(positions, steps * halves * 2 // packed)

@@ -1,0 +1,48 @@
+"""D = A B + C, for every kind of tensor core instruction."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ttlit.emulator.tensor.formats import Format, Values
+from ttlit.emulator.tensor.rounding import Adder, Factor, exact_sum
+
+_STORED: dict[str, Any] = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
+_NAN = {"f16": 0x7FFF, "f32": 0x7FFFFFFF}
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """How one instruction sums."""
+
+    result: Format
+    adder: Adder
+    saturate: bool = False
+
+    def multiply(self, a: Factor, b: Factor, c: Values | None, exact: bool) -> NDArray[Any]:
+        """The bit patterns of D, from A [..., M, K], B [..., N, K] and C [..., M, N].
+
+        Unless `exact`, the sum is made in float64 and rounded once, which no BLAS's order of terms shows in.
+        """
+        if exact and self.result.is_float:
+            total = exact_sum(a, b, c, self.adder, self.result)
+        else:
+            total = a.scaled() @ b.scaled().swapaxes(-1, -2)
+            if c is not None:
+                total += c
+        return self._encode(total)
+
+    def _encode(self, total: Values) -> NDArray[Any]:
+        if not self.result.is_float:
+            if self.saturate:
+                total = total.clip(-(2**31), 2**31 - 1)
+            return total.astype(np.int64).astype(np.uint32)
+        rounded = total.astype(_STORED[self.result.name])
+        codes = rounded.view(f"<u{rounded.itemsize}")
+        if self.result.name in _NAN and np.isnan(total.max()):
+            codes[np.isnan(total)] = _NAN[self.result.name]
+        return codes
