@@ -1,0 +1,9 @@
+"""Translates Triton IR into the syntax of whichever Triton is in use. See docs/releases.md.
+
+This runs in the compile worker under any Triton: it imports only the standard library.
+"""
+
+from ttlit.respell.engine import Respelled, Untranslatable, reconcile, respell, rewrite, translate
+from ttlit.respell.probes import ParseError
+
+__all__ = ["ParseError", "Respelled", "Untranslatable", "reconcile", "respell", "rewrite", "translate"]
