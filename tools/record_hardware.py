@@ -34,18 +34,27 @@ def _select(patterns: list[str]) -> list[Key]:
     return list(keys)
 
 
+def _device_name() -> str:
+    from cuda.bindings import driver
+
+    name = driver.cuDeviceGetName(256, driver.cuDeviceGet(0)[1])[1].partition(b"\0")[0].decode()
+    version = driver.cuDriverGetVersion()[1]
+    return f"{name}, CUDA {version // 1000}.{version % 1000 // 10}"
+
+
 def _run_on_gpu(probe: Probe, full: bool) -> Result:
     from ttlit.devices.cuda import launch_on_gpu
 
     launch = probe.build()
     before = recording.launch_to_json(launch) if probe.compiled else None
     fingerprint = recording.fingerprint(launch)
-    device = launch_on_gpu(launch, _SECONDS_PER_LAUNCH)
+    launch_on_gpu(launch, _SECONDS_PER_LAUNCH)
     outputs = {each.name: each.data for each in launch.allocations if each.writable}
     if not outputs or len(outputs) != sum(each.writable for each in launch.allocations):
         raise ValueError("a probe needs writable allocations, each with a name of its own")
     kept = {name: data.tobytes().hex() for name, data in outputs.items() if full or probe.judge}
-    return Result(device, fingerprint, {name: digest(data) for name, data in outputs.items()}, kept, before)
+    digests = {name: digest(data) for name, data in outputs.items()}
+    return Result(_device_name(), fingerprint, digests, kept, before)
 
 
 def _record_until_fault(keys: list[Key], full: bool) -> dict[Key, Result | str]:

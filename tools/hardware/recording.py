@@ -15,6 +15,7 @@ import numpy as np
 from ttlit.devices.launch import Allocation, Bytes, Launch, Parameter, Pointer, TensorMap
 
 RECORDINGS = Path(__file__).resolve().parents[2] / "tests" / "hardware" / "recordings"
+_LARGEST_FOR_LZMA = 8 << 20  # it is too slow for the full outputs that only debugging needs
 
 
 def digest(data: bytes | Bytes) -> str:
@@ -89,5 +90,6 @@ def save(family: str, results: dict[str, Result], folder: Path = RECORDINGS) -> 
     partial = folder / f"{family}.partial"
     with zipfile.ZipFile(partial, "w") as archive:
         # A ZipInfo has a fixed date, so equal results make equal files.
-        archive.writestr(zipfile.ZipInfo("results.json"), text, zipfile.ZIP_LZMA)
+        method = zipfile.ZIP_LZMA if len(text) < _LARGEST_FOR_LZMA else zipfile.ZIP_DEFLATED
+        archive.writestr(zipfile.ZipInfo("results.json"), text, method, compresslevel=1)
     partial.replace(folder / f"{family}.zip")

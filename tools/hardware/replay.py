@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from ttlit import emulator
 from ttlit.devices.launch import Bytes
-from ttlit.emulator import emulate
 
 from .probe import Probe
 from .recording import Result, digest, fingerprint, launch_from_json
@@ -27,7 +27,7 @@ def differences(probe: Probe, result: Result | None) -> list[str]:
     launch = launch_from_json(result.launch) if result.launch else probe.build()
     if fingerprint(launch) != result.fingerprint:
         return ["the probe has changed since it was recorded: run tools/record_hardware.py record on a GPU"]
-    emulate(launch, probe.settings)
+    emulator.emulate(launch, probe.settings)
     emulated = {each.name: each.data for each in launch.allocations}
     found = []
     for name, expected in result.digests.items():

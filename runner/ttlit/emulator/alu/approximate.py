@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .floating import with_payloads
+from .floating import flush_to_zero, with_payloads
 from .formats import F32, F64, flushing, format_of
 from .forms import Spelling, form
 from .lanes import Compute, Lanes, per_element
@@ -70,4 +70,6 @@ def _divide(spelling: Spelling) -> Operation:
         return full(a, np.where(np.abs(divisor) > 2.0**126, divisor * np.inf, divisor).view(np.uint32))
 
     compute = full if "full" in spelling else fast
-    return Operation(("f32", "f32"), ("f32",), flushing(compute, F32, F32) if "ftz" in spelling else compute)
+    if "ftz" in spelling:
+        compute = flush_to_zero("div", F32, "rn", compute)
+    return Operation(("f32", "f32"), ("f32",), compute)

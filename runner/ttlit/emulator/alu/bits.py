@@ -109,16 +109,22 @@ def _extend(value: Lanes, length: Lanes, sign: Lanes) -> Lanes:
     return result
 
 
+def _field_size(width: int) -> Compute:
+    """The ISA admits positions and lengths up to 255. Beyond that, only the 32-bit forms wrap around."""
+    return (lambda n: n & 0xFF) if width == 32 else (lambda n: np.minimum(n, 0xFF))
+
+
 @form("bfe", "u32|u64|s32|s64")
 def _extract(spelling: Spelling) -> Operation:
     width = width_of(spelling.type)
+    size = _field_size(width)
 
     def zero_extended(a: Lanes, start: Lanes, length: Lanes) -> Lanes:
-        result: Lanes = (a >> (start & 0xFF)) & _low_bits(length & 0xFF, a)
+        result: Lanes = (a >> size(start)) & _low_bits(size(length), a)
         return result
 
     def sign_extended(a: Lanes, start: Lanes, length: Lanes) -> Lanes:
-        start, length = np.minimum(start & 0xFF, width), length & 0xFF
+        start, length = np.minimum(size(start), width), size(length)
         end = np.minimum(start + length, width)
         return _extend(a >> start, end - start, (a >> (end - 1)) * (length != 0))
 
@@ -128,9 +134,11 @@ def _extract(spelling: Spelling) -> Operation:
 
 @form("bfi", "b32|b64")
 def _insert(spelling: Spelling) -> Operation:
+    size = _field_size(width_of(spelling.type))
+
     def compute(field: Lanes, into: Lanes, start: Lanes, length: Lanes) -> Lanes:
-        start = start & 0xFF
-        mask = _low_bits(length & 0xFF, into) << start
+        start = size(start)
+        mask = _low_bits(size(length), into) << start
         result: Lanes = (into & ~mask) | ((field << start) & mask)
         return result
 
@@ -200,7 +208,9 @@ def _find_nth_set(spelling: Spelling) -> Operation:
         seen = (mask[..., None] >> position & 1 == 1) & ((direction == 0) | (direction == np.sign(steps)))
         rank = np.where(steps < 0, seen[..., ::-1].cumsum(-1)[..., ::-1], seen.cumsum(-1))
         found = seen & (rank == np.maximum(abs(steps), 1))
-        return np.where(found.any(-1) & (base < 32), found.argmax(-1).astype(np.uint32), _NOT_FOUND)
+        result = np.where(found.any(-1) & (base < 32), found.argmax(-1).astype(np.uint32), _NOT_FOUND)
+        result[offset == 1 << 31] = 0  # what an H100 gives for the one offset that has no absolute value
+        return result
 
     return Operation(("b32", "u32", "s32"), ("b32",), compute)
 

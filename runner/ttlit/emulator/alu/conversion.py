@@ -15,7 +15,23 @@ _FLOATS = "f16|bf16|f32|f64"
 _ROUND, _INTEGRAL = "rn|rz|rm|rp", "rni|rzi|rmi|rpi"
 _SMALL_PAIRS = "e4m3x2|e5m2x2|e2m3x2|e3m2x2|e2m1x2"
 # tf32 without the 13 low bits that it leaves zero.
-_TF32 = Format(8, 10, np.float32, 0x3FBFF, 0x3FFFF)
+_TF32 = Format(8, 10, np.uint32, 0x3FBFF, 0x3FFFF)
+
+
+def _flush_as_arithmetic(a: Lanes) -> Lanes:
+    """The hardware flushes with an addition, which also makes NaNs canonical."""
+    return F32.canonical(F32.flush(a).view(np.float32))
+
+
+def _flushing(spelling: Spelling, convert: Compute) -> Compute:
+    result, source = spelling.types
+    if source == "f64":
+        mode = spelling.choice(TO_INTEGRAL)
+        return lambda a: F32.flush_rounded(convert(a), lambda: F64.values(a), mode)
+    if source != "f32":
+        return then(convert, _flush_as_arithmetic)
+    # Against the ISA's word, an H100 does not flush on the way to f16.
+    return convert if result == "f16" else then(_flush_as_arithmetic, convert)
 
 
 def _single(spelling: Spelling, convert: Compute) -> Operation | None:
@@ -24,8 +40,7 @@ def _single(spelling: Spelling, convert: Compute) -> Operation | None:
     if "ftz" in spelling:
         if "f32" not in spelling.types:
             return None
-        convert = then(F32.flush, convert) if source == "f32" else convert
-        convert = then(convert, F32.flush) if result == "f32" else convert
+        convert = _flushing(spelling, convert)
     if "sat" in spelling and "bf16" in spelling.types:
         return None
     if "sat" in spelling and result[0] == "f":
@@ -106,6 +121,8 @@ def _from_values(result: Format, source: Format, mode: str, change: Compute) -> 
 def _rounding(result: Format, source: Format, mode: str, finite: bool = False) -> Compute:
     if finite:
         return lambda a: result.round(source.values(a), mode, finite=True)
+    if result is source and result in (F32, F64):
+        return np.copy
     if (result, source) == (F32, BF16):
         return lambda a: np.left_shift(a, 16, dtype=np.uint32)
     if F64 not in (result, source) and (result is F32 or (source is F32 and mode == "rn")):
@@ -122,7 +139,8 @@ def _float_from_float(spelling: Spelling) -> Operation | None:
             return None
         return _single(spelling, _from_values(result, source, "rn", _to_integral(spelling)))
     narrows = result.raw.itemsize < source.raw.itemsize
-    if narrows != bool(mode) and {result, source} != {F16, BF16}:
+    optional = result is not source and (source is BF16 or (result, source) == (BF16, F16))
+    if narrows != bool(mode) and not optional:
         return None
     return _single(spelling, _rounding(result, source, mode or "rn"))
 
@@ -144,11 +162,16 @@ def _half_from_f32(spelling: Spelling) -> Operation:
 def _tf32_from_f32(spelling: Spelling) -> Operation:
     mode, finite = spelling.choice(TO_INTEGRAL), "satfinite" in spelling
 
+    def away(a: Lanes) -> Lanes:
+        # Integer arithmetic, as on the hardware: NaNs are cut short, and `.satfinite` steps them down too.
+        bits = np.where(np.isfinite(a.view(np.float32)), a + 0x1000, a) & 0xFFFFE000
+        return np.where(np.isfinite(bits.view(np.float32)), bits, bits - 0x2000) if finite else bits
+
     def convert(a: Lanes) -> Lanes:
         bits = _TF32.round(F32.values(a), mode, finite)
         return (_TF32.relu(bits) if "relu" in spelling else bits) << 13
 
-    return Operation(("f32",), ("b32",), convert)
+    return Operation(("f32",), ("b32",), away if "rna" in spelling else convert)
 
 
 def _slot_width(type_name: str) -> int:
@@ -183,7 +206,8 @@ def _pair_from_wider(spelling: Spelling) -> Operation:
     source = format_of(spelling.types[1])
     convert = _from_f32(spelling, source)
     if source is not F32:
-        convert = convert(np.arange(1 << 16, dtype=np.uint16)).take
+        with np.errstate(all="ignore"):
+            convert = convert(np.arange(1 << 16, dtype=np.uint16)).take
     return _packing(spelling, convert)
 
 
@@ -209,7 +233,8 @@ def _pair_from_narrower(spelling: Spelling) -> Operation:
     else:
         source = format_of(spelling.types[1])
         values = source.values(codes & (2 * source.sign - 1))
-    halves = result.round(values).astype(np.uint32)
+    with np.errstate(all="ignore"):
+        halves = result.round(values).astype(np.uint32)
     if "relu" in spelling:
         halves = result.relu(halves)
     table = (halves[:, None] << 16 | halves).ravel()

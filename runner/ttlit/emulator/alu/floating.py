@@ -77,6 +77,17 @@ def _narrow(name: str, formats: list[Format], result: Format, mode: str) -> Comp
     return lambda *sources: result.round(widened(*map(Format.values, formats, sources), mode), mode)
 
 
+def flush_to_zero(name: str, fmt: Format, mode: str, compute: Compute) -> Compute:
+    """Add `.ftz` to an operation of one format."""
+
+    def flushed(*sources: Lanes) -> Lanes:
+        sources = tuple(map(fmt.flush, sources))
+        result: Lanes = compute(*sources)
+        return fmt.flush_rounded(result, lambda: _WIDENED[name](*map(fmt.values, sources), mode), mode)
+
+    return flushed
+
+
 def with_payloads(result: Lanes, *sources: Lanes) -> Lanes:
     """The bits of a float64 result. Only f64 hands on a source's NaN; here the last one wins."""
     bits = result.view(np.uint64)
@@ -89,10 +100,13 @@ def with_payloads(result: Lanes, *sources: Lanes) -> Lanes:
 
 
 def _double(name: str, mode: str) -> Compute:
+    native = mode == "rn" and name in _NATIVE
+    rising_priority = {"fma": (0, 2, 1), "div": (1, 0)}.get(name, range(_ARITY.get(name, 2)))
+
     def compute(*sources: Lanes) -> Lanes:
         values = [source.view(np.float64) for source in sources]
-        native = mode == "rn" and name in _NATIVE
-        return with_payloads(_NATIVE[name](*values) if native else _DOUBLE[name](*values, mode), *sources)
+        result = _NATIVE[name](*values) if native else _DOUBLE[name](*values, mode)
+        return with_payloads(result, *[sources[index] for index in rising_priority])
 
     return compute
 
@@ -120,7 +134,7 @@ def _arithmetic(spelling: Spelling) -> Operation:
     else:
         compute = _narrow(name, [format_of(source) for source in sources], result, mode)
     if "ftz" in spelling:
-        compute = flushing(compute, result, result)
+        compute = flush_to_zero(name, result, mode, compute)
     if "sat" in spelling:
         compute = then(compute, result.saturate)
     if "relu" in spelling:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,20 +12,7 @@ import numpy as np
 
 from .lanes import Compute, Lanes, element_of, unsigned
 
-
-def _round_half_away(x: Lanes) -> Lanes:
-    whole = np.trunc(x)
-    rounded: Lanes = whole + np.trunc(2 * (x - whole))
-    return rounded
-
-
-TO_INTEGRAL: dict[str, Compute] = {
-    "rn": np.rint,
-    "rz": np.trunc,
-    "rm": np.floor,
-    "rp": np.ceil,
-    "rna": _round_half_away,
-}
+TO_INTEGRAL: dict[str, Compute] = {"rn": np.rint, "rz": np.trunc, "rm": np.floor, "rp": np.ceil}
 
 
 @dataclass(frozen=True)
@@ -52,7 +40,8 @@ class Format:
         return self.bias << self.mantissa_bits
 
     def values(self, bits: Lanes) -> Lanes:
-        return bits.view(self.dtype).astype(np.float64)
+        values: Lanes = bits.view(self.dtype).astype(np.float64)
+        return values
 
     def is_nan(self, bits: Lanes) -> Lanes:
         return (bits & (self.sign - 1)) > self.largest + 1
@@ -68,6 +57,17 @@ class Format:
     def flush(self, bits: Lanes) -> Lanes:
         """Subnormals become zeros of the same sign."""
         return np.where(bits & (self.sign - (1 << self.mantissa_bits)), bits, bits & self.sign)
+
+    def flush_rounded(self, bits: Lanes, unrounded: Callable[[], Lanes], mode: str) -> Lanes:
+        """Flush results. The hardware rounds as if exponents had no lower limit, and flushes after."""
+        smallest_normal = 1 << self.mantissa_bits
+        size = bits & (self.sign - 1)
+        if not np.count_nonzero(size <= smallest_normal):
+            return bits
+        tiny = size < smallest_normal
+        if np.count_nonzero(borderline := size == smallest_normal):
+            tiny |= borderline & (self.round(2 * unrounded(), mode) & (self.sign - 1) < 2 * smallest_normal)
+        return np.where(tiny, bits & self.sign, bits)
 
     def saturate(self, bits: Lanes) -> Lanes:
         """Clamp to [+0, 1]; NaN becomes +0."""
@@ -93,7 +93,7 @@ class Format:
         if not finite:
             away = {"rz": False, "rm": negative, "rp": ~negative}.get(mode, True)
             limit = self.largest + (np.isinf(x) | away)
-        bits = (np.fmin(code, limit) + negative * self.sign).astype(self.raw)
+        bits: Lanes = (np.fmin(code, limit) + negative * self.sign).astype(self.raw)
         bits[np.isnan(x)] = self.nan
         return bits
 

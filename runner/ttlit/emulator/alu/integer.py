@@ -69,7 +69,8 @@ def _product(spelling: Spelling) -> Compute:
         dtype, shift = integer_type(spelling.type), 16 if "hi" in spelling else 0
 
         def extend(a: Lanes) -> Lanes:
-            return ((a << 8).view(dtype) >> 8).astype(np.int64)
+            wide: Lanes = ((a << 8).view(dtype) >> 8).astype(np.int64)
+            return wide
 
         return lambda a, b: (extend(a) * extend(b) >> shift).astype(np.uint32)
     if "lo" in spelling:
