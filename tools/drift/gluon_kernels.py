@@ -14,6 +14,12 @@ WS_STYLE = gl.constexpr(WS_PARAMETERS[0])
 barrier = getattr(gl, "barrier", None) or gl.thread_barrier
 tma_load = getattr(tma, "async_load", None) or tma.async_copy_global_to_shared
 tma_store = getattr(tma, "async_store", None) or tma.async_copy_shared_to_global
+cp_async = getattr(hopper, "async_copy", None)
+async_load = getattr(cp_async, "async_load", None) or getattr(cp_async, "async_copy_global_to_shared", None)
+cluster = getattr(hopper, "cluster", None)
+cluster_sync = getattr(cluster, "barrier", None)
+HAS_CLUSTER_BARRIER = gl.constexpr(cluster_sync is not None)
+cluster_arrive, cluster_wait = getattr(cluster, "arrive", None), getattr(cluster, "wait", None)
 HAS_COMMIT = gl.constexpr(hasattr(blackwell, "tcgen05_commit"))
 
 ROWS = gl.constexpr(gl.BlockedLayout([1, 64], [32, 1], [4, 1], [0, 1]))
@@ -80,8 +86,8 @@ def consume(x, y, slots, ready):
 def specialized_ring(x, y):
     slots = gl.allocate_shared_memory(gl.float32, [2, 128], PLAIN)
     ready = gl.allocate_shared_memory(gl.int64, [2, 1], PLAIN)
-    for i in gl.static_range(2):
-        mbarrier.init(ready.index(i), 1)
+    mbarrier.init(ready.index(0), 1)
+    mbarrier.init(ready.index(1), 1)
     if WS_STYLE == "functions_and_args":
         gl.warp_specialize([(produce, (x, y, slots, ready)), (consume, (x, y, slots, ready))], [2], [48])
     elif WS_STYLE == "default_args":
@@ -161,7 +167,7 @@ def tmem_copy(x, y):
 @gluon.jit
 def async_copy(x, y):
     tile = gl.allocate_shared_memory(gl.float32, [128], PLAIN)
-    hopper.async_copy.async_copy_global_to_shared(tile, x + gl.arange(0, 128, LINE), cache_modifier=".ca")
+    async_load(tile, x + gl.arange(0, 128, LINE), cache_modifier=".ca")
     hopper.async_copy.commit_group()
     hopper.async_copy.wait_group(0)
     gl.store(y + gl.arange(0, 128, LINE), tile.load(LINE))
@@ -169,11 +175,11 @@ def async_copy(x, y):
 
 @gluon.jit
 def cluster_barrier(y):
-    if hasattr(hopper.cluster, "barrier"):
-        hopper.cluster.barrier()
+    if HAS_CLUSTER_BARRIER:
+        cluster_sync()
     else:
-        hopper.cluster.arrive()
-        hopper.cluster.wait()
+        cluster_arrive()
+        cluster_wait()
     gl.store(y, 1)
 
 

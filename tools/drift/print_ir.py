@@ -1,4 +1,4 @@
-"""Prints each sample's TTIR and TTGIR with the Triton on the path: `python -m drift.print_ir DIR [NAME...]`."""
+"""`python -m drift.print_ir DIR [NAME...]` prints each sample's IR with the Triton on the path."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ import os
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import triton
 from triton.backends.compiler import GPUTarget
-from triton.backends.nvidia.compiler import CUDABackend
 
 from drift import triton_kernels
 from drift.sample import Sample
@@ -41,7 +41,8 @@ def source_of(sample: Sample) -> Any:
 
 def print_and_exit(sample: Sample, target: int, folder: Path) -> NoReturn:
     """Runs in a forked child, which ends where the LLVM stage would begin."""
-    add_stages = CUDABackend.add_stages
+    backend_type = triton.backends.backends["nvidia"].compiler
+    add_stages = backend_type.add_stages
 
     def add_printing_stages(backend: Any, stages: dict[str, Any], *rest: Any) -> None:
         add_stages(backend, stages, *rest)
@@ -56,9 +57,12 @@ def print_and_exit(sample: Sample, target: int, folder: Path) -> NoReturn:
 
         stages["ttgir"] = print_both
 
-    CUDABackend.add_stages = add_printing_stages
+    backend_type.add_stages = add_printing_stages
+    gpu = GPUTarget("cuda", target, 32)
+    # Gluon in 3.4 asks the driver for the target.
+    triton.runtime.driver.set_active(SimpleNamespace(get_current_target=lambda: gpu))
     try:
-        triton.compile(source_of(sample), GPUTarget("cuda", target, 32), sample.options)
+        triton.compile(source_of(sample), gpu, sample.options)
     except Exception as error:
         while error.__cause__:
             error = error.__cause__

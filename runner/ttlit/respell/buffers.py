@@ -56,6 +56,10 @@ class Buffer:
         return int(width[1]) if width else None
 
     @property
+    def sizes(self) -> Span:
+        return Span(self.parts[0].start, self.parts[0].end - len(self.element) - 1)
+
+    @property
     def identity(self) -> tuple[object, ...]:
         """Equal for two places that write the same type."""
         source = self.encoding.fields.source

@@ -11,7 +11,8 @@ from typing import Protocol
 ParseError = Callable[[str], "str | None"]
 
 _MODULE = """\
-module attributes {{"ttg.num-warps" = 4 : i32, "ttg.num-ctas" = {ctas} : i32, "ttg.threads-per-warp" = 32 : i32}} {{
+module attributes {{"ttg.num-warps" = 4 : i32, "ttg.num-ctas" = {ctas} : i32,
+                   "ttg.threads-per-warp" = 32 : i32}} {{
   tt.func public @probe({parameters}) {{
     {body}
     tt.return

@@ -83,6 +83,8 @@ _DESCRIPTOR_OPERATIONS = {
     "tt.reinterpret_tensor_descriptor": "ttng.reinterpret_tensor_descriptor",
 }
 _SPLIT_BARRIER = _shared("2xi64", ", CGALayout = [[1]]")
+_HAS_TOKENS_KEYWORD = Accepts("%a = ttg.async_commit_group tokens %t", "%t: !ttg.async.token")
+_HAS_BARRIER = Accepts("ttg.barrier local")
 _HAS_CACHE_POLICY = accepts_attribute("#tt.cache_policy<cache_modifier = cg, eviction_policy = evict_last>")
 _HAS_TENSOR_MEMORY_CGA = accepts_attribute("#ttng.tensor_memory_scales_encoding<CGALayout = [[1, 0]]>")
 _ADDRESS_SPACE = "(?:none|all|local|global_read|global_write|tensor_read|tensor_write)"
@@ -110,9 +112,17 @@ DRIFTS: tuple[Drift, ...] = (
         "3.5",
         "async_commit_group %t",
         "async_commit_group tokens %t",
-        Accepts("%a = ttg.async_commit_group tokens %t", "%t: !ttg.async.token"),
+        _HAS_TOKENS_KEYWORD,
         replace(rf"ttg\.async_commit_group(?=[ \t]+{VALUE})", r"\g<0> tokens"),
         replace(r"(ttg\.async_commit_group)\s+tokens", r"\1"),
+    ),
+    Drift(
+        "3.5",
+        "async_commit_group {}",
+        "async_commit_group",
+        _HAS_TOKENS_KEYWORD,
+        # Without the braces, the next line's result would be read as an operand.
+        backward=replace(r"ttg\.async_commit_group(?=\s*%[^\s=,]+(?:\s*,\s*%[^\s=,]+)*\s*=)", r"\g<0> {}"),
     ),
     Drift(
         "3.5",
@@ -138,7 +148,7 @@ DRIFTS: tuple[Drift, ...] = (
         clusters.cta_keys_to_cga_layout,
         clusters.cga_layout_to_cta_keys,
     ),
-    Drift("3.6", "implied rank", "rank", _nvmma("rank = 3"), clusters.add_rank, clusters.drop_rank),
+    Drift("3.6", "implied rank", "rank", _nvmma("rank = 3"), clusters.add_rank, clusters.rank_to_cta_keys),
     Drift(
         "3.6",
         "unpacked",
@@ -159,7 +169,7 @@ DRIFTS: tuple[Drift, ...] = (
         "3.7",
         "gpu.barrier",
         "ttg.barrier",
-        Accepts("ttg.barrier local"),
+        _HAS_BARRIER,
         replace(r"ttg\.local_barrier", "ttg.barrier local"),
         replace(rf"ttg\.barrier\s+{_ADDRESS_SPACE}(?:\s*\|\s*{_ADDRESS_SPACE})*", "gpu.barrier"),
     ),
@@ -179,6 +189,7 @@ DRIFTS: tuple[Drift, ...] = (
         barriers.repeat_mbarriers,
         silent=True,
     ),
+    Drift("3.7", "transposed vectors", "plain vectors", _HAS_BARRIER, clusters.untranspose_vectors),
     _new_attribute("3.7", "ttng.async_tma_copy_global_to_local", "multicast"),
     _new_attribute("3.7", "ttng.tc_gen5_mma", "multicast"),
     Drift(
@@ -188,6 +199,13 @@ DRIFTS: tuple[Drift, ...] = (
         Accepts(parameters="%descriptor: !tt.tensordesc<64xf32>"),
         types.unwrap_descriptor_block,
         types.wrap_descriptor_block,
+    ),
+    Drift(
+        "3.8",
+        "rank beside CGALayout",
+        "CGALayout alone",
+        _nvmma("CGALayout = [[1]]"),
+        backward=clusters.repeat_rank,
     ),
     Drift(
         "3.8",

@@ -104,7 +104,7 @@ def repeat_mbarriers(source: Source) -> Iterator[Edit]:
     if shared and (own or _ONLY_FROM_3_7.search(source.original.code)):
         raise Unspellable(
             shared[0].parts[0].start,
-            "this Triton has no barriers that CTAs share, and would give each its own copy; use a newer release",
+            "this Triton has no barriers that CTAs share, and would give each a copy; use a newer release",
         )
     if own:
         yield from _retype(source, own, 1, [[0]] * len(_one_each(ctas)))

@@ -20,7 +20,9 @@ Bases = list[list[int]]
 _SPREAD = ("blocked", "nvidia_mma", "swizzled_shared", "nvmma_shared")
 _IN_TENSOR_MEMORY = ("tensor_memory_encoding", "tensor_memory_scales_encoding")
 _OLD_KEYS = ("CTAsPerCGA", "CTASplitNum", "CTAOrder")
+_ONLY_FROM_3_6 = re.compile(r"\b(?:rank|colStride|CGALayout)\s*=|ttg\.barrier|tensordesc<\s*[\d$]")
 _MAX_RANK = 6
+_MAX_CTA_BITS = 4
 
 
 def bases_of(ctas: Sequence[int], splits: Sequence[int], order: Sequence[int]) -> Bases | None:
@@ -40,18 +42,32 @@ def splits_of(bases: Bases) -> list[int]:
     return [2 ** sum(map(bool, column)) for column in zip(*bases, strict=True)]
 
 
-def old_keys_of(bases: Bases) -> tuple[list[int], list[int], list[int]] | None:
+def old_keys_of(
+    bases: Bases, preferred_order: Sequence[int]
+) -> tuple[list[int], list[int], list[int]] | None:
     """Values of the older keys that give exactly these bases, if there are any."""
     splits = splits_of(bases)
     repeats = sum(not any(basis) for basis in bases)
-    if len(splits) > _MAX_RANK or repeats > 4:
+    if len(splits) > _MAX_RANK or repeats > _MAX_CTA_BITS:
         return None
-    for order in itertools.permutations(reversed(range(len(splits)))):
+    for order in itertools.permutations(preferred_order):
         for repeated in itertools.combinations_with_replacement(order, repeats):
             ctas = [split << repeated.count(axis) for axis, split in enumerate(splits)]
             if bases_of(ctas, splits, order) == bases:
                 return ctas, splits, list(order)
     return None
+
+
+def _own_order(fields: Fields, rank: int) -> list[int]:
+    """Several `CTAOrder`s often mean the same, but a transpose must give exactly the transposed one."""
+    order = integers(fields.get("order")) or []
+    if len(order) == rank:
+        return order
+    return list(range(rank)) if fields.get("transposed") == "true" else list(reversed(range(rank)))
+
+
+def _old_keys(values: tuple[list[int], list[int], list[int]]) -> str:
+    return ", ".join(f"{key} = {value}" for key, value in zip(_OLD_KEYS, values, strict=True))
 
 
 def cga_layout(fields: Fields) -> Bases | None:
@@ -86,9 +102,8 @@ def cga_layout_to_cta_keys(source: Source) -> Iterator[Edit]:
         bases = cga_layout(encoding.fields)
         if bases == []:
             yield from encoding.fields.changed({"CGALayout": None})
-        elif bases and (values := old_keys_of(bases)):
-            keys = ", ".join(f"{key} = {value}" for key, value in zip(_OLD_KEYS, values, strict=True))
-            yield from encoding.fields.changed({"CGALayout": keys})
+        elif bases and (values := old_keys_of(bases, _own_order(encoding.fields, len(bases[0])))):
+            yield from encoding.fields.changed({"CGALayout": _old_keys(values)})
         else:
             raise _no_older_spelling(encoding, "CTAsPerCGA, CTASplitNum and CTAOrder")
 
@@ -128,29 +143,40 @@ def _no_older_spelling(encoding: Encoding, keys: str) -> Unspellable:
 
 
 def add_rank(source: Source) -> Iterator[Edit]:
-    """The rank of an `nvmma_shared` encoding came from its type. Now it is 2 unless it is given."""
-    if "nvmma_shared" not in source.code:
+    """The rank of an `nvmma_shared` encoding was not printed. Now it is 2 unless it is given."""
+    if "nvmma_shared" not in source.code or _ONLY_FROM_3_6.search(source.original.code):
         return
     rings = {whole.identity for whole, _ in views(source, "ttg.memdesc_index")}
 
     def rank_for(buffer: Buffer) -> Changes:
-        fields = buffer.encoding.fields
-        if buffer.encoding.kind != "nvmma_shared" or "rank" in fields or cga_layout(fields):
+        if buffer.encoding.kind != "nvmma_shared" or cga_layout(buffer.encoding.fields):
             return {}
         rank = len(buffer.shape) - (buffer.identity in rings)
         return {} if rank == 2 else {"rank": f"rank = {rank}"}
 
-    if written_before_rank(source):
-        yield from specialize(source, rank_for)
+    yield from specialize(source, rank_for)
 
 
-def drop_rank(source: Source) -> Iterator[Edit]:
+def rank_to_cta_keys(source: Source) -> Iterator[Edit]:
     for encoding in encodings(source, "nvmma_shared"):
-        if "rank" in encoding.fields:
+        rank = integer(encoding.fields.get("rank"))
+        if rank == 2 or (rank and cga_layout(encoding.fields)):
             yield from encoding.fields.changed({"rank": None})
+        elif rank and 0 < rank <= _MAX_RANK:
+            one_cta = ([1] * rank, [1] * rank, list(reversed(range(rank))))
+            yield from encoding.fields.changed({"rank": _old_keys(one_cta), "CGALayout": None})
 
 
-def written_before_rank(source: Source) -> bool:
-    return not re.search(
-        r"\b(rank|colStride|CGALayout)\s*=|ttg\.barrier|tensordesc<\s*[\d$]", source.original.code
-    )
+def repeat_rank(source: Source) -> Iterator[Edit]:
+    """These releases do not take the rank from `CGALayout`, and so cannot parse what they print."""
+    for encoding in encodings(source, "nvmma_shared"):
+        bases = cga_layout(encoding.fields)
+        if bases and len(bases[0]) != 2 and "rank" not in encoding.fields:
+            yield from encoding.fields.changed({"rank": f"rank = {len(bases[0])}"})
+
+
+def untranspose_vectors(source: Source) -> Iterator[Edit]:
+    """One dimension has no transpose, so the flag meant nothing. Now TMA refuses it."""
+    for encoding in encodings(source, "nvmma_shared"):
+        if encoding.fields.get("rank") == "1" and encoding.fields.get("transposed") == "true":
+            yield Edit(*encoding.fields.values["transposed"], "false")

@@ -55,11 +55,16 @@ def column_stride_to_unpacked(source: Source) -> Iterator[Edit]:
 def slices_keep_encoding(source: Source) -> Iterator[Edit]:
     """A slice had an encoding as narrow as itself. Now it has its source's, and its allocation's shape."""
     origins: dict[tuple[object, ...], Buffer] = {}
-    for whole, part in views(source, "ttng.tmem_subslice"):
-        whole = origins.get(whole.identity, whole)
-        if whole.shape != part.shape and _slice_type(whole) != _slice_type(part):
-            if _slice_type(origins.setdefault(part.identity, whole)) != _slice_type(whole):
-                raise Unspellable(part.parts[0].start, _SHARED_SLICE_TYPE)
+    for operand, part in views(source, "ttng.tmem_subslice"):
+        whole = origins.get(operand.identity, operand)
+        if whole.shape == part.shape or _slice_type(whole) == _slice_type(part):
+            continue
+        if _slice_type(origins.setdefault(part.identity, whole)) != _slice_type(whole):
+            raise Unspellable(
+                part.parts[0].start,
+                "slices of different tensor memory buffers share this type, but this Triton gives each the "
+                "encoding and the allocation shape of its source; write those in each slice's type",
+            )
     for buffer in buffers(source) if origins else ():
         if whole := origins.get(buffer.identity):
             if buffer.encoding.span != whole.encoding.span:
@@ -69,16 +74,9 @@ def slices_keep_encoding(source: Source) -> Iterator[Edit]:
             yield Edit(start, end, f", {_slice_type(whole)[1]}")
 
 
-_SHARED_SLICE_TYPE = (
-    "slices of different tensor memory buffers share this type, but this Triton gives each the encoding "
-    "and the allocation shape of its source; write those in each slice's type"
-)
-
-
-def _slice_type(buffer: Buffer) -> tuple[object, str]:
-    source = buffer.encoding.fields.source
-    allocation = source.spelling(buffer.allocation or buffer.parts[0])
-    return buffer.identity[1], allocation if buffer.allocation else allocation.rpartition("x")[0]
+def _slice_type(whole: Buffer) -> tuple[object, str]:
+    """The encoding and the allocation shape that a slice of `whole` has."""
+    return whole.identity[1], whole.encoding.fields.source.spelling(whole.allocation or whole.sizes)
 
 
 def slices_narrow_encoding(source: Source) -> Iterator[Edit]:

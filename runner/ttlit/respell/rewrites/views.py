@@ -38,6 +38,9 @@ def split_subview(source: Source) -> Iterator[Edit]:
             continue
         whole, part = types[0], types[1]
         values = [_constant(source, offset) for offset in offsets]
+        if whole.shape == part.shape == (1,):
+            # A ring of one barrier has the barrier's own type, and no slot but the first.
+            values = [0]
         if _is_ring_of_barriers(whole, part) or (whole.shape[1:] == part.shape and set(values[1:]) == {0}):
             yield Edit(*operation.name, "ttg.memdesc_index")
             yield Edit(offsets[0].end, offsets[-1].end, "")
@@ -54,7 +57,7 @@ def split_subview(source: Source) -> Iterator[Edit]:
 
 
 def _is_ring_of_barriers(whole: Buffer, part: Buffer) -> bool:
-    return whole.element == "i64" and len(whole.shape) == 1 and part.shape == (1,)
+    return whole.element == "i64" and len(whole.shape) == 1 and part.shape == (1,) != whole.shape
 
 
 def _give_barrier_rings_two_dimensions(source: Source) -> Iterator[Edit]:
@@ -62,12 +65,6 @@ def _give_barrier_rings_two_dimensions(source: Source) -> Iterator[Edit]:
     pairs = [pair for pair in views(source, "ttg.memdesc_subview") if _is_ring_of_barriers(*pair)]
     rings = {whole.identity for whole, _ in pairs}
     slots = {part.identity for _, part in pairs}
-    for whole, _ in pairs:
-        if whole.identity in slots:
-            raise Unspellable(
-                whole.parts[0].start,
-                "this type is both a ring of one barrier and that barrier; write the ring as `1x1xi64`",
-            )
     for buffer in buffers(source) if pairs else ():
         if buffer.identity in rings:
             yield Edit(buffer.parts[0].end - len("i64"), buffer.parts[0].end, "1xi64")
@@ -102,9 +99,8 @@ def join_subview(source: Source) -> Iterator[Edit]:
 def forget_ring_shape(source: Source) -> Iterator[Edit]:
     """The type of a slot of a ring no longer ends with the shape of the whole ring."""
     for buffer in buffers(source) if "ttg.memdesc_index" in source.code else ():
-        if buffer.allocation:
-            sizes = source.spelling(buffer.allocation).split("x")
-            if len(sizes) > len(buffer.shape):
-                own = "x".join(sizes[-len(buffer.shape) :])
-                is_whole = own == source.spelling(buffer.parts[0]).rpartition("x")[0]
-                yield Edit(buffer.parts[-2].end, buffer.allocation.end, "" if is_whole else f", {own}")
+        sizes = source.code_at(buffer.allocation).split("x") if buffer.allocation else []
+        if buffer.allocation and len(sizes) > len(buffer.shape):
+            end = buffer.allocation.end
+            own = source.spelling(Span(end - len("x".join(sizes[-len(buffer.shape) :])), end))
+            yield Edit(buffer.parts[-2].end, end, "" if own == source.spelling(buffer.sizes) else f", {own}")
