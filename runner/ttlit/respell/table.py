@@ -10,7 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ttlit.respell.probes import Accepts, Declares, Probe, accepts_attribute
-from ttlit.respell.rewrites import barriers, cache_hints, clusters, tensor_memory, types, views
+from ttlit.respell.rewrites import barriers, cache_hints, clusters, store_waits, tensor_memory, types, views
 from ttlit.respell.rewrites.simple import (
     Rewrite,
     drop_default,
@@ -247,6 +247,14 @@ DRIFTS: tuple[Drift, ...] = (
         Accepts("ttng.cluster_barrier", ctas=2),
         barriers.join_cluster_barrier,
         barriers.split_cluster_barrier,
+    ),
+    Drift(
+        "3.8",
+        "async_tma_store_wait",
+        "async_tma_store_wait read_only",
+        Declares("ttng.async_tma_store_wait", "read_only"),
+        store_waits.mark_read_only,
+        store_waits.refuse_reading_back,
     ),
     _new_attribute("3.8", "ttng.arrive_barrier", "ctaMask", default="0"),
     _new_attribute("3.8", "ttng.async_tma_gather", "multicast"),
