@@ -83,6 +83,7 @@ _DESCRIPTOR_OPERATIONS = {
     "tt.reinterpret_tensor_descriptor": "ttng.reinterpret_tensor_descriptor",
 }
 _SPLIT_BARRIER = _shared("2xi64", ", CGALayout = [[1]]")
+_SPLITS_BARRIERS = Accepts(f"ttng.init_barrier %b, 1 : {_SPLIT_BARRIER}", f"%b: {_SPLIT_BARRIER}", ctas=2)
 _HAS_TOKENS_KEYWORD = Accepts("%a = ttg.async_commit_group tokens %t", "%t: !ttg.async.token")
 _HAS_BARRIER = Accepts("ttg.barrier local")
 _HAS_CACHE_POLICY = accepts_attribute("#tt.cache_policy<cache_modifier = cg, eviction_policy = evict_last>")
@@ -184,7 +185,7 @@ DRIFTS: tuple[Drift, ...] = (
         "3.7",
         "mbarriers repeated over CTAs",
         "mbarriers split over CTAs",
-        Accepts(f"ttng.init_barrier %barrier, 1 : {_SPLIT_BARRIER}", f"%barrier: {_SPLIT_BARRIER}", ctas=2),
+        _SPLITS_BARRIERS,
         barriers.split_mbarriers,
         barriers.repeat_mbarriers,
         silent=True,
@@ -311,5 +312,13 @@ DRIFTS: tuple[Drift, ...] = (
         _HAS_CACHE_POLICY,
         tensor_memory.declare_two_ctas,
         silent=True,
+    ),
+    # This one stays last.
+    Drift(
+        "3.7",
+        "a barrier each",
+        "a shared barrier",
+        _SPLITS_BARRIERS,
+        barriers.refuse_mbarriers_of_unknown_age,
     ),
 )

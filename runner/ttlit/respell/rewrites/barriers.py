@@ -7,7 +7,7 @@ two CTAs, and the old type means one barrier that both share.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ttlit.respell.buffers import Buffer, buffer_at, buffers, specialize, views
 from ttlit.respell.rewrites.clusters import cga_layout
@@ -71,29 +71,35 @@ def _retype(source: Source, barriers: list[Buffer], size: int, bases: list[list[
     yield from specialize(source, lambda buffer: layout if buffer.identity in changing else {})
 
 
+def _unsplit_barriers(source: Source) -> list[Buffer]:
+    """The barriers of a kernel of several CTAs, unless something shows that it has the newer spelling."""
+    barriers = _operand_types(source, "ttng.init_barrier") if _cta_count(source) > 1 else []
+    if not barriers or _ONLY_FROM_3_7.search(source.original.code):
+        return []
+    return barriers if all(barrier.shape == (1,) for barrier in barriers) else []
+
+
 def split_mbarriers(source: Source) -> Iterator[Edit]:
-    ctas = _cta_count(source)
-    barriers = _operand_types(source, "ttng.init_barrier") if ctas > 1 else []
-    if not barriers or any(barrier.shape != (1,) for barrier in barriers):
-        return
-    written = source.original.code
-    if _ONLY_FROM_3_7.search(written):
-        return
-    # In the newer spelling, a kernel that uses TMA or MMA always has a barrier in each CTA.
-    signalled = _operand_types(source, "ttng.barrier_expect", "ttng.tc_gen5_mma", "ttng.tc_gen5_commit")
-    is_old = (
-        _ONLY_UP_TO_3_6.search(written)
+    barriers, ctas = _unsplit_barriers(source), _cta_count(source)
+    if barriers and (
+        _ONLY_UP_TO_3_6.search(source.original.code)
         or not all(cga_layout(barrier.encoding.fields) for barrier in barriers)
-        or signalled
-    )
-    if is_old:
+        # In the newer spelling, a kernel that uses TMA or MMA always has a barrier in each CTA.
+        or _operand_types(source, "ttng.barrier_expect", "ttng.tc_gen5_mma", "ttng.tc_gen5_commit")
+    ):
         yield from _retype(source, barriers, ctas, _one_each(ctas))
-    elif source.text != source.original.text:
+
+
+def refuse_mbarriers_of_unknown_age(source: Source) -> Iterable[Edit]:
+    """Runs last, when it is known whether the text was written for an older release at all."""
+    if source.ancestor and (barriers := _unsplit_barriers(source)):
+        ctas = _cta_count(source)
         raise Unspellable(
             barriers[0].parts[0].start,
             "up to Triton 3.6 each CTA has its own copy of this barrier, and from 3.7 they share it; "
             f"for a copy each, write `{ctas}xi64` with `CGALayout = {_one_each(ctas)}`",
         )
+    return ()
 
 
 def repeat_mbarriers(source: Source) -> Iterator[Edit]:

@@ -17,7 +17,7 @@ def replace(pattern: str, replacement: str) -> Rewrite:
 
     def rewrite(source: Source) -> Iterator[Edit]:
         for match in mentions(source, pattern):
-            yield Edit(*match.span(), match.expand(replacement))
+            yield Edit(*match.span(), " ".join(match.expand(replacement).split()))
 
     return rewrite
 
