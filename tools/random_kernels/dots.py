@@ -35,7 +35,10 @@ def _warp_group_dot(builder: Builder, a: Tensor, b: Tensor, total: Tensor) -> Te
         transposed = builder.chance(0.5) if width == 16 else k_is_first
         row_bytes = value.shape[0 if transposed else 1] * width // 8
         swizzle = builder.pick(*[size for size in (32, 64, 128) if size <= row_bytes])
-        fields = f"swizzlingByteWidth = {swizzle}, transposed = {str(transposed).lower()}, elementBitWidth = {width}"
+        fields = (
+            f"swizzlingByteWidth = {swizzle}, transposed = {str(transposed).lower()}, "
+            f"elementBitWidth = {width}"
+        )
         return to_shared(builder, value, builder.alias("shared", f"#ttg.nvmma_shared<{{{fields}}}>"))
 
     if builder.chance(0.3):

@@ -11,7 +11,7 @@ import numpy as np
 from .floating import flush_to_zero, with_payloads
 from .formats import F32, F64, flushing, format_of
 from .forms import Spelling, form
-from .lanes import Compute, Lanes, per_element
+from .lanes import Compute, Lanes, per_element, then
 from .operation import Operation
 
 _FUNCTIONS: dict[str, Compute] = {
@@ -36,7 +36,10 @@ def _function(spelling: Spelling) -> Operation:
     def nearest(a: Lanes) -> Lanes:
         return fmt.round(function(fmt.values(a)))
 
-    compute = flushing(nearest, fmt, fmt) if "ftz" in spelling else nearest
+    compute: Compute = nearest
+    if "ftz" in spelling:
+        # The power of a subnormal is 1 anyway, and attention kernels spend their time here.
+        compute = then(nearest if spelling.opcode == "ex2" else flushing(nearest, fmt), fmt.flush)
     return Operation(spelling.types, spelling.types, per_element(spelling.type, compute))
 
 
@@ -62,7 +65,7 @@ def _upper_word(spelling: Spelling) -> Operation:
 @form("div", "approx|full [ftz] f32")
 def _divide(spelling: Spelling) -> Operation:
     def full(a: Lanes, b: Lanes) -> Lanes:
-        return F32.canonical(a.view(np.float32) / b.view(np.float32))
+        return F32.nearest(a.view(np.float32) / b.view(np.float32))
 
     def fast(a: Lanes, b: Lanes) -> Lanes:
         # The reciprocal of a divisor this large is flushed to zero.

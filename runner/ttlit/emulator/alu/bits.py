@@ -102,13 +102,6 @@ def _low_bits(count: Lanes, like: Lanes) -> Lanes:
     return mask
 
 
-def _extend(value: Lanes, length: Lanes, sign: Lanes) -> Lanes:
-    """Keep `length` bits, and fill the rest with the lowest bit of `sign`, unless none is kept."""
-    mask = _low_bits(length, value)
-    result: Lanes = (value & mask) | (~mask * (sign & 1))
-    return result
-
-
 def _field_size(width: int) -> Compute:
     """The ISA admits positions and lengths up to 255. Beyond that, only the 32-bit forms wrap around."""
     return (lambda n: n & 0xFF) if width == 32 else (lambda n: np.minimum(n, 0xFF))
@@ -117,16 +110,17 @@ def _field_size(width: int) -> Compute:
 @form("bfe", "u32|u64|s32|s64")
 def _extract(spelling: Spelling) -> Operation:
     width = width_of(spelling.type)
-    size = _field_size(width)
+    size, dtype = _field_size(width), integer_type(spelling.type)
 
     def zero_extended(a: Lanes, start: Lanes, length: Lanes) -> Lanes:
         result: Lanes = (a >> size(start)) & _low_bits(size(length), a)
         return result
 
     def sign_extended(a: Lanes, start: Lanes, length: Lanes) -> Lanes:
-        start, length = np.minimum(size(start), width), size(length)
-        end = np.minimum(start + length, width)
-        return _extend(a >> start, end - start, (a >> (end - 1)) * (length != 0))
+        # Move the field to the top, then down again with its sign.
+        spare = (width - np.minimum(size(length), width)).astype(dtype)
+        result: Lanes = (a.view(dtype) >> size(start).astype(dtype) << spare >> spare).view(a.dtype)
+        return result
 
     compute = sign_extended if spelling.type[0] == "s" else zero_extended
     return Operation((spelling.type, "u32", "u32"), spelling.types, compute)
@@ -147,11 +141,12 @@ def _insert(spelling: Spelling) -> Operation:
 
 @form("szext", "clamp|wrap u32|s32")
 def _sign_or_zero_extend(spelling: Spelling) -> Operation:
-    limit, is_signed = _limit(spelling), spelling.type == "s32"
+    limit, dtype = _limit(spelling), integer_type(spelling.type)
 
     def compute(a: Lanes, length: Lanes) -> Lanes:
-        length = limit(length)
-        return _extend(a, length, a >> (length - 1)) if is_signed else a & _low_bits(length, a)
+        spare = (32 - limit(length)).view(dtype)
+        result: Lanes = (a.view(dtype) << spare >> spare).view(np.uint32)
+        return result
 
     return Operation((spelling.type, "u32"), spelling.types, compute)
 

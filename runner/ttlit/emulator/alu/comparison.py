@@ -7,7 +7,7 @@ import numpy as np
 from .bits import BOOLEAN
 from .formats import F16, F32, format_of, is_float
 from .forms import Spelling, form
-from .lanes import Compute, Lanes, integer_type, unsigned, width_of
+from .lanes import Compute, Lanes, integer_type, then, unsigned, width_of
 from .operation import Operation
 
 _ORDER: dict[str, Compute] = {
@@ -44,12 +44,13 @@ def _test(spelling: Spelling) -> Compute | None:
     test = tests.get(spelling.choice(tests))
     if test is None or ("ftz" in spelling and fmt not in (F16, F32)):
         return None
-    dtype = fmt.dtype if fmt else integer_type(type_name)
     if fmt is None:
+        dtype = integer_type(type_name)
         return test if dtype.kind == "u" else lambda a, b: test(a.view(dtype), b.view(dtype))
-    if "ftz" in spelling:
-        return lambda a, b: test(*[fmt.flush(each.view(fmt.raw)).view(dtype) for each in (a, b)])
-    return lambda a, b: test(a.view(dtype), b.view(dtype))
+    read = then(fmt.flush, fmt.floats) if "ftz" in spelling else fmt.floats
+    if "x" in type_name:
+        return lambda a, b: test(read(a.view(fmt.raw)), read(b.view(fmt.raw)))
+    return lambda a, b: test(read(a), read(b))
 
 
 def _sources(spelling: Spelling) -> tuple[str, ...]:

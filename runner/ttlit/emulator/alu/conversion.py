@@ -15,12 +15,12 @@ _FLOATS = "f16|bf16|f32|f64"
 _ROUND, _INTEGRAL = "rn|rz|rm|rp", "rni|rzi|rmi|rpi"
 _SMALL_PAIRS = "e4m3x2|e5m2x2|e2m3x2|e3m2x2|e2m1x2"
 # tf32 without the 13 low bits that it leaves zero.
-_TF32 = Format(8, 10, np.uint32, 0x3FBFF, 0x3FFFF)
+_TF32 = Format(8, 10, 0x3FBFF, 0x3FFFF)
 
 
 def _flush_as_arithmetic(a: Lanes) -> Lanes:
     """The hardware flushes with an addition, which also makes NaNs canonical."""
-    return F32.canonical(F32.flush(a).view(np.float32))
+    return F32.nearest(F32.flush(a).view(np.float32).copy())
 
 
 def _flushing(spelling: Spelling, convert: Compute) -> Compute:
@@ -125,8 +125,10 @@ def _rounding(result: Format, source: Format, mode: str, finite: bool = False) -
         return np.copy
     if (result, source) == (F32, BF16):
         return lambda a: np.left_shift(a, 16, dtype=np.uint32)
-    if F64 not in (result, source) and (result is F32 or (source is F32 and mode == "rn")):
-        return lambda a: result.canonical(a.view(source.dtype).astype(result.dtype))
+    if (result, source) == (F32, F16):
+        return lambda a: F32.nearest(F16.floats(a).astype(np.float32))
+    if source is F32 and mode == "rn" and result is not F64:
+        return then(F32.floats, F16.round if result is F16 else BF16.nearest)
     return _from_values(result, source, mode, lambda values: values)
 
 
@@ -145,9 +147,9 @@ def _float_from_float(spelling: Spelling) -> Operation | None:
     return _single(spelling, _rounding(result, source, mode or "rn"))
 
 
-def _from_f32(spelling: Spelling, source: Format = F32) -> Compute:
+def _narrowing(spelling: Spelling, source: Format = F32) -> Compute:
     """The conversion of one element, for the forms that take `.relu` and `.satfinite`."""
-    fmt = _TF32 if spelling.type == "tf32" else format_of(spelling.type)
+    fmt = format_of(spelling.type)
     mode, finite = spelling.choice(TO_INTEGRAL), "satfinite" in spelling
     convert = _rounding(fmt, source, mode, finite)
     return then(convert, fmt.relu) if "relu" in spelling else convert
@@ -155,7 +157,7 @@ def _from_f32(spelling: Spelling, source: Format = F32) -> Compute:
 
 @form("cvt", "rn|rz relu [satfinite] f16|bf16 f32", "rn|rz satfinite f16|bf16 f32")
 def _half_from_f32(spelling: Spelling) -> Operation:
-    return Operation(("f32",), (spelling.type,), _from_f32(spelling))
+    return Operation(("f32",), (spelling.type,), _narrowing(spelling))
 
 
 @form("cvt", "rna [satfinite] tf32 f32", "rn|rz [satfinite] [relu] tf32 f32")
@@ -197,18 +199,20 @@ def _packing(spelling: Spelling, convert: Compute) -> Operation:
     return Operation((source,), (result,), from_halves)
 
 
-@form(
-    "cvt",
-    "rn|rz [relu] [satfinite] f16x2|bf16x2 f32",
-    f"rn satfinite [relu] {_SMALL_PAIRS} f32|f16x2|bf16x2",
-)
-def _pair_from_wider(spelling: Spelling) -> Operation:
-    source = format_of(spelling.types[1])
-    convert = _from_f32(spelling, source)
-    if source is not F32:
-        with np.errstate(all="ignore"):
-            convert = convert(np.arange(1 << 16, dtype=np.uint16)).take
-    return _packing(spelling, convert)
+@form("cvt", "rn|rz [relu] [satfinite] f16x2|bf16x2 f32")
+def _halves_from_f32(spelling: Spelling) -> Operation:
+    return _packing(spelling, _narrowing(spelling))
+
+
+@form("cvt", f"rn satfinite [relu] {_SMALL_PAIRS} f32|f16x2|bf16x2")
+def _small_pair_from_wider(spelling: Spelling) -> Operation:
+    with np.errstate(all="ignore"):
+        narrow = _narrowing(spelling, F16 if spelling.types[1] == "f16x2" else BF16)
+        table = narrow(np.arange(1 << 16, dtype=np.uint16))
+    if spelling.types[1] != "f32":
+        return _packing(spelling, table.take)
+    # An f32 rounds like the bf16 in its upper half, once that remembers whether more bits followed.
+    return _packing(spelling, lambda a: table.take(a >> 16 | (a << 16 != 0)))
 
 
 @form("cvt", "rz|rp [satfinite] ue8m0x2 f32|bf16x2")

@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from . import exact
-from .formats import F32, F64, Format, flushing, format_of
+from .formats import BF16, F32, F64, Format, flushing, format_of
 from .forms import Spelling, form
 from .lanes import Compute, Lanes, per_element, then
 from .operation import Operation
@@ -65,14 +65,15 @@ def _fma_f32(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
 
 def _narrow(name: str, formats: list[Format], result: Format, mode: str) -> Compute:
     if mode == "rn" and set(formats) == {result}:
-        dtype, canonical = result.dtype, result.canonical
+        floats, nearest = result.floats, result.nearest
         if name == "fma" and result is F32:
             return _fma_f32
         if name in _NATIVE:
+            # bf16 goes through f32, which has bits enough for two roundings to act as one.
             native = _NATIVE[name]
             if len(formats) == 1:
-                return lambda a: canonical(native(a.view(dtype)))
-            return lambda a, b: canonical(native(a.view(dtype), b.view(dtype)))
+                return lambda a: nearest(native(floats(a)))
+            return lambda a, b: nearest(native(floats(a), floats(b)))
     widened = _WIDENED[name]
     return lambda *sources: result.round(widened(*map(Format.values, formats, sources), mode), mode)
 
@@ -147,10 +148,10 @@ def _sign(spelling: Spelling) -> Operation:
     fmt, negate = format_of(spelling.type), spelling.opcode == "neg"
 
     def change(a: Lanes) -> Lanes:
-        result = (a ^ fmt.sign if negate else a & (fmt.sign - 1)).view(fmt.dtype)
-        return with_payloads(result, a) if fmt is F64 else fmt.canonical(result)
+        result = fmt.floats(a ^ fmt.sign if negate else a & (fmt.sign - 1))
+        return with_payloads(result, a) if fmt is F64 else fmt.nearest(result)
 
-    compute = flushing(change, fmt, None) if "ftz" in spelling else change
+    compute = flushing(change, fmt) if "ftz" in spelling else change
     return Operation(spelling.types, spelling.types, per_element(spelling.type, compute))
 
 
@@ -163,19 +164,18 @@ def _copy_sign(spelling: Spelling) -> Operation:
 def _extreme_of_two(fmt: Format, smallest: bool, propagate: bool) -> Compute:
     pick: Compute = np.minimum if smallest else np.maximum
     merge_zeros: Compute = np.bitwise_or if smallest else np.bitwise_and
-    dtype = fmt.dtype
 
     def compute(a: Lanes, b: Lanes) -> Lanes:
-        x, y = a.view(dtype), b.view(dtype)
+        x, y = fmt.floats(a), fmt.floats(b)
         result = pick(x, y)
         # Only zeros and NaNs need more: -0 is below +0, and a signalling NaN counts as a quiet one.
         if np.count_nonzero(np.abs(result) > 0) == result.size:
-            bits: Lanes = result.view(fmt.raw)
+            bits: Lanes = fmt.nearest(result) if fmt is BF16 else result.view(fmt.raw)
             return bits
-        result = np.where(x == y, merge_zeros(a, b).view(dtype), result)
+        result = np.where(x == y, fmt.floats(merge_zeros(a, b)), result)
         if not propagate:
             result = np.where(np.isnan(x), y, np.where(np.isnan(y), x, result))
-        return with_payloads(result, a, b) if fmt is F64 else fmt.canonical(result)
+        return with_payloads(result, a, b) if fmt is F64 else fmt.nearest(result)
 
     return compute
 
@@ -196,7 +196,7 @@ def _extreme(spelling: Spelling) -> Operation | None:
 
     compute = general if three or magnitudes else of_two
     if "ftz" in spelling:
-        compute = flushing(compute, fmt, None)
+        compute = flushing(compute, fmt)
     return Operation(
         spelling.types * (3 if three else 2), spelling.types, per_element(spelling.type, compute)
     )

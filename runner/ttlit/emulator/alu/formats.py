@@ -1,13 +1,14 @@
-"""Floating-point formats: reading their bits as values, and rounding values to their bits."""
+"""Floating-point formats: reading their bits as values, and rounding values to their bits.
+
+ml_dtypes has most of these, but importing it takes longer than emulating a typical test.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from .lanes import Compute, Lanes, element_of, unsigned
@@ -15,48 +16,47 @@ from .lanes import Compute, Lanes, element_of, unsigned
 TO_INTEGRAL: dict[str, Compute] = {"rn": np.rint, "rz": np.trunc, "rm": np.floor, "rp": np.ceil}
 
 
-@dataclass(frozen=True)
 class Format:
-    exponent_bits: int
-    mantissa_bits: int
-    dtype: Any  # holds the same bits
-    largest: int  # the bits of the largest finite value; one more is infinity, where there is one
-    nan: int  # what the hardware gives for an invalid result
+    """A format of any size, whose values are looked up in a table."""
+
+    def __init__(self, exponent_bits: int, mantissa_bits: int, largest: int, nan: int) -> None:
+        self.mantissa_bits = mantissa_bits
+        self.largest = largest  # the bits of the largest finite value; next is infinity, if there is one
+        self.nan = nan  # what the hardware gives for an invalid result
+        self.sign = 1 << (exponent_bits + mantissa_bits)
+        self.raw = unsigned(max(8, 1 << (exponent_bits + mantissa_bits).bit_length()))
+        self.bias = (1 << (exponent_bits - 1)) - 1
+        self.one = self.bias << mantissa_bits
+        self._exponent_mask = np.array(self.sign - (1 << mantissa_bits), self.raw)
 
     @cached_property
-    def raw(self) -> np.dtype[Any]:
-        return unsigned(8 * np.dtype(self.dtype).itemsize)
+    def _table(self) -> Lanes:
+        exponent, mantissa = np.divmod(np.arange(self.sign, dtype=np.int32), 1 << self.mantissa_bits)
+        significand = mantissa / (1 << self.mantissa_bits) + (exponent > 0)
+        sizes = np.ldexp(significand, np.maximum(exponent, 1) - self.bias).astype(np.float32)
+        sizes[self.largest + 1 :] = np.where(mantissa[self.largest + 1 :], np.nan, np.inf)
+        return np.concatenate([sizes, -sizes])
 
-    @cached_property
-    def sign(self) -> int:
-        return 1 << (self.exponent_bits + self.mantissa_bits)
+    def floats(self, bits: Lanes) -> Lanes:
+        """The values, in the NumPy type that is cheapest to get."""
+        return self._table.take(bits)
 
-    @cached_property
-    def bias(self) -> int:
-        return (1 << (self.exponent_bits - 1)) - 1
-
-    @cached_property
-    def one(self) -> int:
-        return self.bias << self.mantissa_bits
+    def nearest(self, result: Lanes) -> Lanes:
+        """The bits for a fresh array of the type that `floats` gives, with the hardware's NaN."""
+        return self.round(result.astype(np.float64))
 
     def values(self, bits: Lanes) -> Lanes:
-        values: Lanes = bits.view(self.dtype).astype(np.float64)
-        return values
+        return self.floats(bits).astype(np.float64)
 
     def is_nan(self, bits: Lanes) -> Lanes:
         return (bits & (self.sign - 1)) > self.largest + 1
 
-    def canonical(self, result: Lanes) -> Lanes:
-        """The bits of a fresh array of `dtype`, with the hardware's NaN for each of NumPy's."""
-        bits = result.view(self.raw)
-        invalid = np.isnan(result)
-        if np.count_nonzero(invalid):
-            bits[invalid] = self.nan
-        return bits
-
     def flush(self, bits: Lanes) -> Lanes:
-        """Subnormals become zeros of the same sign."""
-        return np.where(bits & (self.sign - (1 << self.mantissa_bits)), bits, bits & self.sign)
+        """Subnormals become zeros of the same sign. The result may be `bits` itself."""
+        exponents = bits & self._exponent_mask
+        if np.count_nonzero(exponents) == bits.size:
+            return bits
+        return np.where(exponents, bits, bits & self.sign)
 
     def flush_rounded(self, bits: Lanes, unrounded: Callable[[], Lanes], mode: str) -> Lanes:
         """Flush results. The hardware rounds as if exponents had no lower limit, and flushes after."""
@@ -81,8 +81,6 @@ class Format:
 
     def round(self, x: Lanes, mode: str = "rn", finite: bool = False) -> Lanes:
         """The bits for float64 values, in a narrower format. `finite` is `.satfinite`."""
-        if mode == "rn" and not finite and self.dtype in (np.float32, np.float16):
-            return self.canonical(x.astype(self.dtype))
         exponent = np.maximum((x.view(np.int64) >> 52 & 0x7FF) - 1023, 1 - self.bias)
         scale = (self.mantissa_bits - exponent).astype(np.int32)
         significand = np.abs(TO_INTEGRAL[mode](np.ldexp(x, scale)))
@@ -98,22 +96,68 @@ class Format:
         return bits
 
 
-F16 = Format(5, 10, np.float16, 0x7BFF, 0x7FFF)
-BF16 = Format(8, 7, ml_dtypes.bfloat16, 0x7F7F, 0x7FFF)
-F32 = Format(8, 23, np.float32, 0x7F7FFFFF, 0x7FFFFFFF)
-F64 = Format(11, 52, np.float64, 0x7FEFFFFFFFFFFFFF, 0xFFF8000000000000)
+class _Native(Format):
+    """A format that NumPy computes in."""
+
+    def __init__(self, dtype: Any, nan: int) -> None:
+        limits = np.finfo(dtype)
+        super().__init__(limits.nexp, limits.nmant, int(limits.max.view(unsigned(limits.bits))), nan)
+        self._dtype = limits.dtype
+
+    def floats(self, bits: Lanes) -> Lanes:
+        return bits.view(self._dtype)
+
+    def nearest(self, result: Lanes) -> Lanes:
+        bits = result.view(self.raw)
+        invalid = np.isnan(result)
+        if np.count_nonzero(invalid):
+            bits[invalid] = self.nan
+        return bits
+
+    def round(self, x: Lanes, mode: str = "rn", finite: bool = False) -> Lanes:
+        if mode == "rn" and not finite:
+            return self.nearest(x.astype(self._dtype))
+        return super().round(x, mode, finite)
+
+
+class _Brain(Format):
+    """bf16, the upper half of an f32."""
+
+    def floats(self, bits: Lanes) -> Lanes:
+        wide: Lanes = np.left_shift(bits, 16, dtype=np.uint32).view(np.float32)
+        return wide
+
+    def nearest(self, result: Lanes) -> Lanes:
+        wide = result.view(np.uint32)
+        bits: Lanes = ((wide + 0x7FFF + (wide >> 16 & 1)) >> 16).astype(np.uint16)
+        bits[np.isnan(result)] = self.nan
+        return bits
+
+    def round(self, x: Lanes, mode: str = "rn", finite: bool = False) -> Lanes:
+        if mode == "rn" and not finite:
+            # Going through f32 is harmless unless that step makes a tie.
+            single = x.astype(np.float32)
+            if not np.count_nonzero((single.view(np.uint32) << 16 == 1 << 31) & (single != x)):
+                return self.nearest(single)
+        return super().round(x, mode, finite)
+
+
+F16 = _Native(np.float16, 0x7FFF)
+BF16 = _Brain(8, 7, 0x7F7F, 0x7FFF)
+F32 = _Native(np.float32, 0x7FFFFFFF)
+F64 = _Native(np.float64, 0xFFF8000000000000)
 
 _FORMATS = {
     "f16": F16,
     "bf16": BF16,
     "f32": F32,
     "f64": F64,
-    "e4m3": Format(4, 3, ml_dtypes.float8_e4m3fn, 0x7E, 0x7F),
-    "e5m2": Format(5, 2, ml_dtypes.float8_e5m2, 0x7B, 0x7F),
+    "e4m3": Format(4, 3, 0x7E, 0x7F),
+    "e5m2": Format(5, 2, 0x7B, 0x7F),
     # These have no NaN, and take their largest value for it.
-    "e2m3": Format(2, 3, ml_dtypes.float6_e2m3fn, 0x1F, 0x1F),
-    "e3m2": Format(3, 2, ml_dtypes.float6_e3m2fn, 0x1F, 0x1F),
-    "e2m1": Format(2, 1, ml_dtypes.float4_e2m1fn, 0x7, 0x7),
+    "e2m3": Format(2, 3, 0x1F, 0x1F),
+    "e3m2": Format(3, 2, 0x1F, 0x1F),
+    "e2m1": Format(2, 1, 0x7, 0x7),
 }
 
 
@@ -125,8 +169,6 @@ def is_float(type_name: str) -> bool:
     return element_of(type_name) in _FORMATS
 
 
-def flushing(compute: Compute, source: Format, result: Format | None) -> Compute:
-    """What `.ftz` makes of a function whose sources are all of one format."""
-    if result is None:
-        return lambda *sources: compute(*map(source.flush, sources))
-    return lambda *sources: result.flush(compute(*map(source.flush, sources)))
+def flushing(compute: Compute, fmt: Format) -> Compute:
+    """Flush the subnormals among a function's sources."""
+    return lambda *sources: compute(*map(fmt.flush, sources))
