@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ttlit.respell.probes import ParseError
 from ttlit.respell.source import Source, Unspellable
-from ttlit.respell.table import DRIFTS, Drift, Rewrite
+from ttlit.respell.table import DRIFTS, Rewrite
 
 
 @dataclass(frozen=True)
@@ -45,14 +44,16 @@ def reconcile(text: str, parse_error: ParseError) -> Respelled | Untranslatable:
 
     Most texts have nothing of the kind. They come back unchanged, at the cost of no parse.
     """
-    result = rewrite(text, parse_error, [drift for drift in DRIFTS if drift.silent])
+    result = rewrite(text, parse_error, parses=True)
     return _verified(result, parse_error) if result.changes else result
 
 
-def rewrite(
-    text: str, parse_error: ParseError, drifts: Sequence[Drift] = DRIFTS
-) -> Respelled | Untranslatable:
-    """Rewrites without parsing the result, so `text` may hold `${...}` templates."""
+def rewrite(text: str, parse_error: ParseError, *, parses: bool = False) -> Respelled | Untranslatable:
+    """Rewrites without parsing the result, so `text` may hold `${...}` templates.
+
+    If it `parses` as written, only what this Triton would ignore or misread is looked at.
+    """
+    drifts = [drift for drift in DRIFTS if drift.silent or not parses]
     # Each rewrite then sees the syntax of the release next to its own.
     steps = [(drift, drift.forward, True) for drift in drifts]
     steps += [(drift, drift.backward, False) for drift in reversed(drifts)]

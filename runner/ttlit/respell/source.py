@@ -13,7 +13,7 @@ _OPAQUE = re.compile(rf'//[^\r\n]*|"(?:{_TEMPLATE}|\\.|[^"\\\n])*"|{_TEMPLATE}')
 _NAME_IN_QUOTES = re.compile(r'"[\w.-]*"')
 _LOCATION = re.compile(r"(?<![\w.#%@$])loc\s*\(")
 _BRACKET = re.compile(r"->|[<>(){}\[\]]")
-_LAYOUT_OF_LINES = re.compile(r"[ \t]*(?://[^\r\n]*)?\r?\n[ \t]*")
+_LINE_BREAK = re.compile(r"\s*\n\s*")
 
 
 class Span(NamedTuple):
@@ -52,7 +52,7 @@ class Source:
         pieces, done = [], 0
         for location in _LOCATION.finditer(code):
             if location.start() >= done and (end := closing(code, location.end() - 1)):
-                pieces += [code[done : location.start()], " " * (end - location.start())]
+                pieces += [code[done : location.start()], re.sub(".", " ", code[location.start() : end])]
                 done = end
         return "".join([*pieces, code[done:]])
 
@@ -61,7 +61,12 @@ class Source:
 
     def spelling(self, span: Span) -> str:
         """The user's own text on one line, to copy to another place."""
-        return _LAYOUT_OF_LINES.sub(" ", self.text[span.start : span.end])
+        cuts = [span.start, *(cut for gap in self._line_breaks(span) for cut in gap), span.end]
+        return " ".join(self.text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True))
+
+    def _line_breaks(self, span: Span) -> list[Span]:
+        """Each with the comment before it and the indentation after it."""
+        return [Span(*gap.span()) for gap in _LINE_BREAK.finditer(self.code, *span)]
 
     def line_of(self, position: int) -> int:
         return self.text.count("\n", 0, position) + 1
@@ -72,7 +77,7 @@ class Source:
         for edit in sorted(set(edits)):
             if edit.start < done:
                 raise Unspellable(edit.start, "two rewrites overlap here; simplify this line")
-            kept = _LAYOUT_OF_LINES.findall(self.text[edit.start : edit.end])
+            kept = [self.text[start:end] for start, end in self._line_breaks(Span(edit.start, edit.end))]
             pieces += [self.text[done : edit.start], edit.text, *kept]
             done = edit.end
         return Source("".join([*pieces, self.text[done:]]), self.original)

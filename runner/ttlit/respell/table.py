@@ -255,7 +255,7 @@ DRIFTS: tuple[Drift, ...] = (
         "async_tma_store_wait read_only",
         Declares("ttng.async_tma_store_wait", "read_only"),
         store_waits.mark_read_only,
-        store_waits.refuse_reading_back,
+        store_waits.unmark_read_only,
     ),
     _new_attribute("3.8", "ttng.arrive_barrier", "ctaMask", default="0"),
     _new_attribute("3.8", "ttng.async_tma_gather", "multicast"),

@@ -18,7 +18,7 @@ from ttlit.respell.syntax import integer, mentions, module_attributes, operation
 _ONLY_UP_TO_3_6 = re.compile(r"ttg\.local_barrier|ttg\.memdesc_subview|\b(?:unpacked|CTAsPerCGA)\s*=")
 _ONLY_FROM_3_7 = re.compile(
     r"ttg\.barrier\b|ttng\.(?:fence_mbarrier_init|cluster_barrier)|tensordesc<\s*[\d$]|#tt\.cache_policy"
-    r"|tensor_memory_encoding<[^>]*CGALayout|\b(?:multicast\w*|fromCTA|ctaMask|read_only)\b"
+    r"|tensor_memory_encoding<[^>]*CGALayout|\bmulticast\b"
 )
 _RELAXED = r"\s*\{\s*relaxed\s*=\s*(?:true|false)\s*\}"
 join_cluster_barrier = replace(

@@ -8,7 +8,7 @@ the same release, tell which a file means.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from ttlit.respell.source import Edit, Source, Span, Unspellable
 from ttlit.respell.syntax import VALUE, Fields, mentions
@@ -18,10 +18,13 @@ _LOADS = r"ttng\.async_tma_(?:copy_global_to_local|gather)"
 _READS_GLOBAL_MEMORY = r"tt\.(?:load|atomic_\w+)|ttg\.async_copy_global_to_local"
 
 
-def _full_waits(source: Source) -> Iterator[Fields]:
+def _waits(source: Source) -> Iterator[Fields]:
     for wait in mentions(source, r"ttng\.async_tma_store_wait\s*\{([^{}]*)\}"):
-        if "read_only" not in (attributes := Fields(source, Span(*wait.span(1)))):
-            yield attributes
+        yield Fields(source, Span(*wait.span(1)))
+
+
+def _full_waits(source: Source) -> Iterator[Fields]:
+    return (wait for wait in _waits(source) if "read_only" not in wait)
 
 
 def mark_read_only(source: Source) -> Iterator[Edit]:
@@ -30,7 +33,13 @@ def mark_read_only(source: Source) -> Iterator[Edit]:
             yield from wait.changed({"read_only": "read_only"})
 
 
-def refuse_reading_back(source: Source) -> Iterable[Edit]:
+def unmark_read_only(source: Source) -> Iterator[Edit]:
+    _refuse_reading_back(source)
+    for wait in _waits(source):
+        yield from wait.changed({"read_only": None})
+
+
+def _refuse_reading_back(source: Source) -> None:
     """The shorter wait shows only if the kernel goes on to read global memory, or to signal through it."""
     wait = next(_full_waits(source), None)
     if wait and re.search(r"tensordesc<\s*[\d$]", source.original.code):
@@ -45,4 +54,3 @@ def refuse_reading_back(source: Source) -> Iterable[Edit]:
                 "this Triton can wait only until a TMA store has read shared memory, and the kernel may read "
                 "what it stored; add `read_only` if that wait is enough, or use a newer release",
             )
-    return ()
