@@ -5,20 +5,17 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import fnmatch
-import multiprocessing
-import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from hardware import families, probes_of, recording
-from hardware.probe import Probe
-from hardware.recording import Result, digest
+from hardware import families, gpu, probes_of, recording
+from hardware.recording import Result
+from hardware.replay import differences
 from ttlit.errors import Failure, Problem
 
 Key = tuple[str, str]  # a family, and a probe's name in it
-_SECONDS_PER_LAUNCH = 10
 
 
 def _select(patterns: list[str]) -> list[Key]:
@@ -34,50 +31,9 @@ def _select(patterns: list[str]) -> list[Key]:
     return list(keys)
 
 
-def _device_name() -> str:
-    from cuda.bindings import driver
-
-    name = driver.cuDeviceGetName(256, driver.cuDeviceGet(0)[1])[1].partition(b"\0")[0].decode()
-    version = driver.cuDriverGetVersion()[1]
-    return f"{name}, CUDA {version // 1000}.{version % 1000 // 10}"
-
-
-def _run_on_gpu(probe: Probe, full: bool) -> Result:
-    from ttlit.devices.cuda import launch_on_gpu
-
-    launch = probe.build()
-    before = recording.launch_to_json(launch) if probe.compiled else None
-    fingerprint = recording.fingerprint(launch)
-    launch_on_gpu(launch, _SECONDS_PER_LAUNCH)
-    outputs = {each.name: each.data for each in launch.allocations if each.writable}
-    if not outputs or len(outputs) != sum(each.writable for each in launch.allocations):
-        raise ValueError("a probe needs writable allocations, each with a name of its own")
-    kept = {name: data.tobytes().hex() for name, data in outputs.items() if full or probe.judge}
-    digests = {name: digest(data) for name, data in outputs.items()}
-    return Result(_device_name(), fingerprint, digests, kept, before)
-
-
-def _record_until_fault(keys: list[Key], full: bool) -> dict[Key, Result | str]:
-    """Runs in a child, as a fault leaves a process's CUDA context unusable."""
-    done: dict[Key, Result | str] = {}
-    for family, name in keys:
-        try:
-            done[family, name] = _run_on_gpu(probes_of(family)[name], full)
-        except Exception as error:
-            done[family, name] = f"{type(error).__name__}: {error}"
-            if isinstance(error, Failure):
-                break
-    return done
-
-
-def _record_all(keys: list[Key], jobs: int, full: bool) -> dict[Key, Result | str]:
-    done: dict[Key, Result | str] = {}
-    while left := [key for key in keys if key not in done]:
-        shares = [(left[start::jobs], full) for start in range(min(jobs, len(left)))]
-        with multiprocessing.get_context("spawn").Pool(len(shares), maxtasksperchild=1) as pool:
-            for share in pool.starmap(_record_until_fault, shares, chunksize=1):
-                done |= share
-    return done
+def _record_one(key: Key, full: bool) -> Result:
+    probe = probes_of(key[0])[key[1]]
+    return gpu.record(probe.build(), keep_launch=probe.compiled, keep_outputs=full or bool(probe.judge))
 
 
 def _store(results: dict[Key, Result], folder: Path, full: bool) -> None:
@@ -91,7 +47,7 @@ def _store(results: dict[Key, Result], folder: Path, full: bool) -> None:
 
 
 def _record(keys: list[Key], arguments: argparse.Namespace) -> Iterator[tuple[Key, str]]:
-    done = _record_all(keys, arguments.jobs, full=arguments.full is not None)
+    done = gpu.in_children(partial(_record_one, full=bool(arguments.full)), keys, arguments.jobs)
     results = {key: result for key, result in done.items() if isinstance(result, Result)}
     _store(results, arguments.recordings, full=False)
     if arguments.full:
@@ -100,8 +56,6 @@ def _record(keys: list[Key], arguments: argparse.Namespace) -> Iterator[tuple[Ke
 
 
 def _replay(keys: list[Key], arguments: argparse.Namespace) -> Iterator[tuple[Key, str]]:
-    from hardware.replay import differences
-
     results = {family: recording.load(family, arguments.recordings) for family in {key[0] for key in keys}}
     for family, name in keys:
         try:
@@ -112,15 +66,11 @@ def _replay(keys: list[Key], arguments: argparse.Namespace) -> Iterator[tuple[Ke
 
 
 def _assemble(keys: list[Key], arguments: argparse.Namespace) -> Iterator[tuple[Key, str]]:
-    from triton import knobs
-
     for family, name in keys:
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "probe.ptx").write_text(probes_of(family)[name].build().ptx)
-            command = [knobs.nvidia.ptxas.path, "--gpu-name=sm_90a", "probe.ptx"]
-            run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-        if run.returncode:
-            yield (family, name), run.stderr.strip()
+        try:
+            gpu.assemble(probes_of(family)[name].build().ptx)
+        except Failure as failure:
+            yield (family, name), str(failure)
 
 
 def main() -> int:
