@@ -1,0 +1,1 @@
+"""The memories, with their checks of bounds, alignment, initialization and races."""

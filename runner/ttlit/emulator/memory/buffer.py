@@ -1,0 +1,94 @@
+"""One allocation in global memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ttlit.devices.launch import Allocation
+from ttlit.emulator import reports
+from ttlit.emulator.lanes import Array
+from ttlit.emulator.memory.access_log import Mode
+from ttlit.emulator.memory.scratchpad import VERBS
+from ttlit.emulator.memory.shadow import Shadow
+from ttlit.emulator.order.clocks import Actor
+from ttlit.emulator.registers import Origin, Undefined
+from ttlit.emulator.reports import Side
+
+if TYPE_CHECKING:
+    from ttlit.emulator.machine import Machine
+
+
+class Buffer:
+    """Accesses are lists of runs of `size` bytes: run `n` starts at byte `n * size`."""
+
+    def __init__(self, machine: Machine, allocation: Allocation, base: int) -> None:
+        self.machine = machine
+        self.name = allocation.name
+        self.data = allocation.data
+        self.base = base
+        self.end = base + len(self.data)
+        self.writable = allocation.writable
+        self._unwritten = None if allocation.initialized else np.full(len(self.data), 0xFF, np.uint8)
+        # What no one may change cannot race.
+        checked = allocation.writable and "race" not in machine.settings.allow
+        self._shadow = Shadow(machine.stamps, len(self.data)) if checked else None
+
+    def name_cell(self, offset: int) -> str:
+        return f"`{self.name}` in global memory (byte {offset})"
+
+    def read(
+        self, actor: Actor, runs: Array, size: int, warp_of: Array, mode: Mode
+    ) -> tuple[Array, Undefined | None]:
+        self._check_order(actor, runs, size, warp_of, mode)
+        values = _in_runs(self.data, size).take(runs, axis=0)
+        if self._unwritten is None:
+            return values, None
+        bits = _in_runs(self._unwritten, size).take(runs, axis=0)
+        if not np.count_nonzero(bits):
+            return values, None
+        run, byte = np.argwhere(bits)[0]
+        where = self.name_cell(runs[run] * size + byte)
+        origin = Origin(f"was read at {self.machine.place(actor.pc)} from {where}, which nothing wrote")
+        return values, Undefined(bits, origin)
+
+    def write(self, actor: Actor, runs: Array, values: Array, warp_of: Array, mode: Mode) -> None:
+        size = values.shape[1]
+        memory = _in_runs(self.data, size)
+        if not self.writable:
+            differing = np.argwhere(memory.take(runs, axis=0) != values)
+            if len(differing):
+                offset = runs[differing[0, 0]] * size + differing[0, 1]
+                message = f"changes byte {offset} of `{self.name}`, an input that must come back unchanged"
+                actor.cta.fail("mismatch", message, actor.lanes)
+            return
+        self._check_order(actor, runs, size, warp_of, mode, lambda: memory.take(runs, axis=0) != values)
+        memory[runs] = values
+        self.machine.stores += mode == "write"
+        if self._unwritten is not None:
+            _in_runs(self._unwritten, size)[runs] = 0
+        if self._shadow and mode == "write" and memory.take(runs, axis=0).tobytes() != values.tobytes():
+            run, byte = np.argwhere(memory[runs] != values)[0]
+            where = self.name_cell(runs[run] * size + byte)
+            reports.disagreement(actor, where, warp_of[runs == runs[run]].tolist())
+
+    def _check_order(
+        self,
+        actor: Actor,
+        runs: Array,
+        size: int,
+        warp_of: Array,
+        mode: Mode,
+        changed: Callable[[], Array] | None = None,
+    ) -> None:
+        if self._shadow is None:
+            return
+        for clash in self._shadow.access(actor, runs, size, warp_of, mode, changed):
+            later = Side.of(actor, VERBS[mode], warp_of[clash.runs].tolist())
+            reports.race(actor.cta, self.name_cell(runs[clash.runs[0]] * size), clash.earlier, later)
+
+
+def _in_runs(data: Array, size: int) -> Array:
+    return data[: len(data) - len(data) % size].reshape(-1, size)

@@ -1,0 +1,171 @@
+"""Finds races in one buffer of global memory.
+
+Each cell keeps stamps: of its last write, of two reads and of two atomic updates by different warps.
+A stamp packs a time, a column of the clocks and a site, so nothing grows with the number of CTAs.
+Cells are as wide as the narrowest access so far.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ttlit.emulator.lanes import Array
+from ttlit.emulator.memory.access_log import Mode
+from ttlit.emulator.memory.scratchpad import VERBS
+from ttlit.emulator.order.clocks import Actor, Stream
+from ttlit.emulator.reports import Partitions, Side
+from ttlit.errors import CannotJudge
+
+if TYPE_CHECKING:
+    from ttlit.emulator.machine import Machine
+
+_SITE_BITS, _COLUMN_BITS = 18, 12
+_TIME_SHIFT = _SITE_BITS + _COLUMN_BITS
+_COLUMN_FIELD = (1 << _COLUMN_BITS) - 1 << _SITE_BITS
+_CONFLICTS: dict[Mode, tuple[Mode, ...]] = {
+    "read": ("write", "update"),
+    "write": ("write", "update", "read"),
+    "update": ("write", "read"),
+    "poll": ("write",),
+}
+
+
+class _Site(NamedTuple):
+    pc: int
+    rank: int
+    stream: Stream | None
+    partitions: Partitions
+    warp: int
+
+
+class Stamps:
+    """Makes stamps and reads them back, for a whole launch."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self._sites: list[_Site] = []
+        self._patterns: dict[Hashable, Array] = {}
+        self._turn_starts: list[int] = []
+        self._turn_clusters: list[int] = []
+
+    def begin_turn(self, cluster: int) -> None:
+        """One cluster runs at a time, so a stamp's time tells whose it is."""
+        self.machine.tick()
+        self._turn_starts.append(self.machine.time)
+        self._turn_clusters.append(cluster)
+
+    @property
+    def turn_start(self) -> int:
+        return self._turn_starts[-1]
+
+    def cluster_at(self, time: int) -> int:
+        return self._turn_clusters[bisect_right(self._turn_starts, time) - 1]
+
+    def make(self, actor: Actor) -> Array:
+        """The actor's stamps, by warp of its CTA."""
+        key = (actor.pc, actor.columns, actor.party.mask, actor.partitions)
+        pattern = self._patterns.get(key)
+        if pattern is None:
+            pattern = self._patterns[key] = np.zeros(actor.lanes.warps[-1] + 1, np.int64)
+            for warp, column in zip(actor.lanes.warps, actor.columns, strict=True):
+                if len(self._sites) >> _SITE_BITS or column >> _COLUMN_BITS:
+                    raise CannotJudge("the kernel has too many accesses to global memory for the race check")
+                pattern[warp] = column << _SITE_BITS | len(self._sites)
+                self._sites.append(_Site(actor.pc, actor.cta.rank, actor.stream, actor.partitions, warp))
+        return pattern + (actor.time << _TIME_SHIFT)
+
+    def side(self, stamp: int, mode: Mode) -> Side:
+        site = self._sites[stamp & (1 << _SITE_BITS) - 1]
+        position = self.machine.position_of(self.cluster_at(stamp >> _TIME_SHIFT), site.rank)
+        return Side(VERBS[mode], site.pc, position, [site.warp], site.partitions, site.stream)
+
+
+class Clash(NamedTuple):
+    earlier: Side
+    mode: Mode  # of the earlier access
+    runs: Array  # which of the later access's runs take part, as indices
+
+
+class Shadow:
+    def __init__(self, stamps: Stamps, size: int) -> None:
+        self._stamps = stamps
+        self._size = -(-size // 128) * 128
+        self._cell = 128
+        self._layers: dict[Mode, list[Array]] = {}
+
+    def access(
+        self,
+        actor: Actor,
+        runs: Array,
+        size: int,
+        warp_of: Array,
+        mode: Mode,
+        changed: Callable[[], Array] | None = None,
+    ) -> list[Clash]:
+        """Checks and records runs of `size` bytes. `changed` flags the bytes that a write changes."""
+        if size < self._cell:
+            for layers in self._layers.values():
+                layers[:] = [np.repeat(layer, self._cell // size) for layer in layers]
+            self._cell = size
+        cells = size // self._cell
+        clashes = []
+        for other in _CONFLICTS[mode]:
+            for layer in self._layers.get(other, ()):
+                found = layer.reshape(-1, cells).take(runs, axis=0)
+                if np.count_nonzero(found):
+                    agreeing = changed if other == "write" else None
+                    clashes += self._unordered(actor, found, warp_of, other, agreeing)
+        if mode != "poll":
+            self._record(self._stamps.make(actor)[warp_of][:, None], runs, cells, mode)
+        return clashes
+
+    def _record(self, stamps: Array, runs: Array, cells: int, mode: Mode) -> None:
+        if mode not in self._layers:
+            count = 1 if mode == "write" else 2
+            self._layers[mode] = [np.zeros(self._size // self._cell, np.int64) for _ in range(count)]
+        first, *others = (layer.reshape(-1, cells) for layer in self._layers[mode])
+        if mode == "write":
+            first[runs] = stamps
+            for stale in ("read", "update"):
+                for layer in self._layers.get(stale, ()):
+                    layer.reshape(-1, cells)[runs] = 0
+            return
+        # The first layer stays with the first warp that came; the second takes any other.
+        old = first.take(runs, axis=0)
+        this_turn = old >= self._stamps.turn_start << _TIME_SHIFT
+        renewed = (old == 0) | (this_turn & ((old ^ stamps) & _COLUMN_FIELD == 0))
+        first[runs[::-1]] = np.where(renewed, stamps, old)[::-1]
+        displaced = first.take(runs, axis=0) != stamps
+        if displaced.any():
+            run, cell = np.nonzero(displaced)
+            others[0][runs[run], cell] = stamps[run, 0]
+
+    def _unordered(
+        self, actor: Actor, found: Array, warp_of: Array, mode: Mode, changed: Callable[[], Array] | None
+    ) -> list[Clash]:
+        cluster = actor.cta.cluster
+        known = cluster.clocks.known
+        times, columns = found >> _TIME_SHIFT, (found & _COLUMN_FIELD) >> _SITE_BITS
+        rows = warp_of + actor.cta.first_row
+        ours = (times >= self._stamps.turn_start) & (known[rows[:, None], columns % known.shape[1]] >= times)
+        open_ = (found != 0) & ~ours
+        if changed is not None and open_.any():
+            open_ &= changed().reshape(*found.shape, -1).any(axis=2)
+        if not open_.any():
+            return []
+        run, cell = np.nonzero(open_)
+        pairs: dict[tuple[int, int], list[int]] = {}
+        for index, stamp, row in zip(
+            run.tolist(), found[run, cell].tolist(), rows[run].tolist(), strict=True
+        ):
+            pairs.setdefault((stamp, row), []).append(index)
+        clashes = []
+        for (stamp, row), indices in pairs.items():
+            time, column = stamp >> _TIME_SHIFT, (stamp & _COLUMN_FIELD) >> _SITE_BITS
+            if not cluster.releases.orders(row, self._stamps.cluster_at(time), column, time):
+                clashes.append(Clash(self._stamps.side(stamp, mode), mode, np.array(indices)))
+        return clashes

@@ -1,0 +1,61 @@
+"""A CTA's shared memory. Its cells are bytes, numbered by the low 24 bits of their address."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ttlit.emulator.memory.addresses import SHARED_START
+from ttlit.emulator.memory.footprint import Footprint
+from ttlit.emulator.memory.scratchpad import Scratchpad
+from ttlit.emulator.order.clocks import Actor
+from ttlit.emulator.order.mbarrier import Mbarrier
+
+if TYPE_CHECKING:
+    from ttlit.emulator.machine import Cta
+
+
+@lru_cache(maxsize=4096)
+def span(start: int, size: int) -> Footprint:
+    """The bytes from `start` on, in runs as long as their alignment allows."""
+    run = min((start | size) & -(start | size), 1024)
+    return Footprint(np.arange(start, start + size, run), run)
+
+
+class SharedMemory(Scratchpad):
+    name = "shared memory"
+
+    def __init__(self, cta: Cta, end: int) -> None:
+        super().__init__(cta, -(-end // 1024) * 1024, np.uint8)
+        self.start = SHARED_START
+        self.end = end
+        self.mbarriers: dict[int, Mbarrier] = {}
+        self._mbarrier_bits = 0
+
+    def name_cell(self, cell: int) -> str:
+        owner = f" of CTA {self.cta.position}" if len(self.cta.cluster.ctas) > 1 else ""
+        return f"shared memory{owner} (byte {cell - self.start})"
+
+    def set_mbarrier(self, cell: int, barrier: Mbarrier | None) -> None:
+        if barrier is not None:
+            self.mbarriers[cell] = barrier
+            self._mbarrier_bits |= 0xFF << cell
+        elif self.mbarriers.pop(cell, None):
+            self._mbarrier_bits ^= 0xFF << cell
+
+    def overwritten(self, footprint: Footprint) -> None:
+        """Data that lands on an mbarrier destroys it."""
+        if hit := self._mbarrier_bits & footprint.bits:
+            for cell in [cell for cell in self.mbarriers if hit >> cell & 0xFF]:
+                self.set_mbarrier(cell, None)
+
+    def check_bounds(self, actor: Actor, footprint: Footprint) -> None:
+        if footprint.low < self.start or footprint.high > self.end:
+            touched = f"bytes {footprint.low - self.start} to {footprint.high - self.start - 1}"
+            message = f"reaches {touched} of shared memory, which has {self.end - self.start} bytes"
+            actor.cta.fail("out of bounds", message, actor.lanes)
+        if not self.cta.live:
+            message = f"reaches the shared memory of CTA {self.cta.position}, which has ended"
+            actor.cta.report("race", message, actor.lanes)

@@ -1,0 +1,1 @@
+"""What happens before what: clocks, and the objects through which warps synchronize."""

@@ -1,0 +1,1 @@
+"""PTX text to a syntax tree, and what can be learnt from the tree alone."""
