@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ttlit.devices.launch import Bytes
-
 Values = NDArray[np.float64]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Format:
     name: str
     bits: int
@@ -47,10 +45,6 @@ class Format:
             return np.stack([data & 15, data >> 4], axis=-1).reshape(*data.shape[:-1], -1)
         bits = np.unpackbits(data, axis=-1, bitorder="little").reshape(*data.shape[:-1], -1, self.bits)
         return np.packbits(bits, axis=-1, bitorder="little")[..., 0]
-
-    def split_padded(self, chunks: Bytes) -> NDArray[Any]:
-        """As `split`, for 16-byte chunks that hold 16 narrow elements and then padding."""
-        return self.split(chunks[..., : 2 * self.bits] if self.bits < 8 else chunks)
 
 
 FORMATS = {

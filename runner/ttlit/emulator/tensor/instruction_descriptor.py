@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import lru_cache
 
+from ttlit.emulator.tensor.faults import Invalid
 from ttlit.emulator.tensor.formats import FORMATS, Format
-from ttlit.errors import CannotJudge, Failure
+from ttlit.errors import CannotJudge
 
 _NARROW = {0: "e4m3", 1: "e5m2", 3: "e2m3", 4: "e3m2", 5: "e2m1"}
 
@@ -61,8 +62,8 @@ def decode(bits: int, kind_name: str, ctas: int) -> Product:
     def field(start: int, width: int) -> int:
         return bits >> start & (1 << width) - 1
 
-    def invalid(reason: str) -> Failure:
-        return Failure("fault", f"the instruction descriptor {bits:#010x} of kind::{kind_name} has {reason}")
+    def invalid(reason: str) -> Invalid:
+        return Invalid("fault", f"the instruction descriptor {bits:#010x} of kind::{kind_name} has {reason}")
 
     def element(table: dict[int, str], code: int, role: str) -> Format:
         if code not in table:

@@ -5,13 +5,14 @@ Everything here counts in chunks of 16 bytes, which no swizzle breaks up.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ttlit.errors import CannotJudge, Failure
+from ttlit.emulator.tensor.faults import Invalid
+from ttlit.errors import CannotJudge
 
 CHUNK = 16
 Indices = NDArray[np.intp]
@@ -33,8 +34,7 @@ def frozen(indices: Indices) -> Indices:
     return indices
 
 
-@dataclass(frozen=True)
-class Descriptor:
+class Descriptor(NamedTuple):
     start: int
     leading: int
     stride: int
@@ -60,25 +60,23 @@ def wgmma_descriptor(bits: int) -> Descriptor:
 @lru_cache(maxsize=4096)
 def tcgen05_descriptor(bits: int) -> Descriptor:
     if bits >> 61 not in _TCGEN05_SWIZZLES:
-        raise Failure("fault", f"the shared memory descriptor {bits:#018x} has no valid swizzle mode")
+        raise Invalid("fault", f"the shared memory descriptor {bits:#018x} has no valid swizzle mode")
     if bits >> 46 & 7 != 1:
         raise CannotJudge(f"the emulator lacks version {bits >> 46 & 7} of the shared memory descriptor")
     return _decode(bits, _COMMON_BITS | 7 << 46 | 7 << 61, *_TCGEN05_SWIZZLES[bits >> 61])
 
 
-@lru_cache(maxsize=4096)
 def k_major_chunks(tile: Descriptor, rows: int, width: int = 2) -> Indices:
     """The chunks of a tile whose rows run along K, as [rows, width]."""
     row, column = np.arange(rows)[:, None], np.arange(width)
     offsets = row % 8 * tile.span + row // 8 * tile.stride + column * (1 if tile.span > 1 else tile.leading)
-    return frozen(swizzled(tile.start + offsets, tile.span, tile.atom, tile.phase))
+    return swizzled(tile.start + offsets, tile.span, tile.atom, tile.phase)
 
 
-@lru_cache(maxsize=4096)
 def mn_major_chunks(tile: Descriptor, depth: int, width: int) -> Indices:
     """The chunks of a tile whose rows run along M or N, as [depth, width]."""
     k, column = np.arange(depth)[:, None], np.arange(width)
     across, down = (tile.leading, tile.stride) if tile.span > 1 else (tile.stride, tile.leading)
     group = 8 // tile.atom
     offsets = column % tile.span + column // tile.span * across + k % group * tile.span + k // group * down
-    return frozen(swizzled(tile.start + offsets, tile.span, tile.atom, tile.phase))
+    return swizzled(tile.start + offsets, tile.span, tile.atom, tile.phase)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ttlit.devices.launch import TensorMap
-from ttlit.errors import CannotJudge, Failure
+from ttlit.emulator.tensor.faults import Invalid
+from ttlit.errors import CannotJudge
 
 SIZE = 128
 MAX_RANK = 5
@@ -153,7 +154,7 @@ def replace(raw: bytes, field: str, axis: int, value: int) -> bytes:
     """The map with one field changed. Like the hardware, it drops the bits that do not fit."""
     bits = int.from_bytes(raw, "little")
     if field in AXIS_FIELDS and axis >= MAX_RANK - (field == "global_stride"):
-        raise Failure("fault", f"a tensor map has no {field} number {axis}")
+        raise Invalid("fault", f"a tensor map has no {field} number {axis}")
     if field == "global_stride":
         bits = _put_stride(bits, axis, value)
     elif field in _SIZE_FIELDS:
@@ -172,10 +173,10 @@ def decode(raw: bytes) -> Tensor:
     bits = int.from_bytes(raw, "little")
     if unknown := bits & _READ_BY_HARDWARE & ~_KNOWN:
         byte, bit = divmod(unknown.bit_length() - 1, 8)
-        raise Failure("fault", f"this is no tensor map: the reserved bit {bit} of byte {byte} is set")
+        raise Invalid("fault", f"this is no tensor map: the reserved bit {bit} of byte {byte} is set")
     rank, stored = _RANK.get(bits) + 1, _TYPE.get(bits)
     if rank > MAX_RANK or stored >= len(_STORED_TYPES):
-        raise Failure("fault", f"this is no tensor map: it has rank {rank} and element type {stored}")
+        raise Invalid("fault", f"this is no tensor map: it has rank {rank} and element type {stored}")
     for name, used in (
         ("im2col mode", _IM2COL.get(bits)),
         ("interleaved layouts", _INTERLEAVE.get(bits)),
@@ -207,7 +208,7 @@ def _validate(tensor: Tensor) -> None:
     """The driver's rules, which nothing enforces on a map made on the device."""
     alignment = 32 if tensor.padded else 16
     if tensor.address % alignment or any(stride % alignment for stride in tensor.strides):
-        raise Failure(
+        raise Invalid(
             "misaligned",
             f"a tensor map's address and strides must be multiples of {alignment} bytes, "
             f"but are {tensor.address:#x} and {list(tensor.strides)}",
@@ -222,4 +223,4 @@ def _validate(tensor: Tensor) -> None:
         (tensor.nan_fill and tensor.element not in _FLOATS, f"NaN fill for the type {tensor.element}"),
     ):
         if broken:
-            raise Failure("fault", f"the tensor map is invalid: it has {rule}")
+            raise Invalid("fault", f"the tensor map is invalid: it has {rule}")

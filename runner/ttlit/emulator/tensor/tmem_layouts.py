@@ -1,4 +1,4 @@
-"""Which cell of tensor memory a register, a row of an accumulator or a row of a copy belongs to."""
+"""Which cell of tensor memory a register or a row of a copy belongs to."""
 
 from __future__ import annotations
 
@@ -12,6 +12,11 @@ LANES = 128
 QUARTER = 32  # the lanes that one warp can reach
 
 REGISTERS_PER_REPEAT = {"32x32b": 1, "16x32bx2": 1, "16x64b": 1, "16x128b": 2, "16x256b": 4}
+
+
+def split_address(address: int) -> tuple[int, int]:
+    """The lane and the column."""
+    return address >> 16, address & 0xFFFF
 
 
 @cache
@@ -36,12 +41,6 @@ def register_cells(shape: str, registers: int, packed: bool, split: int) -> tupl
         columns = columns * 2 + np.arange(2)
     lanes, columns = np.broadcast_arrays(lanes, columns + thread // 16 * split)
     return frozen(lanes.copy()), frozen(columns.copy())
-
-
-@cache
-def accumulator_lanes(rows: int, first: int) -> Indices:
-    """The lanes of an accumulator that has `rows` rows in each quarter, as [quarter, row]."""
-    return frozen(np.arange(0, LANES, QUARTER)[:, None] + first + np.arange(rows))
 
 
 @cache
