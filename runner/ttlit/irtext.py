@@ -22,7 +22,9 @@ def without_comments(text: str) -> str:
 
 def without_resources(text: str) -> str:
     """Drops the pipeline that Triton appends to a reproducer, and that its parser does not use."""
-    return _RESOURCES.sub(lambda found: "\n" * found[0].count("\n"), text) if "mlir_reproducer" in text else text
+    return (
+        _RESOURCES.sub(lambda found: "\n" * found[0].count("\n"), text) if "mlir_reproducer" in text else text
+    )
 
 
 def without_locations(text: str) -> str:

@@ -11,7 +11,7 @@ from dataclasses import astuple, dataclass
 from typing import TYPE_CHECKING
 
 from ttlit.errors import CannotJudge, Failure
-from ttlit.workers.service import Service, WorkerDied, stable_environment
+from ttlit.workers.service import Service, WorkerDied
 from ttlit.workers.session import exclusive, session_folder
 
 if TYPE_CHECKING:
@@ -32,11 +32,8 @@ class Gpu:
 
 
 def _driver_environment() -> dict[str, str]:
-    return {
-        name: value
-        for name, value in stable_environment().items()
-        if name.startswith(("CUDA_", "NV", "LD_", "PYTHON")) or name in ("PATH", "HOME", "TMPDIR")
-    }
+    prefixes = ("CUDA_", "NV", "LD_", "PYTHON", "HOME", "TMPDIR")
+    return {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
 
 
 def _digest(environment: dict[str, str]) -> str:
@@ -45,7 +42,7 @@ def _digest(environment: dict[str, str]) -> str:
 
 def find_gpus() -> list[Gpu]:
     """Asks once per run, and in a worker: a process that has initialized CUDA cannot fork."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not has_driver():
+    if not has_driver():
         return []
     environment = _driver_environment()
     name = f"probe-{_digest(environment)}"
@@ -60,7 +57,22 @@ def find_gpus() -> list[Gpu]:
         return [Gpu(*fields) for fields in json.loads(answer.read_text())]
 
 
+def begin_probe(jobs: int) -> None:
+    """Looks for GPUs and opens contexts on them in the background."""
+    if has_driver():
+        environment = _driver_environment() | {"GPU_JOBS": str(jobs)}
+        Service(f"warm-{_digest(environment)}", f"{__name__}:_warm_up", environment).start()
+
+
+def _warm_up() -> None:
+    gpus = find_gpus()
+    for gpu in gpus:
+        service_for(gpu, -(-int(os.environ["GPU_JOBS"]) // len(gpus))).start()
+
+
 def has_driver() -> bool:
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return False
     with suppress(OSError):
         return bool(ctypes.CDLL("libcuda.so.1"))
     return False

@@ -18,8 +18,8 @@ from ttlit.workers import wire
 
 IDLE, RETIRING = b"i", b"r"
 
-_OUTPUT_LIMIT = 128 * 1024
-_GROWTH_LIMIT = 768 * 1024 * 1024
+_OUTPUT_LIMIT = 32 * 2**20
+_GROWTH_LIMIT = 768 * 2**20
 _PR_SET_PDEATHSIG = 1
 
 _libc = ctypes.CDLL(None)
@@ -69,7 +69,7 @@ def read_output(descriptor: int) -> str:
     return data.decode(errors="replace")
 
 
-def _resolve(function: str) -> Any:
+def resolve(function: str) -> Any:
     module, name = function.split(":")
     return getattr(importlib.import_module(module), name)
 
@@ -79,7 +79,7 @@ def set_up(function: str) -> None:
     global _broken
     try:
         if function and not _broken:
-            _resolve(function)()
+            resolve(function)()
     except Problem as problem:
         _broken = problem
     except Exception as error:
@@ -135,7 +135,7 @@ def _run(caller: socket.socket) -> tuple[str, object]:
         if _broken:
             retire()
             return "error", _broken
-        return "result", _resolve(function)(*arguments)
+        return "result", resolve(function)(*arguments)
     except Problem as problem:
         return "error", problem.with_traceback(None)
     except Exception as error:

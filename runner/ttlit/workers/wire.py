@@ -5,13 +5,24 @@ from __future__ import annotations
 import os
 import pickle
 import socket
+import sys
+import zlib
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
     from typing import Any
 
 SESSION_VARIABLE = "TTLIT_SESSION"
+# Under lit, each `ttlit run` writes to this file, where no `not` or pipe can hide it.
+REPORT_VARIABLE = "TTLIT_REPORT"
+
+
+def runner_name(environment: Mapping[str, str]) -> str:
+    """Variables that act when Python or torch starts cannot be set afterwards, so they choose the service."""
+    at_start = ("PYTHON", "LD_", "ATEN_", "TORCH_", "NPY_", "ONEDNN_", "MKL_C", "MKL_E", "OPENBLAS_C", "TMP")
+    chosen = sorted(item for item in environment.items() if item[0].startswith(at_start))
+    return f"runner-{zlib.crc32(ascii([sys.prefix, chosen]).encode()):08x}"
 
 
 def send(channel: socket.socket, message: object, descriptors: Sequence[int] = ()) -> None:

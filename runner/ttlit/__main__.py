@@ -1,0 +1,62 @@
+"""The `ttlit` command. Under lit it only hands `run` to a warm worker, so it imports next to nothing."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+import ttlit
+from ttlit.workers import wire
+
+
+def main() -> int:
+    arguments = sys.argv[1:]
+    try:
+        if arguments[:1] == ["run"]:
+            if report := os.environ.get(wire.REPORT_VARIABLE):
+                with open(report, "a") as file:
+                    file.write("started\n")
+            status = _run_warm(arguments)
+            if status is not None:
+                return status
+        from ttlit import cli
+
+        return cli.main(arguments)
+    except KeyboardInterrupt:
+        _interrupted()
+        return 130
+
+
+def _interrupted() -> None:
+    import atexit
+
+    # A normal exit would first wait for the threads that wait for workers.
+    atexit._run_exitfuncs()
+    sys.stderr.write("ttlit: interrupted\n")
+    os._exit(130)
+
+
+def _run_warm(arguments: list[str]) -> int | None:
+    """The command's exit status, or None if no worker ran it."""
+    folder, started = os.environ.get(wire.SESSION_VARIABLE), False
+    if not folder or "--watch" in arguments:
+        return None
+    request = ("ttlit.workers.runner:serve", (arguments, dict(os.environ), os.getcwd(), ttlit.__file__))
+    try:
+        with wire.open_socket(folder, wire.runner_name(os.environ)) as channel:
+            wire.send(channel, request, (0, 1, 2))
+            started = wire.receive(channel)[0][0] == "started"
+            (tag, value), _ = wire.receive(channel)
+    except (OSError, EOFError):
+        tag, value = "died", (-9, "")
+    if not started:
+        return None
+    if tag == "result":
+        return value if isinstance(value, int) else None
+    reason = f"the worker that ran this command died, with status {value[0]}" if tag == "died" else value
+    sys.stderr.write(f"ttlit: cannot judge: {reason}\n")
+    return 125
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,43 @@
+"""Print one variant as plain IR, for triton-opt, in the syntax of the Triton in use."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+from ttlit.commands import common
+from ttlit.errors import BadTest
+from ttlit.header.scope import Scope
+from ttlit.respell import Untranslatable
+from ttlit.run import machine_for
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE")
+    common.add_variant_flags(parser)
+    parser.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="seed of the random values (default 0)"
+    )
+
+
+def main(arguments: argparse.Namespace) -> int:
+    options = common.options_from(arguments)
+    machine = machine_for(options)
+    case = common.only_case(common.chosen_cases(arguments.file, arguments, machine), "`ttlit expand`")
+    text = Scope(case, machine, options.seed).ir()
+    if options.respell:
+        translated = machine.compiler.translate(text)
+        if not isinstance(translated, Untranslatable):
+            text = translated.text
+            if translated.changes:
+                print(f"{arguments.file}: note: respelled: {'; '.join(translated.changes)}", file=sys.stderr)
+        elif translated.line:
+            raise BadTest(translated.error, translated.line)
+        else:
+            print(
+                f"{arguments.file}: note: Triton {machine.triton.version} does not parse this",
+                file=sys.stderr,
+            )
+    common.write_out(text.rstrip() + "\n")
+    return 0

@@ -1,0 +1,175 @@
+"""Compile each variant of each file, launch it, check the numbers and run the check lines."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from ttlit.commands import common
+from ttlit.errors import BadTest, Problem
+from ttlit.files import write_atomically
+from ttlit.header.model import Case
+from ttlit.header.parse import read_test
+from ttlit.header.variants import NoVariantChosen, list_cases
+from ttlit.machine import Machine
+from ttlit.options import Options
+from ttlit.result import JSON_FORMAT, Finding, Result, count, printable, worst_exit
+from ttlit.run import machine_for, run_case
+
+INTERMIXED = True
+STAGES = ("ttir", "ttgir", "llir", "ptx", "sass")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="+", type=Path, metavar="FILE")
+    common.add_run_flags(parser)
+    common.add_jobs_flag(parser)
+    add("--emit", type=str.lower, choices=STAGES, help="print that stage of one variant, and still judge it")
+    add(
+        "--list-passes",
+        dest="trace",
+        action="store_true",
+        help="print one variant's passes, and still judge it",
+    )
+    add("--save", dest="save_to", type=Path, metavar="FILE", help="keep the buffers, as safetensors")
+    add("--compare", type=Path, metavar="FILE", help="require the outputs of a saved run, bit for bit")
+    for name in ("atol", "rtol", "ulp"):
+        add(f"--{name}", type=common.at_least(0, float), metavar="X", help="a tolerance for --compare")
+    add("--json", type=Path, metavar="FILE", help="write the results for a program to read")
+    add("-v", "--verbose", action="store_true", help="on a compiler failure, show all that it printed")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    options = replace(common.options_from(arguments), save=bool(arguments.save_to))
+    _check_flags(arguments, options)
+    return run_once(arguments, options)
+
+
+def _check_flags(arguments: argparse.Namespace, options: Options) -> None:
+    if options.device == "none" and (options.save or options.compare):
+        raise BadTest("--save and --compare need a launch; drop `--device none`")
+    if not options.compare and (options.atol, options.rtol, options.ulp) != (None, None, None):
+        raise BadTest("--atol, --rtol and --ulp belong to --compare; an EXPECT has its own, in `close(...)`")
+    if len(arguments.files) > 1 and (options.save or options.compare):
+        raise BadTest("--save and --compare take one test file")
+    tests = {path.resolve() for path in arguments.files}
+    for path in (arguments.save_to, arguments.json):
+        if path and (path.resolve() in tests or path.suffix in (".ttir", ".ttgir", ".glir")):
+            raise BadTest(f"{path} is a test file, and would be overwritten; name another file")
+
+
+def run_once(arguments: argparse.Namespace, options: Options) -> int:
+    machine = machine_for(options)
+    cases, results = _choose(arguments, machine)
+    for result in results:
+        print(result.render(), file=sys.stderr)
+    if cases and (options.emit or options.trace):
+        common.only_case(cases, "--emit" if options.emit else "--list-passes")
+
+    with _progress(len(cases)) as show:
+
+        def report(result: Result) -> None:
+            if arguments.verbose and result.diagnosis:
+                show(printable(result.diagnosis.log), 0)
+            show(result.render(), 1)
+
+        if len(cases) > 1:
+            from ttlit.workers.runner import run_many
+
+            results += run_many(cases, options, min(arguments.jobs, len(cases)), report)
+        elif cases:
+            results.append(run_case(cases[0], options, machine))
+            _print_requested(results[-1], options)
+            report(results[-1])
+
+    arguments.results += results
+    _write_files(arguments, results)
+    if len(results) > 1:
+        print(_tally(results), file=sys.stderr)
+    return worst_exit(result.exit_status for result in results)
+
+
+def _choose(arguments: argparse.Namespace, machine: Machine) -> tuple[list[Case], list[Result]]:
+    """The cases to run, and a result for each file that gives none through its own fault."""
+    files, faults, unchosen = [], [], []
+
+    def fault(path: Path, problem: Problem) -> Result:
+        return Result(str(path), findings=(Finding.of(problem),))
+
+    for path in dict.fromkeys(arguments.files):
+        try:
+            files.append(read_test(path))
+        except Problem as problem:
+            faults.append(fault(path, problem))
+    cases = []
+    for file in files:
+        # With several files, a flag need only fit some of them.
+        others = {name for other in files for name in other.overridable}
+        defines = {
+            name: text for name, text in arguments.defines if name in file.overridable or name not in others
+        }
+        try:
+            cases += list_cases(file, machine, arguments.target, defines)
+        except NoVariantChosen as problem:
+            unchosen.append(fault(file.path, problem))
+        except Problem as problem:
+            faults.append(fault(file.path, problem))
+    for result in unchosen if cases else ():
+        print(printable(f"{result.file}: note: not run: {result.findings[0].message}"), file=sys.stderr)
+    return cases, faults + ([] if cases else unchosen)
+
+
+@contextmanager
+def _progress(total: int) -> Iterator[Callable[[str, int], None]]:
+    """Gives a function that prints a report and advances the bar."""
+    if total < 2 or not sys.stderr.isatty():
+        yield lambda text, _: print(text, file=sys.stderr, flush=True)
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("running", total=total)
+
+        def show(text: str, steps: int) -> None:
+            bar.console.out(text, highlight=False)
+            bar.advance(task, steps)
+
+        yield show
+
+
+def _print_requested(result: Result, options: Options) -> None:
+    if options.trace:
+        passes = (
+            result.kernel.passes if result.kernel else result.diagnosis.passes if result.diagnosis else ()
+        )
+        common.write_out("".join(f"{run.stage:6}{run.id}{' (skipped)' * run.skipped}\n" for run in passes))
+    if result.emitted is not None:
+        common.write_out(result.emitted)
+
+
+def _write_files(arguments: argparse.Namespace, results: list[Result]) -> None:
+    runs = {result.variant: result.buffers for result in results if result.buffers is not None}
+    if arguments.save_to and runs:
+        from ttlit.verdict import saved
+
+        saved.write(arguments.save_to, runs)
+        print(printable(f"saved {count(len(runs), 'run')} to {arguments.save_to}"), file=sys.stderr)
+    if arguments.json:
+        report = {"format": JSON_FORMAT, "results": [result.to_json() for result in results]}
+        write_atomically(arguments.json, json.dumps(report, indent=2) + "\n")
+
+
+def _tally(results: list[Result]) -> str:
+    statuses = Counter(result.status for result in results)
+    return f"{count(len(results), 'variant')}: " + ", ".join(
+        f"{n} {status}" for status, n in statuses.items()
+    )

@@ -1,0 +1,1 @@
+"""From IR to a kernel. Only the modules under `inside` import Triton, and only in a worker."""

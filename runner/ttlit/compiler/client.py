@@ -1,0 +1,202 @@
+"""Compiles in a worker, and turns whatever happens there into a kernel or a report."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from ttlit.compiler import diagnostics
+from ttlit.compiler.model import (
+    CompileFailure,
+    Diagnosis,
+    Kernel,
+    PassRun,
+    Request,
+    Signature,
+    Stopped,
+    Unparsable,
+)
+from ttlit.compiler.releases import Triton
+from ttlit.errors import BadTest, Kind, did_you_mean
+from ttlit.workers.service import Service, WorkerDied, stable_environment
+from ttlit.workers.session import exclusive
+
+if TYPE_CHECKING:
+    from ttlit.respell import Respelled, Untranslatable
+
+_JOBS = "ttlit.compiler.inside.worker"
+_SHOWN_MESSAGES = 8
+
+
+@dataclass
+class _Attempt:
+    """What one compile had reached when it ended."""
+
+    kernel: Kernel | None = None
+    stage: str = "parse"
+    signature: Signature | None = None
+    passes: list[PassRun] = field(default_factory=list)
+    inside_pass: bool = False
+    log: str = ""
+    exception: str = ""
+    death: str = ""
+    timed_out: bool = False
+    refusal: Untranslatable | None = None
+
+    def hear(self, event: tuple[str, Any]) -> None:
+        tag, value = event
+        self.inside_pass = tag == "pass"
+        if tag == "stage":
+            self.stage = value
+        elif tag == "parsed":
+            self.signature = value
+        elif tag == "pass":
+            self.passes.append(value)
+        else:
+            self.passes[-1] = replace(self.passes[-1], ir_after=value)
+
+
+class Compiler:
+    """One Triton in one environment. Two that differ in either never share a process."""
+
+    def __init__(self, triton: Triton, environment: Mapping[str, str] | None = None) -> None:
+        self.triton = triton
+        variables = stable_environment(environment)
+        for name, value in variables.items():  # workers run in a folder of their own
+            if value and re.fullmatch(r"TRITON_\w*(DIR|PATH|HOME)|PYTHONPATH", name):
+                variables[name] = os.pathsep.join(map(os.path.abspath, value.split(os.pathsep)))
+        if triton.chosen:
+            paths = [str(triton.package.parent), variables.get("PYTHONPATH", "")]
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        variables["OPENBLAS_NUM_THREADS"] = "1"
+        self._fingerprint = triton.fingerprint(variables)
+        identity = hashlib.sha256(repr((self._fingerprint, sorted(variables.items()))).encode()).hexdigest()
+        self.service = Service(
+            f"compiler-{identity[:20]}",
+            "ttlit.compiler.inside.startup:preload",
+            variables,
+            f"{_JOBS}:prepare",
+        )
+
+    def parse_error(self, text: str, timeout: float = 60) -> str | None:
+        """This Triton's diagnostics if the text does not parse and verify as it stands."""
+        error: str | None = self.service.submit(f"{_JOBS}:parse_error", text).result(timeout)
+        return error
+
+    def translate(self, text: str, timeout: float = 60) -> Respelled | Untranslatable:
+        result: Respelled | Untranslatable = self.service.submit(f"{_JOBS}:translate", text).result(timeout)
+        return result
+
+    def compile(self, request: Request, timeout: float, *, locate: bool = True) -> Kernel:
+        """Raises CompileFailure, or BadTest. To `locate` a failure's pass costs a second compile."""
+        stepped = request.trace or bool(request.skip_passes)
+        attempt, changes = self._attempt(request, timeout, step=stepped), tuple[str, ...]()
+        if attempt.signature is None and request.respell and not attempt.timed_out:
+            from ttlit.respell import Respelled
+
+            translated = self.translate(request.ir, timeout)
+            changes = translated.changes
+            if isinstance(translated, Respelled):
+                request = replace(request, ir=translated.text)
+                attempt = self._attempt(request, timeout, step=stepped)
+            else:
+                attempt = _Attempt(refusal=translated)
+        if attempt.kernel:
+            _require_known_passes(request, attempt.kernel)
+            return replace(attempt.kernel, respelled=tuple(dict.fromkeys(changes + attempt.kernel.respelled)))
+
+        if locate and not stepped and attempt.signature and attempt.stage in ("ttir", "ttgir", "llir"):
+            again = self._attempt(request, timeout, step=True)
+            if again.stage == attempt.stage and again.timed_out == attempt.timed_out and not again.kernel:
+                attempt.passes, attempt.inside_pass = again.passes, again.inside_pass
+        raise self._report(request, attempt, changes, timeout)
+
+    def _attempt(self, request: Request, timeout: float, *, step: bool) -> _Attempt:
+        attempt = _Attempt()
+        # While one variant compiles, its twins wait, and then find the kernel in Triton's cache.
+        twins = hashlib.sha256(repr((self.service.name, request)).encode()).hexdigest()[:24]
+        with exclusive(f"compile-{twins}"):
+            job = self.service.submit(f"{_JOBS}:compile_ir", request, self._fingerprint, step)
+            try:
+                answer = job.result(timeout, attempt.hear)
+            except TimeoutError:
+                attempt.timed_out = True
+            except WorkerDied as death:
+                attempt.death, attempt.log = str(death), death.output
+            else:
+                if isinstance(answer, Kernel):
+                    attempt.kernel = answer
+                elif isinstance(answer, Stopped):
+                    attempt.exception, attempt.log = answer.exception, answer.log
+                else:
+                    attempt.refusal = answer
+        return attempt
+
+    def _report(
+        self, request: Request, attempt: _Attempt, changes: tuple[str, ...], timeout: float
+    ) -> CompileFailure | Unparsable:
+        refusal = attempt.refusal
+        log = refusal.error if refusal else attempt.log
+        reading = diagnostics.read(log, attempt.exception)
+        error = reading.first_error
+        if refusal and refusal.line:
+            error = diagnostics.Message("error", refusal.error, refusal.line)
+
+        kind: Kind = "crash"
+        if attempt.timed_out:
+            kind, summary = "timeout", f"still running after {timeout:g} s"
+        elif error and attempt.signature is None:
+            kind, summary = "compile error", error.text
+        elif reading.fatal or reading.signalled or attempt.death:
+            summary = " ".join(reading.fatal[:2]) or f"killed by {attempt.death or 'a signal'}"
+        elif error or "PassManager::run failed" in attempt.exception:
+            kind, summary = "compile error", error.text if error else "the pass failed with no message"
+        else:
+            summary = attempt.exception.strip() or log.strip()
+
+        errors = [message.text for message in reading.messages if message.severity != "warning"]
+        diagnosis = Diagnosis(
+            stage=attempt.stage,
+            summary=summary,
+            diagnostics="\n".join(errors),
+            log=f"{log}\n{attempt.exception}".strip(),
+            pass_name=attempt.passes[-1].name if attempt.inside_pass else "",
+            passes=tuple(attempt.passes),
+            signature=attempt.signature,
+            respelled=changes,
+        )
+        others = [m for m in reading.messages if m.text != summary][:_SHOWN_MESSAGES]
+        details = [f"{f'line {m.line}: ' if m.line else ''}{m.severity}: {m.text[:600]}" for m in others]
+        line = error.line if error else None
+        if kind == "compile error" and attempt.signature is None:
+            head = f"Triton {self.triton.version} cannot parse the IR: {summary}"
+            return Unparsable("\n".join([head, *details]), line or 1, diagnosis)
+
+        names = [name for name in (diagnosis.pass_name, *reading.pass_classes) if name]
+        in_pass = f", pass {names[0]}" + (f" ({', '.join(names[1:])})" if names[1:] else "") if names else ""
+        head = f"Triton {self.triton.version}, stage {attempt.stage}{in_pass}: {summary}"
+        line = line or (attempt.signature.line if attempt.signature else None)
+        return CompileFailure(kind, "\n".join([head, *details, *_advice(request)]), line, diagnosis)
+
+
+def _advice(request: Request) -> list[str]:
+    needs_frontend = "tt.make_tensor_ptr" in request.ir or (
+        "!tt.tensordesc" in request.ir and int(request.target[3:]) < 90
+    )
+    if request.stage == "ttir" and needs_frontend and not request.frontend_passes:
+        return ["block pointers, and descriptors below sm_90, need `// FRONTEND-PASSES: on`"]
+    if request.stage != "ttir" and "ttg.target" not in request.ir:
+        return [f'the module has no `ttg.target = "cuda:{request.target[3:]}"`, which some passes need']
+    return []
+
+
+def _require_known_passes(request: Request, kernel: Kernel) -> None:
+    known = {name for run in kernel.passes for name in (run.name, run.id)}
+    for name in sorted(request.skip_passes - known):
+        raise BadTest(
+            f"no pass `{name}` runs on this file{did_you_mean(name, known) or '; see --list-passes'}"
+        )

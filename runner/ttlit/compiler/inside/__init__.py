@@ -1,0 +1,1 @@
+"""Runs in a compile worker, under whichever Triton was chosen."""

@@ -1,0 +1,100 @@
+"""Runs Triton's own pipeline one pass at a time, so that passes can be named, skipped and watched."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from types import ModuleType
+from typing import Any
+
+from triton._C import libtriton
+
+from ttlit.compiler.model import PassRun, Request
+from ttlit.workers import job
+
+
+class Stepper:
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.stage = ""
+        self.passes: list[PassRun] = []
+        self._seen: Counter[str] = Counter()
+
+    def run(self, manager: Any, module: Any, *arguments: Any) -> None:
+        name = _pass_name(manager.get_pipeline_str())
+        self._seen[name] += 1
+        run = PassRun(self.stage, name, self._seen[name])
+        run = replace(run, skipped=bool({name, run.id} & self.request.skip_passes))
+        if self.request.trace:
+            run = replace(run, ir_before=str(module))
+        job.report(("pass", run))
+        if not run.skipped:
+            manager.run(module, *arguments)
+        if self.request.trace:
+            run = replace(run, ir_after=run.ir_before if run.skipped else str(module))
+        job.report(("passed", run.ir_after))
+        self.passes.append(run)
+
+
+def _pass_name(pipeline: str) -> str:
+    while "{" in pipeline and (shorter := re.sub(r"\{[^{}]*\}", "", pipeline)) != pipeline:
+        pipeline = shorter
+    return "+".join(re.findall(r"[\w.-]+(?=\s*[,)]|\s*$)", pipeline)) or "unnamed"
+
+
+class _Recorder:
+    """Stands in for a pass manager, and gives each pass a real one of its own."""
+
+    def __init__(self, real: Callable[[Any], Any], stepper: Stepper, context: Any) -> None:
+        self.new_manager = functools.partial(real, context)
+        self.stepper = stepper
+        self.managers: list[Any] = []
+
+    def enable_debug(self) -> Any:
+        return self.new_manager().enable_debug()
+
+    def next_manager(self) -> Any:
+        self.managers.append(self.new_manager())
+        self.managers[-1].enable_debug()
+        return self.managers[-1]
+
+    def get_pipeline_str(self) -> str:
+        return ",".join(manager.get_pipeline_str() for manager in self.managers)
+
+    def run(self, module: Any, *arguments: Any) -> None:
+        for manager in self.managers:
+            self.stepper.run(manager, module, *arguments)
+
+
+def _adders(module: ModuleType) -> Iterator[tuple[ModuleType, str]]:
+    for name, value in vars(module).items():
+        if isinstance(value, ModuleType) and value.__name__.startswith(module.__name__ + "."):
+            yield from _adders(value)
+        elif ".passes" in module.__name__ and callable(value) and not name.startswith("_"):
+            yield module, name
+
+
+def _redirected(add: Callable[..., Any]) -> Callable[..., Any]:
+    def wrapper(*arguments: Any, **keywords: Any) -> Any:
+        return add(*(a.next_manager() if isinstance(a, _Recorder) else a for a in arguments), **keywords)
+
+    return wrapper
+
+
+@contextmanager
+def stepping(stepper: Stepper) -> Iterator[None]:
+    originals = {(module, name): getattr(module, name) for module, name in _adders(libtriton)}
+    manager = libtriton.ir.pass_manager
+    for (module, name), add in originals.items():
+        setattr(module, name, _redirected(add))
+    libtriton.ir.pass_manager = functools.partial(_Recorder, manager, stepper)
+    try:
+        yield
+    finally:
+        libtriton.ir.pass_manager = manager
+        for (module, name), add in originals.items():
+            setattr(module, name, add)

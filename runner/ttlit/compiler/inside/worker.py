@@ -1,0 +1,186 @@
+"""The jobs of a compile worker."""
+
+from __future__ import annotations
+
+import functools
+import os
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import triton
+from triton._C.libtriton import ir
+from triton.backends.compiler import GPUTarget
+from triton.compiler import compiler
+
+from ttlit import irtext, respell
+from ttlit.compiler import signature
+from ttlit.compiler.inside import options, stepwise
+from ttlit.compiler.model import SOURCE_STEM, Kernel, Request, Signature, Stopped
+from ttlit.errors import BadTest, Problem
+from ttlit.targets import DEFAULT_TARGET, capability
+from ttlit.workers import job
+from ttlit.workers.session import session_folder
+
+
+def _backend(target: str) -> Any:
+    return compiler.make_backend(GPUTarget("cuda", capability(target), 32))
+
+
+def preload() -> None:
+    """Pays for hashing Triton, and for asking each ptxas its version, before workers are forked."""
+    warnings.filterwarnings("ignore", message="TRITON_DEFAULT_FP_FUSION")
+    for owner in (compiler, triton.runtime.cache):
+        if hasattr(owner, "triton_key"):
+            owner.triton_key()
+    for target in ("sm_80", "sm_90", "sm_100"):
+        with suppress(Exception):  # a compile for that target will say what is wrong
+            backend = _backend(target)
+            backend.hash()
+            backend.parse_options({}).hash()
+
+
+def prepare() -> None:
+    os.chdir(tempfile.mkdtemp(dir=session_folder()))
+    tempfile.tempdir = os.getcwd()  # so that what a killed ptxas leaves behind ends with the run
+
+
+def parse_error(text: str, stage: str = "ttir") -> str | None:
+    """This Triton's complaint about the text, if any. Forked, because some releases abort on an error."""
+    path = f"{SOURCE_STEM}.{stage}"
+    Path(path).write_text(text)
+    job.take_output()
+    pid = os.fork()
+    if pid == 0:
+        try:
+            context = ir.context()
+            ir.load_dialects(context)
+            _backend(DEFAULT_TARGET).load_dialects(context)
+            ir.parse_mlir_module(path, context)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    status = os.waitpid(pid, 0)[1]
+    log = job.take_output()
+    return (log or "the parser stopped with no message") if status else None
+
+
+def translate(text: str) -> respell.Respelled | respell.Untranslatable:
+    return respell.translate(text, parse_error)
+
+
+class _Compilation:
+    """Watches one call of `triton.compile` from the inside."""
+
+    def __init__(self, request: Request, text: str) -> None:
+        self.request = request
+        self.text = text
+        self.stepper = stepwise.Stepper(request)
+        self.signature: Signature | None = None
+        self.module: Any = None
+        self.ran = False
+        self.started = time.perf_counter()
+
+    def parse(self, real: Callable[..., Any], path: str, context: Any) -> Any:
+        module = real(path, context)
+        if self.signature is None:
+            self.module = module
+            self.signature = signature.the_kernel(irtext.without_locations(str(module)), self.text)
+            options.check_module(self.request)
+            job.report(("parsed", self.signature))
+        return module
+
+    def add_stages(self, real: Callable[..., None], backend: Any, stages: dict[str, Any], *rest: Any) -> None:
+        real(backend, stages, *rest)
+        for name, make in stages.items():
+            stages[name] = functools.partial(self._stage, name, make)
+        if self.request.frontend_passes:
+            front, middle = stages["ttir"], stages["ttgir"]
+            stages["ttgir"] = lambda module, metadata: middle(front(module, metadata), metadata)
+
+    def _stage(self, name: str, make: Callable[..., Any], source: Any, metadata: dict[str, Any]) -> Any:
+        self.ran = True
+        self.stepper.stage = name
+        job.report(("stage", name))
+        if (
+            name == "llir"
+            and "tensordesc_meta" not in metadata
+            and hasattr(source, "get_tensordesc_metadata")
+        ):
+            metadata["tensordesc_meta"] = source.get_tensordesc_metadata()  # left out for a .ttgir file
+        made = make(source, metadata)
+        metadata["ttlit_seconds"] = time.perf_counter() - self.started  # so that the cache remembers it
+        return made
+
+    @contextmanager
+    def watching(self, backend: type, *, step: bool) -> Iterator[None]:
+        parse, add_stages = ir.parse_mlir_module, backend.add_stages  # type: ignore[attr-defined]
+        with ExitStack() as patches:
+            patches.enter_context(
+                mock.patch.object(ir, "parse_mlir_module", lambda *a: self.parse(parse, *a))
+            )
+            patches.enter_context(
+                mock.patch.object(backend, "add_stages", lambda *a: self.add_stages(add_stages, *a))
+            )
+            if step:
+                patches.enter_context(stepwise.stepping(self.stepper))
+                patches.enter_context(mock.patch.dict(os.environ, TRITON_ALWAYS_COMPILE="1"))
+            yield
+
+
+def compile_ir(request: Request, salt: str, step: bool) -> Kernel | Stopped | respell.Untranslatable:
+    backend = _backend(request.target)
+    options.check_options(request, backend)
+    if request.stage == "glir" and not hasattr(backend, "gluon_to_ttgir"):
+        raise BadTest(f"Triton {triton.__version__} does not read .glir files; use 3.9 or later", 1)
+    reconciled = respell.reconcile(request.ir, parse_error) if request.respell else None
+    if isinstance(reconciled, respell.Untranslatable):
+        return reconciled
+    text = reconciled.text if reconciled else request.ir
+
+    # Triton's cache key is made from the text, and knows nothing of these choices.
+    choices = (request.stage, request.frontend_passes, sorted(request.skip_passes), salt)
+    path = f"{SOURCE_STEM}.{request.stage}"
+    Path(path).write_text(f"{text}\n// {choices!r}\n")
+    compilation = _Compilation(request, text)
+    job.report(("stage", "parse"))
+    try:
+        with compilation.watching(type(backend), step=step):
+            compiled = triton.compile(path, target=backend.target, options=dict(request.options))
+        stages = {name: text for name, text in compiled.asm.items() if isinstance(text, str)}
+        if request.want_sass:
+            job.report(("stage", "sass"))
+            stages["sass"] = compiled.asm["sass"]
+    except Problem:
+        raise
+    except Exception as error:
+        if compilation.ran:
+            job.retire()  # MLIR recovers from a signal by jumping out of the pass
+        return Stopped(f"{type(error).__name__}: {error}", job.take_output())
+
+    assert compilation.signature
+    facts = compiled.metadata._asdict()
+    return Kernel(
+        signature=compilation.signature,
+        entry=facts["name"],
+        stages=stages,
+        cubin=compiled.asm["cubin"],
+        triton=triton.__version__,
+        num_warps=facts["num_warps"],
+        num_ctas=facts["num_ctas"],
+        shared_bytes=facts["shared"] or 0,
+        tensor_memory_columns=facts.get("tmem_size") or 0,
+        scratch_bytes=(facts.get("global_scratch_size") or 0, facts.get("profile_scratch_size") or 0),
+        cooperative=bool(facts.get("launch_cooperative_grid")),
+        descriptors=tuple(facts.get("tensordesc_meta") or ()),
+        passes=tuple(compilation.stepper.passes),
+        respelled=reconciled.changes if reconciled else (),
+        log=job.take_output(),
+        cached=not compilation.ran,
+        seconds=facts.get("ttlit_seconds", 0.0),
+    )

@@ -1,0 +1,125 @@
+"""What goes to the compiler, and what comes back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ttlit.errors import BadTest, Failure, Kind
+
+# The name under which every file is compiled, so that a path never reaches the cache or the code.
+SOURCE_STEM = "kernel"
+
+
+@dataclass(frozen=True)
+class Request:
+    ir: str  # with no comments or locations
+    stage: str
+    target: str
+    options: tuple[tuple[str, Any], ...] = ()
+    frontend_passes: bool = False
+    skip_passes: frozenset[str] = frozenset()  # "name" for every run of a pass, "name#2" for its second
+    want_sass: bool = False
+    trace: bool = False  # list the passes, with the IR after each
+    respell: bool = True
+
+
+@dataclass(frozen=True)
+class KernelParameter:
+    type: str  # as Triton prints it
+    divisibility: int = 1
+    name: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.type}" if self.name else self.type
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    parameters: tuple[KernelParameter, ...]
+    line: int
+
+    def __str__(self) -> str:
+        return f"@{self.name}({', '.join(map(str, self.parameters))})"
+
+
+@dataclass(frozen=True)
+class PassRun:
+    stage: str  # the stage that the pass helps to make
+    name: str
+    occurrence: int  # from 1
+    skipped: bool = False
+    ir_before: str = ""  # only with Request.trace
+    ir_after: str = ""  # only with Request.trace, and not for a pass that failed
+
+    @property
+    def id(self) -> str:
+        return f"{self.name}#{self.occurrence}"
+
+
+@dataclass(frozen=True)
+class Kernel:
+    signature: Signature
+    entry: str
+    stages: Mapping[str, str]  # "ttir", "ttgir", "llir", "ptx", "sass", as Triton wrote them
+    cubin: bytes
+    triton: str
+    num_warps: int  # with those of every partition
+    num_ctas: int
+    shared_bytes: int
+    tensor_memory_columns: int
+    scratch_bytes: tuple[int, int]  # for each CTA: global scratch, then profile scratch
+    cooperative: bool
+    descriptors: tuple[Mapping[str, Any], ...]  # Triton's facts on each; none where they became pointers
+    passes: tuple[PassRun, ...] = ()
+    respelled: tuple[str, ...] = ()
+    log: str = ""
+    cached: bool = False
+    seconds: float = field(default=0.0, compare=False)  # when it was compiled, even if now from the cache
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Where and why a compile stopped."""
+
+    stage: str  # "parse", or the stage being made
+    summary: str  # the assertion or the first error, with no path in it
+    diagnostics: str  # every error and note, with no echo of the source
+    log: str  # all that the compiler printed
+    pass_name: str = ""
+    passes: tuple[PassRun, ...] = ()  # those reached; the last one failed, if `pass_name` is set
+    signature: Signature | None = None
+    respelled: tuple[str, ...] = ()
+
+
+class CompileFailure(Failure):
+    def __init__(self, kind: Kind, message: str, line: int | None, diagnosis: Diagnosis) -> None:
+        super().__init__(kind, message, line)
+        self.args = (kind, message, line, diagnosis)
+        self.diagnosis = diagnosis
+
+
+class Unparsable(BadTest):
+    """This Triton cannot parse or verify the IR, even after respelling."""
+
+    def __init__(self, message: str, line: int | None, diagnosis: Diagnosis) -> None:
+        super().__init__(message, line)
+        self.args = (message, line, diagnosis)
+        self.diagnosis = diagnosis
+
+
+class BadOption(BadTest):
+    def __init__(self, message: str, option: str) -> None:
+        super().__init__(message)
+        self.args = (message, option)
+        self.option = option
+
+
+@dataclass(frozen=True)
+class Stopped:
+    """A worker's answer when Triton raised an exception."""
+
+    exception: str
+    log: str

@@ -1,0 +1,53 @@
+"""Reads a kernel's parameters from IR text."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from ttlit import irtext
+from ttlit.compiler.model import KernelParameter, Signature
+from ttlit.errors import BadTest
+
+_KERNEL = re.compile(rf"\btt\.func\s+(?:public\s+)?@([\w$.-]+|{irtext.STRING})\s*\(")
+
+
+def kernels(text: str) -> list[Signature]:
+    """Every public function, in order. The text has no comments or locations."""
+    found = []
+    for match in _KERNEL.finditer(text):
+        end = irtext.closing_bracket(text, match.end() - 1)
+        parameters = tuple(map(_parameter, irtext.split_commas(text[match.end() : end])))
+        found.append(Signature(match[1].strip('"'), parameters, irtext.line_at(text, match.start())))
+    return found
+
+
+def _parameter(text: str) -> KernelParameter:
+    name, _, rest = text.partition(":") if text.startswith("%") else ("", "", text)
+    attributes = re.search(r"\s\{.*\}$", rest, re.S) if rest.endswith("}") else None
+    if attributes:  # braces inside the type, as in a layout, are not the attributes
+        starts = (m.start() for m in re.finditer(r"\{", rest))
+        start = next(s for s in starts if irtext.closing_bracket(rest, s) == len(rest) - 1)
+        divisibility = re.search(r"tt\.divisibility\s*=\s*(\d+)", rest[start:])
+        return KernelParameter(
+            rest[:start].strip(), int(divisibility[1]) if divisibility else 1, name.strip()
+        )
+    return KernelParameter(rest.strip(), 1, name.strip())
+
+
+def the_kernel(printed: str, written: str) -> Signature:
+    """Types come from Triton's print, where aliases are resolved. Names and lines are the user's."""
+    found, as_written = kernels(printed), kernels(written)
+    if not found:
+        raise BadTest("the file has no kernel; it needs one `tt.func public @name(...)`", 1)
+    if len(found) > 1:
+        raise BadTest(
+            f"the file has {len(found)} kernels ({', '.join('@' + k.name for k in found)}), and Triton "
+            "compiles one; split the file, or mark functions that are only called as `tt.func private`",
+            as_written[1].line if len(as_written) > 1 else 1,
+        )
+    kernel = found[0]
+    if len(as_written) != 1 or len(as_written[0].parameters) != len(kernel.parameters):
+        return replace(kernel, line=1)
+    pairs = zip(kernel.parameters, as_written[0].parameters, strict=True)
+    return Signature(kernel.name, tuple(replace(p, name=w.name) for p, w in pairs), as_written[0].line)

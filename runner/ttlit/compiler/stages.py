@@ -1,0 +1,32 @@
+"""A stage's text as checks and `--emit` see it: no locations, debug data or comments."""
+
+from __future__ import annotations
+
+import re
+
+from ttlit import irtext
+
+_PTX_DEBUG = re.compile(
+    r"^\s*\.section\s+\.debug\w*\s*\{.*?\}"
+    r"|^[ \t]*(?:\.(?:loc|file)\s[^\n]*|\$L__(?:tmp|func_begin|func_end)\d+:)",
+    re.M | re.S,
+)
+_LLIR_DEBUG = re.compile(
+    r",? !dbg !\d+|^source_filename.*|^!llvm\.dbg.*|^!\d+ = (?:distinct )?!DI.*|^\s*#dbg_.*"
+    r'|^!\d+ = !\{i32 \d+, !"(?:Debug Info|Dwarf) Version".*',
+    re.M,
+)
+
+
+def _without(comment: str, text: str) -> str:
+    return re.sub(rf"{irtext.STRING}|{comment}", lambda found: found[0] if found[0][0] == '"' else "", text)
+
+
+def clean(stage: str, text: str) -> str:
+    if stage == "ptx":
+        text = _PTX_DEBUG.sub("", _without(r"//.*|/\*[\s\S]*?\*/", text))
+    elif stage == "llir":
+        text = _LLIR_DEBUG.sub("", _without(";.*", text))
+    elif stage != "sass":
+        text = irtext.without_locations(irtext.without_comments(text))
+    return "".join(f"{line.rstrip()}\n" for line in text.split("\n") if line.strip())

@@ -1,0 +1,66 @@
+"""Element types, under their MLIR, torch and NumPy names. Importing this loads neither library."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
+    import torch
+
+
+@dataclass(frozen=True)
+class DType:
+    name: str
+    torch_name: str
+    size: int
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @property
+    def is_float(self) -> bool:
+        return "f" in self.name
+
+    @property
+    def mlir(self) -> str:
+        return "i" + self.name[1:] if self.name[0] == "u" else self.name
+
+    def to_torch(self) -> torch.dtype:
+        import torch
+
+        dtype: torch.dtype = getattr(torch, self.torch_name)
+        return dtype
+
+    def to_numpy(self) -> np.dtype[Any]:
+        """`i1` is a byte here, because a kernel can leave any byte in a buffer of booleans."""
+        import numpy as np
+
+        if self.name in ("bf16", "f8E4M3FN", "f8E5M2"):
+            return np.dtype([(self.name, f"u{self.size}")])  # see arrays.py
+        return np.dtype("uint8" if self.name == "i1" else self.torch_name)
+
+
+DTYPES = {
+    dtype.name: dtype
+    for dtype in (
+        DType("i1", "bool", 1),
+        *(DType(f"i{bits}", f"int{bits}", bits // 8) for bits in (8, 16, 32, 64)),
+        *(DType(f"u{bits}", f"uint{bits}", bits // 8) for bits in (8, 16, 32, 64)),
+        *(DType(f"f{bits}", f"float{bits}", bits // 8) for bits in (16, 32, 64)),
+        DType("bf16", "bfloat16", 2),
+        DType("f8E4M3FN", "float8_e4m3fn", 1),
+        DType("f8E5M2", "float8_e5m2", 1),
+    )
+}
+_TORCH_ALIASES = {"half": "f16", "float": "f32", "double": "f64", "short": "i16", "int": "i32", "long": "i64"}
+DTYPES_BY_ANY_NAME = (
+    DTYPES
+    | {dtype.torch_name: dtype for dtype in DTYPES.values()}
+    | {alias: DTYPES[name] for alias, name in _TORCH_ALIASES.items()}
+)
+
+
+def from_torch(dtype: torch.dtype) -> DType | None:
+    return DTYPES_BY_ANY_NAME.get(str(dtype).removeprefix("torch."))

@@ -1,0 +1,1 @@
+"""From a test file to its cases: directives, expressions and variants."""

@@ -1,0 +1,49 @@
+"""The grammar of check lines: `STAGE[-CONDITION...][-KIND]: pattern`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from ttlit.errors import BadTest, did_you_mean
+from ttlit.header.model import Check, Directive
+from ttlit.targets import SHARED_MEMORY_KIB
+
+KINDS = ("NEXT", "SAME", "EMPTY", "NOT", "DAG", "LABEL", "NEVER", "COUNT", "TOTAL")
+
+
+def target_suffix(target: str) -> str:
+    return target.replace("_", "").upper()
+
+
+TARGET_SUFFIXES = tuple(map(target_suffix, SHARED_MEMORY_KIB))
+
+
+def parse_check(directive: Directive, whens: Sequence[str], path: Path) -> Check:
+    keyword, line = directive.keyword, directive.line
+    name = keyword.removesuffix("{LITERAL}")
+    found = re.fullmatch(r"(.*?)(?:-(NEXT|SAME|EMPTY|NOT|DAG|LABEL|NEVER|(?:COUNT|TOTAL)-\d{1,6}))?", name)
+    assert found
+    (stage, *conditions), kind = found[1].split("-"), found[2] or ""
+    if "{" in stage:
+        raise BadTest(f"unknown modifier in `{keyword}:`; the only one is {{LITERAL}}", line)
+    for condition in conditions:
+        if condition in ("COUNT", "TOTAL"):
+            raise BadTest(f"`{condition}` needs a number, as in `{stage}-{condition}-2:`", line)
+        if condition in KINDS:
+            raise BadTest(f"`{condition}` comes last, after any target or WHEN name", line)
+        if condition not in (*TARGET_SUFFIXES, *whens):
+            hint = did_you_mean(condition, [*KINDS, *TARGET_SUFFIXES, *whens])
+            raise BadTest(
+                f"unknown suffix `{condition}` in `{keyword}:`"
+                + (hint or "; use a FileCheck suffix, a target such as SM90, or a WHEN name"),
+                line,
+            )
+    if stage == "TTGIR" and path.suffix == ".ttgir":
+        raise BadTest("in a .ttgir file, `TTGIR:` would only check its own input; check LLIR or PTX", line)
+    if kind.startswith("COUNT") and not int(kind[6:]):
+        raise BadTest(f"`COUNT-0` checks nothing; use `{stage}-NEVER:`", line)
+    if (kind == "EMPTY") == bool(directive.text):
+        raise BadTest(f"`{keyword}:` {'takes no' if directive.text else 'needs a'} pattern", line)
+    return Check(stage, tuple(conditions), kind, name != keyword, directive.text, line)

@@ -1,0 +1,152 @@
+"""A test file as data. Expressions stay text until a variant evaluates them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ttlit.errors import Kind
+
+Role = Literal["LET", "WHEN", "INPUT", "OUTPUT", "SCRATCH"]
+STAGES = ("TTGIR", "LLIR", "PTX", "SASS")
+
+
+@dataclass(frozen=True)
+class Located:
+    text: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Directive:
+    """A comment line with a keyword, joined with its continuation lines."""
+
+    keyword: str
+    text: str
+    line: int
+    last_line: int
+
+
+@dataclass(frozen=True)
+class Definition:
+    role: Role
+    name: str
+    text: str
+    line: int
+
+    @property
+    def is_argument(self) -> bool:
+        return self.role not in ("LET", "WHEN")
+
+
+@dataclass(frozen=True)
+class Param:
+    names: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]  # each value in its one canonical spelling
+    line: int
+
+
+@dataclass(frozen=True)
+class Expect:
+    form: Literal["equal", "close", "same", "blank"]  # blank: `y == ...`, still to be filled in
+    subject: str
+    output: str
+    reference: str
+    keywords: tuple[tuple[str, str], ...]  # tolerances of `close`, overrides of `same`
+    text: str
+    line: int
+
+
+@dataclass(frozen=True)
+class ExpectError:
+    message: str
+    condition: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Check:
+    stage: str
+    conditions: tuple[str, ...]  # targets such as SM90, and WHEN names
+    kind: str  # "", "NEXT", "COUNT-3", "NEVER", "TOTAL-6", ...
+    literal: bool
+    pattern: str
+    line: int
+
+    @property
+    def prefix(self) -> str:
+        return "-".join((self.stage, *self.conditions))
+
+
+@dataclass(frozen=True)
+class TestFile:
+    __test__ = False  # not one of pytest's
+
+    path: Path
+    text: str  # with no byte-order mark, and with "\n" line ends
+    directives: tuple[Directive, ...]
+    targets: tuple[str, ...] = ()
+    params: tuple[Param, ...] = ()
+    skips: tuple[Located, ...] = ()
+    definitions: tuple[Definition, ...] = ()
+    options: tuple[tuple[str, Located], ...] = ()
+    frontend_passes: bool = False
+    grid: Located | None = None
+    expects: tuple[Expect, ...] = ()
+    expect_errors: tuple[ExpectError, ...] = ()
+    fails_with: Kind | None = None
+    allow: frozenset[Kind] = frozenset()
+    checks: tuple[Check, ...] = ()
+    runs: tuple[Located, ...] = ()
+    requires: tuple[Located, ...] = ()
+    unsupported: tuple[Located, ...] = ()
+    xfails: tuple[Located, ...] = ()
+
+    @property
+    def stage(self) -> str:
+        """The language of the IR: "ttir", "ttgir" or "glir"."""
+        return self.path.suffix[1:]
+
+    @property
+    def arguments(self) -> tuple[Definition, ...]:
+        return tuple(definition for definition in self.definitions if definition.is_argument)
+
+    @property
+    def whens(self) -> tuple[Definition, ...]:
+        return tuple(definition for definition in self.definitions if definition.role == "WHEN")
+
+    @property
+    def overridable(self) -> list[str]:
+        """The names that `-D` and `same` can set: every PARAM, then every LET."""
+        lets = [definition.name for definition in self.definitions if definition.role == "LET"]
+        return [name for param in self.params for name in param.names] + lets
+
+    def line_of(self, keyword: str) -> int | None:
+        return next((directive.line for directive in self.directives if directive.keyword == keyword), None)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One variant of a file."""
+
+    file: TestFile
+    target: str
+    values: tuple[tuple[str, str], ...] = ()  # every PARAM, then any overridden LET
+
+    @property
+    def label(self) -> str:
+        return ",".join([self.target, *(f"{name}={_bare(text)}" for name, text in self.values)])
+
+    @property
+    def flags(self) -> list[str]:
+        """The flags of `ttlit run` that choose this variant."""
+        defines = [word for name, text in self.values for word in ("-D", f"{name}={_bare(text)}")]
+        return ["--target", self.target, *defines]
+
+
+def _bare(text: str) -> str:
+    """A string without its quotes, where `-D` reads it back as the same string."""
+    from ttlit.header.variants import is_bare_word
+
+    return text[1:-1] if text[:1] == text[-1:] == '"' and is_bare_word(text[1:-1]) else text

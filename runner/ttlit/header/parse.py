@@ -1,0 +1,234 @@
+"""Reads a test file, and reports every fault that needs no variant to be seen."""
+
+from __future__ import annotations
+
+import ast
+import codecs
+import keyword
+import re
+from pathlib import Path
+from typing import cast
+
+from ttlit import limits
+from ttlit.errors import KINDS, WAIVABLE, BadTest, Kind, did_you_mean
+from ttlit.header import comments, features, syntax, vocabulary
+from ttlit.header.checks import parse_check
+from ttlit.header.expects import parse_expect, parse_expect_error
+from ttlit.header.model import Definition, Directive, Located, Param, Role, TestFile
+from ttlit.header.scope import constant_text, template_lines
+from ttlit.targets import parse_target
+
+SUFFIXES = (".ttir", ".ttgir", ".glir")
+_ONCE = ("TARGETS", "GRID", "FRONTEND-PASSES", "FAILS-WITH")
+_ROLES = ("LET", "WHEN", "INPUT", "OUTPUT", "SCRATCH")
+
+
+def read_text(path: Path) -> str:
+    """The file's text, with no byte-order mark and with "\\n" line ends."""
+    try:
+        if path.is_dir():
+            raise BadTest("this is a folder; name the files in it, or run `lit` on it")
+        with open(path, "rb") as file:
+            data = file.read(limits.FILE_BYTES + 1)
+    except OSError as error:
+        raise BadTest(f"cannot read the file: {error.strerror}") from None
+    if len(data) > limits.FILE_BYTES:
+        raise BadTest(f"the file is over {limits.FILE_BYTES >> 20} MiB; keep data in a file for `load`", 1)
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise BadTest("the file is UTF-16, which lit and MLIR do not read; save it as UTF-8", 1)
+    if b"\0" in data:
+        raise BadTest("this is a binary file; give the IR as text", data.count(b"\n", 0, data.index(0)) + 1)
+    text = data.decode("utf-8-sig", errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_test(path: Path | str) -> TestFile:
+    return parse_test(read_text(Path(path)), Path(path))
+
+
+def parse_test(text: str, path: Path) -> TestFile:
+    if path.suffix not in SUFFIXES:
+        raise BadTest("the file's name must end in .ttir or .ttgir, which tells Triton where to start", 1)
+    if not text.strip():
+        raise BadTest("the file is empty; it needs a header and one `tt.func` kernel", 1)
+    directives = comments.scan(text)
+
+    def named(*keywords: str) -> list[Directive]:
+        return [directive for directive in directives if directive.keyword in keywords]
+
+    for word in _ONCE:
+        if len(found := named(word)) > 1:
+            raise BadTest(f"`{word}:` is already given on line {found[0].line}; keep one", found[1].line)
+    for directive in named(*comments.KEYWORDS):
+        if not directive.text:
+            raise BadTest(f"`{directive.keyword}:` has no value", directive.line)
+
+    definitions = tuple(map(_definition, named(*_ROLES)))
+    whens = [definition.name for definition in definitions if definition.role == "WHEN"]
+    runs = tuple(Located(directive.text, directive.line) for directive in named("RUN"))
+    prefixes = comments.filecheck_prefixes([d.text for d in named("RUN", "DEFINE", "REDEFINE")])
+    file = TestFile(
+        path=path,
+        text=text,
+        directives=tuple(directives),
+        targets=tuple(target for directive in named("TARGETS") for target in _targets(directive)),
+        params=tuple(map(_param, named("PARAM"))),
+        skips=tuple(Located(directive.text, directive.line) for directive in named("SKIP")),
+        definitions=definitions,
+        options=_options(named("OPTIONS")),
+        frontend_passes=any(_frontend_passes(directive, path) for directive in named("FRONTEND-PASSES")),
+        grid=next((Located(directive.text, directive.line) for directive in named("GRID")), None),
+        expects=tuple(parse_expect(directive, definitions) for directive in named("EXPECT")),
+        expect_errors=tuple(map(parse_expect_error, named("EXPECT-ERROR"))),
+        fails_with=next((_kind(d.text, KINDS, d) for d in named("FAILS-WITH")), None),
+        allow=frozenset(map(_allow, named("ALLOW"))),
+        checks=tuple(
+            parse_check(directive, whens, path)
+            for directive in directives
+            if comments.is_stage_check(directive.keyword)
+            and not comments.is_classic_check(directive.keyword, prefixes)
+        ),
+        runs=runs,
+        requires=features.parse(named("REQUIRES"), whens),
+        unsupported=features.parse(named("UNSUPPORTED"), whens),
+        xfails=features.parse(named("XFAIL"), whens),
+    )
+    _check_names(file)
+    return file
+
+
+def _targets(directive: Directive) -> list[str]:
+    targets = [parse_target(word, directive.line) for word in directive.text.replace(",", " ").split()]
+    if not targets or len(set(targets)) < len(targets):
+        raise BadTest("name each target once, as in `TARGETS: sm_90, sm_100`", directive.line)
+    return targets
+
+
+def _assignment(directive: Directive, example: str) -> tuple[list[str], str]:
+    found = re.fullmatch(r"\(?([^=()]*?)\)?\s*=(?!=)(.*)", directive.text)
+    names = [name.strip() for name in found[1].split(",")] if found else [""]
+    if not found or not all(name.isidentifier() and name.isascii() for name in names):
+        raise BadTest(f"write `{directive.keyword}: {example}`", directive.line)
+    for name in names:
+        if name in vocabulary.RESERVED or keyword.iskeyword(name):
+            raise BadTest(f"`{name}` has a meaning of its own; choose another name", directive.line)
+    return names, found[2].strip()
+
+
+def _definition(directive: Directive) -> Definition:
+    names, text = _assignment(directive, "name = expression")
+    if len(names) > 1:
+        raise BadTest(f"`{directive.keyword}:` defines one name; use a line for each", directive.line)
+    syntax.parse_expression(text, directive.line)
+    if directive.keyword == "WHEN":
+        features.check_when_name(names[0], directive.line)
+    return Definition(cast(Role, directive.keyword), names[0], text, directive.line)
+
+
+def _param(directive: Directive) -> Param:
+    names, text = _assignment(directive, "NAME = value, value")
+    listed = syntax.parse_expression(f"[{text}\n]", directive.line)
+    if not isinstance(listed, ast.List) or not listed.elts:
+        raise BadTest("write `PARAM: NAME = value, value`", directive.line)
+    rows = []
+    for item in listed.elts:
+        parts = [item] if len(names) == 1 else item.elts if isinstance(item, ast.Tuple) else []
+        if len(parts) != len(names):
+            raise BadTest(
+                f"`{ast.unparse(item)}` does not fit `{', '.join(names)}`: "
+                f"each value must be a tuple of {len(names)}, in parentheses",
+                directive.line,
+            )
+        rows.append(tuple(constant_text(part, directive.line) for part in parts))
+    if len(set(rows)) < len(rows):
+        raise BadTest("a value is listed twice; keep one", directive.line)
+    return Param(tuple(names), tuple(rows), directive.line)
+
+
+def _options(directives: list[Directive]) -> tuple[tuple[str, Located], ...]:
+    options: dict[str, Located] = {}
+    for directive in directives:
+        usage = BadTest("write `OPTIONS: name=value, name=value`", directive.line)
+        try:
+            call = syntax.parse_expression(f"options({directive.text}\n)", directive.line)
+        except BadTest:
+            raise usage from None
+        if not isinstance(call, ast.Call) or call.args:
+            raise usage
+        for option in call.keywords:
+            if option.arg in options:
+                raise BadTest(f"the option `{option.arg}` is given twice; keep one", directive.line)
+            options[str(option.arg)] = Located(ast.unparse(option.value), directive.line)
+    return tuple(options.items())
+
+
+def _frontend_passes(directive: Directive, path: Path) -> bool:
+    if directive.text not in ("on", "off"):
+        raise BadTest("write `FRONTEND-PASSES: on` or `FRONTEND-PASSES: off`", directive.line)
+    if directive.text == "on" and path.suffix != ".ttir":
+        raise BadTest("the front-end passes apply only to a .ttir file; remove the line", directive.line)
+    return directive.text == "on"
+
+
+def _kind(text: str, known: tuple[Kind, ...], directive: Directive) -> Kind:
+    words = " ".join(text.strip("\"'").replace("-", " ").split())
+    if words not in known:
+        raise BadTest(
+            f"`{directive.keyword}:` takes one of {', '.join(known)}; "
+            f"not `{text}`{did_you_mean(words, known)}",
+            directive.line,
+        )
+    return words
+
+
+def _allow(directive: Directive) -> Kind:
+    found = re.fullmatch(r'([^"]+?)\s*"(.*\S.*)"', directive.text)
+    if not found:
+        raise BadTest('a waiver needs its reason: write `ALLOW: race "why it is harmless"`', directive.line)
+    return _kind(found[1], WAIVABLE, directive)
+
+
+def _check_names(file: TestFile) -> None:
+    """Finds unknown names also where evaluation would never reach them."""
+    defined: dict[str, int] = {}
+    named = [(name, param.line) for param in file.params for name in param.names]
+    for name, line in sorted(named + [(d.name, d.line) for d in file.definitions], key=lambda pair: pair[1]):
+        if name in defined:
+            raise BadTest(f"`{name}` is already defined on line {defined[name]}; choose another name", line)
+        defined[name] = line
+    params = {name for name, _ in named}
+
+    def check(text: str, line: int, *, ordered: bool = False) -> None:
+        for name, called in syntax.free_names(syntax.parse_expression(text, line)):
+            if called:
+                if name not in vocabulary.CALLABLE:
+                    hint = did_you_mean(name, vocabulary.CALLABLE)
+                    raise BadTest(
+                        f"unknown function `{name}`{hint or '; a header can only compute values'}", line
+                    )
+            elif name in defined:
+                if ordered and name not in params and defined[name] >= line:
+                    where = f"line {defined[name]}; move that above" if defined[name] > line else "this line"
+                    raise BadTest(f"`{name}` is used before it is defined, on {where}", line)
+            elif name not in vocabulary.VALUES and not re.search(rf"device\s*=\s*{name}\b", text):
+                hint = did_you_mean(name, [*defined, *vocabulary.VALUES]) or "; define it with LET or PARAM"
+                raise BadTest(f"unknown name `{name}`{hint}", line)
+
+    for definition in file.definitions:
+        check(definition.text, definition.line, ordered=definition.role != "WHEN")
+    for located in (*file.skips, *(value for _, value in file.options), *filter(None, [file.grid])):
+        check(located.text, located.line)
+    for error in file.expect_errors:
+        check(error.condition, error.line)
+    for expect in file.expects:
+        for text in (expect.subject, expect.reference or "0", *(text for _, text in expect.keywords)):
+            check(text, expect.line)
+        for name, _ in expect.keywords if expect.form == "same" else ():
+            if name not in file.overridable:
+                hint = did_you_mean(name, file.overridable)
+                raise BadTest(
+                    f"`same` overrides a PARAM or a LET, and `{name}` is neither{hint}", expect.line
+                )
+    for line, text in template_lines(file):
+        for _, _, expression in syntax.placeholders(text, line):
+            check(expression, line)

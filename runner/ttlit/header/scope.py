@@ -1,0 +1,186 @@
+"""The names of one variant, each evaluated when it is first needed."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
+
+from ttlit import irtext
+from ttlit.errors import BadTest, Problem
+from ttlit.header import comments, syntax, vocabulary
+from ttlit.header.checks import target_suffix
+from ttlit.header.expressions import Evaluation, ir_text, is_tensor, literal_text
+from ttlit.header.model import Case, Check, ExpectError, TestFile
+
+if TYPE_CHECKING:
+    from ttlit.header.tensors import Tensors
+
+
+class Machine(Protocol):
+    """What a header can ask about the place where it runs."""
+
+    def default_target(self) -> str: ...
+    def device_for(self, target: str) -> str: ...
+    def num_sms(self, target: str) -> int: ...
+    def triton_version(self) -> tuple[int, ...]: ...
+
+
+def _explained(compute: Callable[[], Any], text: str, line: int | None) -> Any:
+    try:
+        return compute()
+    except Problem as problem:
+        if isinstance(problem, BadTest) and problem.line is None:
+            raise BadTest(problem.message, line) from None
+        raise
+    except RecursionError:
+        raise BadTest("the definitions are nested too deeply; use fewer steps", line) from None
+    except Exception as error:  # torch reports a misuse with any kind of exception
+        reason = str(error).strip().split("\n")[0] or type(error).__name__
+        raise BadTest(
+            f"cannot evaluate `{syntax.shorten(text)}`: {syntax.shorten(reason, 300)}", line
+        ) from None
+
+
+def constant_text(node: ast.expr, line: int | None) -> str:
+    """The canonical spelling of a `PARAM` value."""
+
+    def refuse() -> NoReturn:
+        raise BadTest(
+            f"`{ast.unparse(node)}` is not a number, string, dtype or tuple; use LET for tensors", line
+        )
+
+    for name, called in syntax.free_names(node):
+        if not called and name not in vocabulary.VALUES - vocabulary.MACHINE_NAMES:
+            raise BadTest(
+                f'unknown name `{name}`; a PARAM takes constants, and strings are quoted: "{name}"', line
+            )
+    evaluation = Evaluation(dict[str, Any]().__getitem__, refuse, "")
+    return literal_text(_explained(lambda: evaluation.value(node), ast.unparse(node), line)) or refuse()
+
+
+def template_lines(file: TestFile) -> Iterator[tuple[int, str]]:
+    """The text in which `${...}` is replaced: the IR, check lines and RUN lines."""
+    for number, line in enumerate(file.text.split("\n"), 1):
+        if "${" in line:
+            yield number, line[: code_end(line)]
+    for directive in file.directives:
+        if directive.keyword not in comments.KEYWORDS:
+            yield directive.line, directive.text
+
+
+def code_end(line: str) -> int:
+    """Where the comment starts. `//` inside `${...}` is a division."""
+    position = 0
+    while (comment := irtext.comment_start(line[position:])) is not None:
+        opening = line.find("${", position, position + comment)
+        if opening < 0:
+            return position + comment
+        try:
+            position = opening + next(syntax.placeholders(line[opening:], None))[1]
+        except (BadTest, StopIteration):
+            return position + comment
+    return len(line)
+
+
+class Scope:
+    def __init__(self, case: Case, machine: Machine, seed: int = 0) -> None:
+        self.case = case
+        self.machine = machine
+        self.seed = seed
+        file = case.file
+        self._lines = {name: param.line for param in file.params for name in param.names}
+        self._lines |= {definition.name: definition.line for definition in file.definitions}
+        self._texts = {definition.name: definition.text for definition in file.definitions} | dict(
+            case.values
+        )
+        self._values: dict[str, Any] = {}
+        self._pending: set[str] = set()
+        self.asked_machine = False
+
+    @functools.cached_property
+    def tensors(self) -> Tensors:
+        from ttlit.header.tensors import Tensors
+
+        return Tensors(self.case.file.path, self.seed)
+
+    def defined(self, name: str) -> Any:
+        """The value as its line gave it: a descriptor is still a descriptor."""
+        if name not in self._values:
+            if name in self._pending:
+                raise BadTest(f"`{name}` depends on itself", self._lines[name])
+            self._pending.add(name)
+            try:
+                self._values[name] = self.evaluate(self._texts[name], self._lines[name], stream=name)
+            finally:
+                self._pending.remove(name)
+        return self._values[name]
+
+    def lookup(self, name: str) -> Any:
+        if name in self._texts:
+            value = self.defined(name)
+            return value.tensor if type(value).__name__ == "Descriptor" else value
+        if name == "target":
+            return self.case.target
+        if name not in vocabulary.MACHINE_NAMES:
+            raise KeyError(name)
+        self.asked_machine = True
+        return self.machine.num_sms(self.case.target) if name == "num_sms" else self.machine.triton_version()
+
+    def evaluate(self, text: str, line: int | None, *, stream: str = "", **local: Any) -> Any:
+        node = syntax.parse_expression(text, line)
+        evaluation = Evaluation(self.lookup, lambda: self.tensors, stream)
+        return _explained(lambda: evaluation.value(node, local), text, line)
+
+    def plain(self, text: str, line: int | None) -> Any:
+        """Evaluates, and turns a tensor of no dimensions into its number."""
+        value = self.evaluate(text, line)
+        if is_tensor(value) and value.ndim == 0:
+            _explained(lambda: self.tensors.require_values(value), text, line)
+            return value.item()
+        return value
+
+    def holds(self, condition: str, line: int) -> bool:
+        value = self.plain(condition, line)
+        if not isinstance(value, bool | int):
+            raise BadTest(
+                f"`{syntax.shorten(condition)}` is not a condition; compare it with something", line
+            )
+        return bool(value)
+
+    def substitute(self, text: str, line: int) -> str:
+        pieces, position = [], 0
+        for start, end, expression in syntax.placeholders(text, line):
+            value = self.plain(expression, line)
+            pieces += [text[position:start], _explained(functools.partial(ir_text, value), expression, line)]
+            position = end
+        return "".join(pieces) + text[position:]
+
+    def ir(self) -> str:
+        """The IR alone. Comment lines stay as empty lines, so every line keeps its number."""
+        lines = enumerate(self.case.file.text.split("\n"), 1)
+        return "\n".join(self.substitute(line[: code_end(line)].rstrip(), number) for number, line in lines)
+
+    def expanded(self) -> str:
+        """The whole file, with `${...}` replaced wherever it applies."""
+        file = self.case.file
+        templated = {d.line for d in file.directives if d.keyword not in comments.KEYWORDS}
+        lines = []
+        for number, line in enumerate(file.text.split("\n"), 1):
+            end = len(line) if number in templated else code_end(line)
+            lines.append(self.substitute(line[:end], number) + line[end:])
+        return "\n".join(lines)
+
+    def options(self) -> dict[str, Any]:
+        return {name: self.plain(value.text, value.line) for name, value in self.case.file.options}
+
+    def expected_errors(self) -> list[ExpectError]:
+        return [error for error in self.case.file.expect_errors if self.holds(error.condition, error.line)]
+
+    def applies(self, check: Check) -> bool:
+        whens = {when.name: when.line for when in self.case.file.whens}
+        return all(
+            self.holds(name, whens[name]) if name in whens else name == target_suffix(self.case.target)
+            for name in check.conditions
+        )

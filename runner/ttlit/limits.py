@@ -1,0 +1,12 @@
+"""What a test may ask for. Past these, ttlit refuses before it allocates."""
+
+FILE_BYTES = 32 * 2**20
+TENSOR_BYTES = 2 * 2**30
+LAUNCH_BYTES = 8 * 2**30
+VARIANTS = 4096
+GRID = (2**31 - 1, 65535, 65535)
+GRID_PROGRAMS = 2**24
+EXPRESSION_DEPTH = 100
+EXPRESSION_STEPS = 1_000_000
+SEQUENCE_ITEMS = 1_000_000
+INTEGER_BITS = 4096

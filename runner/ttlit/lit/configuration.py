@@ -1,0 +1,103 @@
+"""Sets up a suite. Runs in lit's main process."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sysconfig
+from collections import Counter
+from typing import Any
+
+from ttlit.cli import Parser
+from ttlit.commands import common
+from ttlit.errors import Problem, did_you_mean
+from ttlit.header.parse import SUFFIXES
+from ttlit.lit import format
+from ttlit.machine import Machine
+from ttlit.verdict.check_lines import llvm_binary
+from ttlit.workers.runner import runner_service
+from ttlit.workers.session import session_folder
+from ttlit.workers.wire import REPORT_VARIABLE, SESSION_VARIABLE
+
+_FLAG_PARAMS = ("device", "target", "triton", "filecheck", "seed", "repeat", "timeout", "schedule")
+_SWITCH_PARAMS = ("warm", "respell", "exact-mma")
+_LIT_PARAMS = ("output_limit", "use_normalized_slashes", "config_map")
+# lit drops all but a few variables. These choose the GPU, tune the compiler, or let pip fetch a release.
+_KEPT_VARIABLES = (
+    *("CUDA_", "NV", "TRITON_", "MLIR_", "LLVM_", "PTXAS_", "DISABLE_", "ALLOW_LHS_", "USE_IR_LOC"),
+    *("TTLIT_", "PYTHON", "XDG_", "LANG", "LC_", "OPENBLAS_", "PIP_", "UV_", "SSL_", "REQUESTS_CA"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"),
+)
+
+
+def configure(config: Any, lit_config: Any) -> None:
+    """Makes `config` a suite of ttlit tests, in which each variant is a test."""
+    if config.name == "<unnamed>":
+        config.name = "ttlit"
+    config.suffixes = list(SUFFIXES)
+    config.excludes = {*config.excludes, "Inputs", ".venv"}
+
+    environment = config.environment
+    environment.update({k: v for k, v in os.environ.items() if k.upper().startswith(_KEPT_VARIABLES)})
+    environment.pop(REPORT_VARIABLE, None)
+    if "PYTHONPATH" in environment:  # each test runs in its own folder
+        environment["PYTHONPATH"] = os.pathsep.join(
+            map(os.path.abspath, environment["PYTHONPATH"].split(os.pathsep))
+        )
+    for name in [name for name in environment if name.startswith(("TRITON_", "TTLIT_"))]:
+        if environment[name] and name.endswith(("DIR", "HOME", "PATH", "CACHE")):
+            environment[name] = os.path.abspath(environment[name])
+    environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), environment["PATH"]])
+
+    try:
+        settings = _settings(lit_config, environment)
+        if settings.warm:
+            environment[SESSION_VARIABLE] = str(session_folder())
+            runner_service(environment).start()
+            Machine(settings.options.device, settings.options.triton, environment).warm_up(
+                os.cpu_count() or 1
+            )
+        else:
+            environment.pop(SESSION_VARIABLE, None)
+    except Problem as problem:
+        lit_config.fatal(f"ttlit: {problem}")
+    config.test_format = format.TtlitFormat(settings)
+    atexit.unregister(_print_summary)
+    atexit.register(_print_summary, os.getpid())
+
+
+def _settings(lit_config: Any, environment: dict[str, str]) -> format.Settings:
+    params = dict(lit_config.params)
+    for name in set(params) - {*_FLAG_PARAMS, *_SWITCH_PARAMS, *_LIT_PARAMS}:
+        # A suite may have parameters of its own, so only a near miss is refused.
+        if hint := did_you_mean(name, _FLAG_PARAMS + _SWITCH_PARAMS):
+            lit_config.fatal(f"ttlit: unknown --param `{name}`{hint}")
+    switches = {}
+    for name in _SWITCH_PARAMS:
+        if params.get(name, "on") not in ("on", "off"):
+            lit_config.fatal(f"ttlit: write --param {name}=on or --param {name}=off")
+        switches[name] = params.get(name, "off" if name == "exact-mma" else "on") == "on"
+    if os.path.isdir(os.path.expanduser(params.get("triton", ""))):
+        params["triton"] = os.path.abspath(os.path.expanduser(params["triton"]))
+
+    parser = Parser(prog="ttlit run")
+    common.add_run_flags(parser)
+    flags = [f"--{name}={params[name]}" for name in _FLAG_PARAMS if name in params]
+    arguments = parser.parse_args(
+        flags + ["--no-respell"] * (not switches["respell"]) + ["--exact-mma"] * switches["exact-mma"]
+    )
+    options = common.options_from(arguments)
+    triton = Machine(options.device, options.triton, environment).triton
+    return format.Settings(
+        options, arguments.target, llvm_binary(options.filecheck, triton), switches["warm"]
+    )
+
+
+def _print_summary(main_pid: int) -> None:
+    results = [test.result for test in format.discovered if test.result]
+    places = Counter(result.metrics["device"].todata() for result in results if "device" in result.metrics)
+    if os.getpid() == main_pid and results:
+        print(
+            f"\nttlit: {places['cuda']} variants ran on the GPU, {places['emu']} in the emulator, "
+            f"{places['none']} were only compiled"
+        )

@@ -1,0 +1,44 @@
+"""How to run a case: everything that is not in the test file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Options:
+    device: str = "auto"
+    triton: str | None = None  # a release or a folder; None is the installed one
+    seed: int = 0
+    repeat: int = 1
+    timeout: float = 120.0  # seconds, for the compile and for each launch
+    filecheck: str = "auto"
+    respell: bool = True
+    exact_mma: bool = False
+    schedule: int | None = None
+    skip_passes: tuple[str, ...] = ()
+    compare: Path | None = None
+    atol: float | None = None  # these three are the tolerance of `compare`
+    rtol: float | None = None
+    ulp: float | None = None
+
+    # These change what the result carries, not the verdict.
+    emit: str | None = None
+    save: bool = False
+    trace: bool = False  # the passes, with the IR after each
+    keep: bool = False  # the kernel, and the actual and expected buffers
+    locate_pass: bool = True  # on a compiler failure, compile again to name the pass
+
+    compiler_environment: tuple[tuple[str, str], ...] = ()  # variables added for the compiler alone
+
+    def flags(self) -> list[str]:
+        """The flags of `ttlit run` that give this verdict."""
+        flags = []
+        valued = ("device", "triton", "seed", "repeat", "timeout", "filecheck", "schedule", "compare")
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if field.name in (*valued, "atol", "rtol", "ulp") and value != field.default:
+                flags += [f"--{field.name}", str(value)]
+        flags += ["--no-respell"] * (not self.respell) + ["--exact-mma"] * self.exact_mma
+        return flags + [word for name in self.skip_passes for word in ("--skip-pass", name)]

@@ -1,0 +1,1 @@
+"""Judges a run: numbers, check lines, and the reports on both."""

@@ -1,0 +1,105 @@
+"""The files of `--save` and `--compare`.
+
+Format 1: a safetensors file with each argument under its name. An output is as the launch left it, and
+`NAME.before` is what it started with, unless it was `empty`. With several variants, every key starts
+with `VARIANT/`. The metadata's `ttlit` entry is JSON: `{"format": 1, "variants": [...]}`.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.torch
+
+from ttlit.arrays import Array, as_bits, to_tensor
+from ttlit.devices.launch import Bytes
+from ttlit.errors import BadTest
+from ttlit.files import write_atomically
+from ttlit.header.workload import Workload, as_array
+from ttlit.verdict.numbers import Expectation, Tolerance
+
+FORMAT = 1
+
+
+def given(workload: Workload) -> dict[str, Array]:
+    """All that a run's outputs depend on, besides the kernel."""
+    values: dict[str, Array] = {}
+    for argument in workload.arguments:
+        view = argument.view
+        if view and not workload.storages[view.storage].is_empty:
+            name = argument.name if argument.role == "INPUT" else f"{argument.name}.before"
+            values[name] = view.values(workload.storages[view.storage].data)
+        elif isinstance(argument.scalar, int):
+            values[argument.name] = np.array(
+                argument.scalar, np.uint64 if argument.scalar >= 2**63 else np.int64
+            )
+        elif argument.scalar is not None:
+            values[argument.name] = np.array(argument.scalar, np.float64)
+    return values
+
+
+def buffers(workload: Workload, after: Sequence[Bytes]) -> dict[str, Array]:
+    outputs = {
+        a.name: a.view.values(after[a.view.storage])
+        for a in workload.arguments
+        if a.role == "OUTPUT" and a.view
+    }
+    return {name: np.array(values, order="C") for name, values in (given(workload) | outputs).items()}
+
+
+def write(path: Path, runs: Mapping[str, Mapping[str, Array]]) -> None:
+    """`runs` maps each variant's label to its buffers."""
+    tensors = {}
+    for label, values in runs.items():
+        for name, array in values.items():
+            tensors[f"{label}/{name}" if len(runs) > 1 else name] = to_tensor(array)
+    metadata = {"ttlit": json.dumps({"format": FORMAT, "variants": list(runs)})}
+    write_atomically(path, safetensors.torch.save(tensors, metadata))
+
+
+def read(path: Path, label: str) -> dict[str, Array]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            facts = json.loads((file.metadata() or {}).get("ttlit", "{}"))
+            if facts.get("format", FORMAT) > FORMAT:
+                raise BadTest(f"--compare {path}: a newer ttlit wrote this file; upgrade ttlit")
+            variants = facts.get("variants", [])
+            if len(variants) > 1 and label not in variants:
+                raise BadTest(f"--compare {path}: it has no run of {label}, only of {'; '.join(variants)}")
+            prefix = f"{label}/" if len(variants) > 1 else ""
+            names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118
+            return {name[len(prefix) :]: as_array(file.get_tensor(name).clone(), 1) for name in names}
+    except (OSError, ValueError, TypeError, AttributeError, safetensors.SafetensorError) as error:
+        raise BadTest(f"--compare {path}: cannot read it ({error}); make it with --save") from None
+
+
+def expectations(
+    saved: Mapping[str, Array], workload: Workload, tolerance: Tolerance, source: str
+) -> list[Expectation]:
+    """What `--compare` requires of each output, once the inputs are known to be the same."""
+    lines = {argument.name: argument.line for argument in workload.arguments}
+    current = given(workload)
+    outputs = {a.name: a.view for a in workload.arguments if a.role == "OUTPUT" and a.view}
+    for name in sorted((set(saved) | set(current)) - set(outputs)):
+        ours, theirs = current.get(name), saved.get(name)
+        if (
+            ours is None
+            or theirs is None
+            or ours.dtype != theirs.dtype
+            or not np.array_equal(as_bits(ours), as_bits(theirs))
+        ):
+            raise BadTest(
+                f"the input `{name}` differs from that of the run in {source}, so the outputs cannot be "
+                "compared; use the same variant and --seed, or save again",
+                lines.get(name.removesuffix(".before")),
+            )
+    for name, view in outputs.items():
+        if name not in saved or (saved[name].shape, saved[name].dtype) != (view.shape, view.dtype.to_numpy()):
+            raise BadTest(
+                f"{source} has no `{name}` of type {view.dtype}{list(view.shape)}; save again", lines[name]
+            )
+    return [Expectation(name, lines[name], view, saved[name], tolerance) for name, view in outputs.items()]
