@@ -13,6 +13,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from drift import triton_kernels
+from drift.oracle import skip_cache_key, without_locations
 from drift.sample import Sample
 
 
@@ -50,8 +51,8 @@ def print_and_exit(sample: Sample, target: int, folder: Path) -> NoReturn:
 
         def print_both(module: Any, metadata: Any) -> NoReturn:
             if "ttir" in stages and not sample.name.startswith("gluon") and target == sample.targets[-1]:
-                (folder / f"{sample.name}.ttir").write_text(plain(module))
-            text = plain(make_ttgir(module, metadata))
+                (folder / f"{sample.name}.ttir").write_text(without_locations(module))
+            text = without_locations(make_ttgir(module, metadata))
             (folder / f"{sample.name}.sm_{target}.ttgir").write_text(text)
             os._exit(0)
 
@@ -70,16 +71,9 @@ def print_and_exit(sample: Sample, target: int, folder: Path) -> NoReturn:
     os._exit(1)
 
 
-def plain(module: Any) -> str:
-    return str(module.str_nodebug() if hasattr(module, "str_nodebug") else module)
-
-
 def main(folder: Path, names: list[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    # Hashing all of Triton for a cache key would cost each child more than its compile.
-    for module in sys.modules.copy().values():
-        if module.__name__.startswith("triton") and "triton_key" in vars(module):
-            module.triton_key = lambda: "uncached"
+    skip_cache_key()
     with tempfile.TemporaryDirectory() as cache:
         os.environ["TRITON_CACHE_DIR"] = cache
         for sample in samples():

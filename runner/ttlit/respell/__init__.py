@@ -3,7 +3,6 @@
 This runs in the compile worker under any Triton: it imports only the standard library.
 """
 
-from ttlit.respell.engine import Respelled, Untranslatable, reconcile, respell, rewrite, translate
-from ttlit.respell.probes import ParseError
+from ttlit.respell.engine import Respelled, Untranslatable, adapt, reconcile, respell, rewrite, translate
 
-__all__ = ["ParseError", "Respelled", "Untranslatable", "reconcile", "respell", "rewrite", "translate"]
+__all__ = ["Respelled", "Untranslatable", "adapt", "reconcile", "respell", "rewrite", "translate"]

@@ -48,6 +48,11 @@ def reconcile(text: str, parse_error: ParseError) -> Respelled | Untranslatable:
     return _verified(result, parse_error) if result.changes else result
 
 
+def adapt(text: str, parse_error: ParseError) -> Respelled | Untranslatable:
+    """The text that this Triton should be given, whether or not it parses as written."""
+    return (reconcile if parse_error(text) is None else translate)(text, parse_error)
+
+
 def rewrite(text: str, parse_error: ParseError, *, parses: bool = False) -> Respelled | Untranslatable:
     """Rewrites without parsing the result, so `text` may hold `${...}` templates.
 

@@ -257,6 +257,13 @@ DRIFTS: tuple[Drift, ...] = (
         store_waits.mark_read_only,
         store_waits.unmark_read_only,
     ),
+    Drift(
+        "3.8",
+        "store waits for reads only",
+        "store waits for writes",
+        Declares("ttng.async_tma_store_wait", "read_only"),
+        backward=store_waits.shorten_full_waits,
+    ),
     _new_attribute("3.8", "ttng.arrive_barrier", "ctaMask", default="0"),
     _new_attribute("3.8", "ttng.async_tma_gather", "multicast"),
     _new_attribute("3.8", "ttng.tc_gen5_mma", "is_unsigned"),

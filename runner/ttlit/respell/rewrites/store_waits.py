@@ -34,12 +34,11 @@ def mark_read_only(source: Source) -> Iterator[Edit]:
 
 
 def unmark_read_only(source: Source) -> Iterator[Edit]:
-    _refuse_reading_back(source)
     for wait in _waits(source):
         yield from wait.changed({"read_only": None})
 
 
-def _refuse_reading_back(source: Source) -> None:
+def shorten_full_waits(source: Source) -> Iterator[Edit]:
     """The shorter wait shows only if the kernel goes on to read global memory, or to signal through it."""
     wait = next(_full_waits(source), None)
     if wait and re.search(r"tensordesc<\s*[\d$]", source.original.code):
@@ -54,3 +53,5 @@ def _refuse_reading_back(source: Source) -> None:
                 "this Triton can wait only until a TMA store has read shared memory, and the kernel may read "
                 "what it stored; add `read_only` if that wait is enough, or use a newer release",
             )
+        # The text stays, but the user is told.
+        yield Edit(wait.span.start, wait.span.start, "")

@@ -66,7 +66,8 @@ def slices_keep_encoding(source: Source) -> Iterator[Edit]:
                 "encoding and the allocation shape of its source; write those in each slice's type",
             )
     for buffer in buffers(source) if origins else ():
-        if whole := origins.get(buffer.identity):
+        if buffer.identity in origins:
+            whole = origins[buffer.identity]
             if buffer.encoding.span != whole.encoding.span:
                 yield Edit(*buffer.parts[1], source.spelling(whole.parts[1]))
             end = buffer.parts[-1].end
