@@ -15,6 +15,7 @@ from ttlit.emulator.decoder import Blocked
 from ttlit.emulator.lanes import WARP, Array, Lanes, lanes_of, mask_of
 from ttlit.emulator.memory import addresses
 from ttlit.emulator.memory.buffer import Buffer
+from ttlit.emulator.memory.overtaken import Overtakers
 from ttlit.emulator.memory.shadow import Stamps
 from ttlit.emulator.memory.shared import SharedMemory, span
 from ttlit.emulator.memory.spaces import Place
@@ -30,10 +31,11 @@ from ttlit.errors import Failure, Kind
 
 
 class Machine(Timeline):
-    def __init__(self, launch: Launch, settings: Settings, program: Program) -> None:
+    def __init__(self, launch: Launch, settings: Settings, program: Program, overtakers: Overtakers) -> None:
         self.launch = launch
         self.settings = settings
         self.program = program
+        self.overtakers = overtakers
         self.cluster_grid = (launch.grid[0] // launch.cluster, launch.grid[1], launch.grid[2])
         self.columns = Columns(launch.cluster, launch.threads // WARP)
         self.stamps = Stamps(self)

@@ -25,6 +25,7 @@ class Origin(NamedTuple):
 
     text: str
     kind: Kind = "uninitialized"
+    pc: int = 0  # of a race: the step that it is reported at. Its text is then the whole report.
 
 
 class Undefined(NamedTuple):

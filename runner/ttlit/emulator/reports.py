@@ -94,7 +94,7 @@ def undefined_use(cta: Cta, lanes: Lanes, undefined: Undefined, use: str) -> Non
     origin = undefined.origin
     if origin.kind == "race":
         used = f"  {cta.machine.place(cta.pc)}: the value that was read is used as {use}."
-        cta.machine.report("race", f"{origin.text}\n{used}", cta.pc)
+        cta.machine.report("race", f"{origin.text}\n{used}", origin.pc)
     else:
         cta.report(origin.kind, f"uses an uninitialized value as {use}\n  The value {origin.text}.", lanes)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ttlit.emulator import reports
+from ttlit.emulator.lanes import Array
 from ttlit.emulator.machine import Cta
 from ttlit.emulator.memory.scratchpad import VERBS
 from ttlit.emulator.order.clocks import Actor
@@ -28,8 +29,17 @@ def check_end_of_cta(cta: Cta) -> None:
                     f"  That {side.verb} is in flight until {actor.stream.wait}.",
                 )
                 machine.report("race", "\n".join(lines), actor.pc)
+            elif (
+                actor.cta is not cta
+                and mode != "poll"
+                and not _awaited(cta, actor, cta.party(cta.everyone).index)
+            ):
+                side = reports.Side.of(actor, VERBS[mode], actor.lanes.warps)
+                where = cta.shared.name_cell(footprint.low)
+                headline = f"nothing keeps the CTA from ending before the {side.verb} of {where} at {machine.place(actor.pc)}"
+                machine.report("race", f"{headline}\n{side.describe(machine)}", actor.pc)
 
 
-def _awaited(cta: Cta, actor: Actor) -> bool:
-    known = cta.clocks.known
+def _awaited(cta: Cta, actor: Actor, rows: slice | Array = slice(None)) -> bool:
+    known = cta.clocks.known[rows]
     return all(known[:, column].max() >= actor.time for column in actor.columns)

@@ -26,12 +26,23 @@ _OWN: dict[str, Combine] = {
 def _combiner(op: Decoder, name: str, type_name: str, space: Space) -> Combine:
     if name in _OWN:
         return _OWN[name]
-    keeps_denormals = op.take("noftz") or space in (SHARED, CLUSTER)
+    in_shared = space in (SHARED, CLUSTER)
+    keeps_denormals = op.take("noftz") or in_shared
     flushes = name == "add" and type_name == "f32" and not keeps_denormals
     operation = alu.decode(name, ("ftz", type_name) if flushes else (type_name,), 1, 2)
     assert operation is not None
     compute = operation.compute
-    return lambda old, new: compute(old.ravel(), new.ravel()).reshape(old.shape)
+
+    def combine(old: Array, new: Array) -> Array:
+        result: Array = compute(new.ravel(), old.ravel()).reshape(old.shape)
+        if (
+            type_name == "f64" and not in_shared
+        ):  # the L2 cache hands on a NaN as it is, even a signalling one
+            for source in (old, new):
+                np.copyto(result, source, where=np.isnan(source.view(np.float64)))
+        return result
+
+    return combine
 
 
 @instruction("atom", "red")

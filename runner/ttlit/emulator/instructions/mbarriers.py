@@ -120,13 +120,13 @@ def arrive(op: Decoder) -> Step:
 
 def _only_retries(op: Decoder) -> bool:
     """Whether a failed wait branches straight back to itself, so that it may as well block."""
-    following = (op.function.body or [])[op.position + 1 : op.position + 2]
+    following = (op.function.body or [])[op.position + 1 : op.position + 3]
+    branch = next((each for each in following if not each.name.startswith("nanosleep")), None)
     done = op.operands[0]
-    if not following or not isinstance(done, Name) or following[0].name not in ("bra", "bra.uni"):
+    if branch is None or not isinstance(done, Name) or branch.name not in ("bra", "bra.uni"):
         return False
-    label = following[0].operands[0] if following[0].operands else None
-    is_retry = following[0].guard == Name(done.text, negated=True) and isinstance(label, Name)
-    return is_retry and isinstance(label, Name) and following[0].scope.label(label.text) == op.position
+    places = [branch.scope.label(label.text) for label in branch.operands if isinstance(label, Name)]
+    return branch.guard == Name(done.text, negated=True) and places == [op.position]
 
 
 @instruction("mbarrier.test_wait", "mbarrier.try_wait")

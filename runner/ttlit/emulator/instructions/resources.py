@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from ttlit.emulator.decoder import Blocked, Decoder, Step, instruction
-from ttlit.emulator.lanes import Lanes
+from ttlit.emulator.lanes import Lanes, threads_of
 from ttlit.emulator.machine import Cta
-
-_WARPGROUP = 128
 
 
 @instruction("setmaxnreg")
 def set_register_count(op: Decoder) -> Step:
-    """Warpgroups trade registers through a pool, which starts empty."""
+    """Warps trade registers through a pool, which starts empty. Each may do so in its own partition."""
     grows = op.need("inc", "dec") == "inc"
     for modifier in ("sync", "aligned", "u32"):
         op.need(modifier)
@@ -23,28 +21,25 @@ def set_register_count(op: Decoder) -> Step:
             cta.fail("fault", f"asks for {count} registers, which is no multiple of 8 from 24 to 256", lanes)
         if not at_launch:  # ptxas then ignores the instruction
             return
-        cta.converge(lanes, _WARPGROUP)
+        cta.converge(lanes)
         owned: list[int] = cta.state.setdefault("registers", [at_launch[0]] * len(cta.everyone.warps))
-
-        def free() -> int:
-            live = (own for warp, own in enumerate(owned) if cta.live >> 32 * warp & 0xFFFFFFFF)
-            return at_launch[0] * len(owned) - sum(live)
-
-        for group in lanes.split(_WARPGROUP):
-            before = owned[group.warps[0]]
-            if count != before and grows != (count > before):
-                cta.fail("fault", f"goes the wrong way, from {before} to {count} registers", group)
-            needed = (count - before) * len(group.warps)
-            if needed > free():  # those that came before have their registers, and will pass when rerun
-                raise Blocked(
-                    group.warp_mask,
-                    lambda needed=needed: needed <= free(),  # type: ignore[misc]
-                    lambda: f"{count} registers a thread, but the pool can add only {free() // 4}",
-                )
-            for warp in group.warps:
-                owned[warp] = count
+        for warp in lanes.warps:  # when the step is rerun, those that have their registers need none
+            if count != owned[warp] and grows != (count > owned[warp]):
+                cta.fail("fault", f"goes the wrong way, from {owned[warp]} to {count} registers", lanes)
+            _take_from_pool(cta, owned, at_launch[0] * len(owned), warp, count)
 
     return step
+
+
+def _take_from_pool(cta: Cta, owned: list[int], total: int, warp: int, count: int) -> None:
+    def lacking() -> int:
+        others = (own for each, own in enumerate(owned) if each != warp and cta.live & threads_of(1 << each))
+        return sum(others) + count - total
+
+    if lacking() > 0:
+        reason = f"its registers to grow from {owned[warp]} to {count}, which no other warp gives up"
+        raise Blocked(1 << warp, lambda: lacking() <= 0, lambda: reason)
+    owned[warp] = count
 
 
 @instruction("nanosleep")

@@ -12,7 +12,7 @@ from ttlit.emulator import reports
 from ttlit.emulator.lanes import Array
 from ttlit.emulator.memory.access_log import Mode
 from ttlit.emulator.memory.scratchpad import VERBS
-from ttlit.emulator.memory.shadow import Shadow
+from ttlit.emulator.memory.shadow import Clash, Shadow
 from ttlit.emulator.order.clocks import Actor
 from ttlit.emulator.registers import Origin, Undefined
 from ttlit.emulator.reports import Side
@@ -42,13 +42,15 @@ class Buffer:
     def read(
         self, actor: Actor, runs: Array, size: int, warp_of: Array, mode: Mode
     ) -> tuple[Array, Undefined | None]:
-        self._check_order(actor, runs, size, warp_of, mode)
+        undefined = self._check_read(actor, runs, size, warp_of, mode) if self._shadow else None
         values = _in_runs(self.data, size).take(runs, axis=0)
         if self._unwritten is None:
-            return values, None
+            return values, undefined
         bits = _in_runs(self._unwritten, size).take(runs, axis=0)
         if not np.count_nonzero(bits):
-            return values, None
+            return values, undefined
+        if undefined is not None:
+            return values, Undefined(bits | undefined.bits, undefined.origin)
         run, byte = np.argwhere(bits)[0]
         where = self.name_cell(runs[run] * size + byte)
         origin = Origin(f"was read at {self.machine.place(actor.pc)} from {where}, which nothing wrote")
@@ -64,7 +66,8 @@ class Buffer:
                 message = f"changes byte {offset} of `{self.name}`, an input that must come back unchanged"
                 actor.cta.fail("mismatch", message, actor.lanes)
             return
-        self._check_order(actor, runs, size, warp_of, mode, lambda: memory.take(runs, axis=0) != values)
+        if self._shadow:
+            self._check_write(actor, runs, size, warp_of, mode, lambda: memory.take(runs, axis=0) != values)
         memory[runs] = values
         self.machine.stores += mode == "write"
         if self._unwritten is not None:
@@ -74,20 +77,46 @@ class Buffer:
             where = self.name_cell(runs[run] * size + byte)
             reports.disagreement(actor, where, warp_of[runs == runs[run]].tolist())
 
-    def _check_order(
-        self,
-        actor: Actor,
-        runs: Array,
-        size: int,
-        warp_of: Array,
-        mode: Mode,
-        changed: Callable[[], Array] | None = None,
+    def _check_read(
+        self, actor: Actor, runs: Array, size: int, warp_of: Array, mode: Mode
+    ) -> Undefined | None:
+        """What races within a cluster is undefined, and is reported only if it is used."""
+        assert self._shadow is not None
+        races = []
+        for clash in self._shadow.access(actor, runs, size, warp_of, mode):
+            if not (clash.is_nearby and mode == "read" and actor.stream is None):
+                self._report(actor, clash, runs * size, warp_of, mode)
+            flags = np.zeros((len(runs), size), np.bool_)
+            flags[clash.runs] = clash.cells.repeat(size // clash.cells.shape[1], axis=1)
+            races.append((clash.earlier, flags))
+        past = len(races)
+        if mode == "read":
+            races += self.machine.overtakers.of_read(self.base, actor, runs, size, warp_of)
+        if not races:
+            return None
+        write, flags = races[0]
+        run, byte = np.argwhere(flags)[0]
+        read = Side.of(actor, "read", warp_of[flags.any(axis=1)].tolist())
+        sides = (write, read) if past else (read, write)
+        message = reports.race_message(self.machine, self.name_cell(runs[run] * size + byte), *sides)
+        bits = -np.logical_or.reduce([flags for _, flags in races]).astype(np.uint8)
+        return Undefined(bits, Origin(message, "race", sides[1].pc))
+
+    def _check_write(
+        self, actor: Actor, runs: Array, size: int, warp_of: Array, mode: Mode, changed: Callable[[], Array]
     ) -> None:
-        if self._shadow is None:
-            return
+        assert self._shadow is not None
         for clash in self._shadow.access(actor, runs, size, warp_of, mode, changed):
-            later = Side.of(actor, VERBS[mode], warp_of[clash.runs].tolist())
-            reports.race(actor.cta, self.name_cell(runs[clash.runs[0]] * size), clash.earlier, later)
+            if not (clash.is_nearby and clash.mode == "read"):
+                self._report(actor, clash, runs * size, warp_of, mode)
+            side = Side.of(actor, VERBS[mode], warp_of[clash.runs].tolist())
+            self.machine.overtakers.add(
+                self.base, actor, side, runs[clash.runs, None] * size + np.arange(size)
+            )
+
+    def _report(self, actor: Actor, clash: Clash, offsets: Array, warp_of: Array, mode: Mode) -> None:
+        later = Side.of(actor, VERBS[mode], warp_of[clash.runs].tolist())
+        reports.race(actor.cta, self.name_cell(offsets[clash.runs[0]]), clash.earlier, later)
 
 
 def _in_runs(data: Array, size: int) -> Array:

@@ -128,7 +128,7 @@ class Scratchpad(ABC):
         if not self._checks_races:
             return
         if found := self.log.conflict(actor, footprint, mode, changed):
-            earlier = Side.of(found.earlier, VERBS[found.mode], found.earlier_warps)
+            earlier = Side.of(found.earlier.actor, VERBS[found.earlier.mode], found.earlier_warps)
             later = Side.of(actor, VERBS[mode], found.later_warps)
             reports.race(actor.cta, self.name_cell(found.cell), earlier, later, found.unfenced)
         self.log.add(actor, footprint, mode)

@@ -88,6 +88,8 @@ class Clash(NamedTuple):
     earlier: Side
     mode: Mode  # of the earlier access
     runs: Array  # which of the later access's runs take part, as indices
+    cells: Array  # a flag for each cell of those runs
+    is_nearby: bool  # the earlier access is an ordinary one, by the same cluster
 
 
 class Shadow:
@@ -157,15 +159,19 @@ class Shadow:
             open_ &= changed().reshape(*found.shape, -1).any(axis=2)
         if not open_.any():
             return []
-        run, cell = np.nonzero(open_)
-        pairs: dict[tuple[int, int], list[int]] = {}
-        for index, stamp, row in zip(
-            run.tolist(), found[run, cell].tolist(), rows[run].tolist(), strict=True
-        ):
-            pairs.setdefault((stamp, row), []).append(index)
         clashes = []
-        for (stamp, row), indices in pairs.items():
+        height = len(known)
+        distinct, kinds = np.unique(found[open_], return_inverse=True)
+        for pair in np.unique(kinds * height + rows[np.nonzero(open_)[0]]).tolist():
+            stamp, row = int(distinct[pair // height]), pair % height
             time, column = stamp >> _TIME_SHIFT, (stamp & _COLUMN_FIELD) >> _SITE_BITS
-            if not cluster.releases.orders(row, self._stamps.cluster_at(time), column, time):
-                clashes.append(Clash(self._stamps.side(stamp, mode), mode, np.array(indices)))
+            theirs = self._stamps.cluster_at(time)
+            if not cluster.releases.orders(row, theirs, column, time):
+                side, cells = (
+                    self._stamps.side(stamp, mode),
+                    open_ & (found == stamp) & (rows == row)[:, None],
+                )
+                runs = np.flatnonzero(cells.any(axis=1))
+                is_nearby = theirs == cluster.number and side.stream is None
+                clashes.append(Clash(side, mode, runs, cells[runs], is_nearby))
         return clashes
