@@ -7,13 +7,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ttlit.emulator.alu.exact import fma_f64
+from ttlit.emulator import alu
 from ttlit.emulator.api import WARP, Array, Cta, Decoder, Lanes, Step, instruction
 from ttlit.emulator.tensor.formats import FORMATS, Format, Values
 from ttlit.emulator.tensor.fragments import Layout, accumulator_layout, operand_layout, quad_pair_layout
 from ttlit.emulator.tensor.multiply import Arithmetic
 from ttlit.emulator.tensor.operands import from_registers, to_registers, undefined_in_result
-from ttlit.emulator.tensor.rounding import Adder, Factor
+from ttlit.emulator.tensor.rounding import Adder, Factor, exact_sum
 
 # For each type of A: the types of B and of the accumulator, and the shapes as (M, K).
 _FORMS: dict[str, tuple[tuple[str, ...], tuple[str, ...], tuple[tuple[int, int], ...]]] = {
@@ -39,25 +39,53 @@ def _adder(architecture: int, element: Format) -> Adder:
     return Adder(kept_bits=24, terms=128 // element.bits)
 
 
-def _fused_in_turn(a: Values, b: Values, c: Values, rounding: str) -> Array:
+def _f64_in_turn(a: Values, b: Values, c: Values, fused: Callable[..., Array]) -> Array:
+    total = c.view(np.uint64)
     for k in range(a.shape[-1]):
         left, right = np.broadcast_arrays(a[:, :, None, k], b[:, None, :, k])
-        c = fma_f64(left.copy(), right.copy(), c, rounding)
-    return c.view(np.uint64)
+        total = fused(*(each.ravel().view(np.uint64) for each in (left, right, total))).reshape(c.shape)
+    return total
 
 
-def _multiplication(op: Decoder, a_type: Format, b_type: Format, result: Format) -> Multiply:
+def _f32_in_turn(a: Values, b: Values, c: Values, result: Format) -> Values:
+    """What ptxas makes of the f16 shape m8n8k4, which only Volta's tensor cores have."""
+    total = np.full(c.shape, -0.0 if result.name == "f16" else 0.0)
+    for term in (*(a[:, :, None, k] * b[:, None, :, k] for k in range(a.shape[-1])), c):
+        total = (total + term).astype(np.float32).astype(np.float64)
+    return total
+
+
+def _through_f16(a: Values, b: Values, c: Values, adder: Adder, result: Format) -> Values:
+    """What ptxas makes of fp8 from Hopper on: an f16 product for each half of the registers, then C."""
+    total, half = None, np.arange(a.shape[-1]) // 2 % 2
+    for chosen in (half == 0, half == 1):
+        total = exact_sum(
+            *(Factor(each[..., chosen], FORMATS["f16"]) for each in (a, b)), total, adder, result
+        )
+    assert total is not None
+    return total + c
+
+
+def _multiplication(
+    op: Decoder, a_type: Format, b_type: Format, result: Format, in_quad_pairs: bool
+) -> Multiply:
     architecture = int(re.sub(r"\D", "", op.program.module.target))
     saturate = not result.is_float and bool(op.take("satfinite"))
     arithmetic = Arithmetic(result, _adder(architecture, a_type), saturate)
+    through_f16 = architecture >= 90 and a_type.bits == 8 and a_type.is_float
 
     def multiply(a: Values, b: Values, c: Values, exact: bool) -> Array:
+        if exact and through_f16:
+            return arithmetic.encode(_through_f16(a, b, c, arithmetic.adder, result))
         return arithmetic.multiply(Factor(a, a_type), Factor(b, b_type), c, exact)
 
+    if in_quad_pairs:
+        return lambda a, b, c, exact: arithmetic.encode(_f32_in_turn(a, b, c, result))
     if a_type.name == "f64":
         rounding = op.take("rn", "rz", "rm", "rp") or "rn"
+        fused = (alu.decode("fma", (rounding, "f64"), 1, 3) or op.refuse()).compute
         return lambda a, b, c, exact: (
-            _fused_in_turn(a, b, c, rounding) if exact or rounding != "rn" else multiply(a, b, c, False)
+            _f64_in_turn(a, b, c, fused) if exact or rounding != "rn" else multiply(a, b, c, False)
         )
     if a_type.name == "b1" and op.need("popc") and op.need("and", "xor") == "xor":
         return lambda a, b, c, exact: multiply(np.dstack([a, 1 - a]), np.dstack([1 - b, b]), c, exact)
@@ -79,7 +107,7 @@ def _mma_sync(op: Decoder) -> Step:
         op.refuse()
     if not in_quad_pairs and (orders != ("row", "col") or c_type is not d_type):
         op.refuse()
-    multiply = _multiplication(op, a_type, b_type, d_type)
+    multiply = _multiplication(op, a_type, b_type, d_type, in_quad_pairs)
     bits = max(a_type.bits, 32)
 
     def layouts(warps: int) -> list[Layout]:

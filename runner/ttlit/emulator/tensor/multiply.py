@@ -34,9 +34,9 @@ class Arithmetic:
             total = a.scaled() @ b.scaled().swapaxes(-1, -2)
             if c is not None:
                 total += c
-        return self._encode(total)
+        return self.encode(total)
 
-    def _encode(self, total: Values) -> NDArray[Any]:
+    def encode(self, total: Values) -> NDArray[Any]:
         if not self.result.is_float:
             if self.saturate:
                 total = total.clip(-(2**31), 2**31 - 1)

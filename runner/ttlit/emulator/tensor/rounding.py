@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ttlit.emulator.tensor.formats import Format, Values
 
 _NO_TERM = -4096  # the exponent of a zero, which takes no part in lining up
+_LOWEST = -133  # smaller terms are lined up under this exponent
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def exact_sum(a: Factor, b: Factor, c: Values | None, adder: Adder, result: Form
 
 
 def _add(products: Values, exponents: NDArray[Any], c: Values, adder: Adder, result: Format) -> Values:
-    largest = np.maximum(exponents.max(axis=0), _exponents(c, result)).clip(-512, None)
+    largest = np.maximum(exponents.max(axis=0), _exponents(c, result)).clip(_LOWEST, None)
     unit = np.ldexp(1.0, largest - adder.kept_bits)
     # Infinities and NaNs pass through these steps as they do through an IEEE sum.
     total = (np.trunc(products / unit).sum(axis=0) + np.trunc(c / unit)) * unit

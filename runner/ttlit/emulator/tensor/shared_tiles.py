@@ -61,8 +61,7 @@ def wgmma_descriptor(bits: int) -> Descriptor:
 def tcgen05_descriptor(bits: int) -> Descriptor:
     if bits >> 61 not in _TCGEN05_SWIZZLES:
         raise Invalid("fault", f"the shared memory descriptor {bits:#018x} has no valid swizzle mode")
-    if bits >> 46 & 7 != 1:
-        raise CannotJudge(f"the emulator lacks version {bits >> 46 & 7} of the shared memory descriptor")
+    # Bits 46 to 48 are documented as 1, but the hardware ignores them, and older Tritons leave them 0.
     return _decode(bits, _COMMON_BITS | 7 << 46 | 7 << 61, *_TCGEN05_SWIZZLES[bits >> 61])
 
 

@@ -42,7 +42,8 @@ _NAN_FILL = _Field(79, 1)
 _TF32 = _Field(80, 1)
 _L2_PROMOTION = _Field(81, 2)
 _ATOMICITY = _Field(83, 2)
-_LARGE = _Field(85, 1)
+_LARGE = _Field(85, 1)  # a hint that some drivers set
+_SWIZZLE_96 = _Field(86, 1)
 _STRIDE_LOW = [_Field(96 + 32 * i, 32) for i in range(MAX_RANK - 1)]
 _STRIDE_HIGH = [_Field(224 + 4 * i, 4) for i in range(MAX_RANK - 1)]
 _SHAPE = [_Field(256 + 32 * i, 32) for i in range(MAX_RANK)]
@@ -68,7 +69,6 @@ _ELEMENT_BITS = dict(
 _FLOATS = ("f16", "bf16", "f32", "f32.ftz", "tf32", "tf32.ftz", "f64")
 
 _L2_128_BYTES = 2  # what Triton asks the driver for
-_LARGE_BYTES = 128 * 1024
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,6 @@ def encode(tensor_map: TensorMap, address: int) -> bytes:
         (_ATOMICITY, tensor_map.swizzle - span),
         (_NAN_FILL, tensor_map.nan_fill),
         (_L2_PROMOTION, _L2_128_BYTES),
-        (_LARGE, math.prod(tensor_map.shape) * element_bytes % 2**64 >= _LARGE_BYTES),
         (_BOX_BYTES, math.prod(tensor_map.box) * element_bytes),
         (_SWIZZLE_PERIOD, 128 << span if span else 16),
     ):
@@ -130,7 +129,7 @@ def encode(tensor_map: TensorMap, address: int) -> bytes:
 
 def _put_type(bits: int, element: str) -> int:
     stored = _STORED_TYPES.index(element.replace("tf32", "f32"))
-    return _TF32.put(_TYPE.put(bits, stored), element.startswith("tf32"))
+    return _TYPE.put(bits, stored) | _TF32.mask * element.startswith("tf32")  # nothing clears that flag
 
 
 def _put_stride(bits: int, axis: int, stride: int) -> int:
@@ -162,7 +161,7 @@ def replace(raw: bytes, field: str, axis: int, value: int) -> bytes:
     elif field == "elemtype" and value < len(_PTX_TYPES):
         bits = _put_type(bits, _PTX_TYPES[value])
     elif field in _PLAIN_FIELDS and not value >> _PLAIN_FIELDS[field].width:
-        bits = _PLAIN_FIELDS[field].put(bits, value)
+        bits = _PLAIN_FIELDS[field].put(bits, value) & ~(_SWIZZLE_96.mask * (field == "swizzle_mode"))
     else:
         raise CannotJudge(f"the emulator lacks the value {value} of a tensor map's {field}")
     return bits.to_bytes(SIZE, "little")

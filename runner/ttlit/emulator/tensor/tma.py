@@ -121,7 +121,8 @@ def _store(op: Decoder, operation: str | None) -> Step:
             return
 
         def inside(chunks: Array) -> Array:
-            return chunks.reshape(box.rows, -1)[box.inside, box.span]
+            # The hardware writes whole chunks, also where a row of the tensor ends within one.
+            return chunks[box.inside, : -(-box.span.stop // CHUNK)].reshape(len(box.addresses), -1)
 
         if undefined is not None:
             bits = inside(undefined.bits)
