@@ -59,7 +59,7 @@ def test_a_register_that_a_masked_load_left_alone():
     """
     report = twins(code, np.full(64, 100), "uninitialized", "use")
     assert "%r9" in report
-    assert "In warp 0." in report
+    assert "in warp 0\n" in report
 
 
 def test_an_atomic_on_an_output_that_was_never_set():

@@ -65,6 +65,11 @@ class Machine(Timeline):
         line = self.program.instructions[pc].line
         return f"{self.launch.source}:{line}" if line else self.launch.source
 
+    def line(self, pc: int) -> str:
+        """For the first line of a report, which the file's name already leads."""
+        line = self.program.instructions[pc].line
+        return f"line {line}" if line else "an unknown line"
+
     def spelling(self, pc: int) -> str:
         return self.program.instructions[pc].name
 
@@ -130,8 +135,8 @@ class Cta:
         headline, newline, rest = problem.partition("\n")
         who = reports.name_warps(machine, self.position, lanes.warps, self.partitions)
         threads = "" if lanes.whole_warps else f", first in thread {lanes.first}"
-        subject = f"`{machine.spelling(self.pc)}` at {machine.place(self.pc)}"
-        return f"{subject} {headline}\n  In {who}{threads}.{newline}{rest}"
+        detail = f"  {machine.place(self.pc)}: in {who}{threads}"
+        return f"`{machine.spelling(self.pc)}` {headline}\n{detail}{newline}{rest}"
 
     def report(self, kind: Kind, problem: str, lanes: Lanes) -> None:
         """Fails the test, unless it waives this kind of check."""

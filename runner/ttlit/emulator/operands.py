@@ -23,15 +23,19 @@ if TYPE_CHECKING:
 def check_readable(cta: Cta, lanes: Lanes, numbers: Collection[int], by: Stream | None = None) -> None:
     for hold in cta.registers.holding(numbers, lanes):
         if hold.actor.stream is not by:
-            reports.register_in_flight(cta, lanes, hold, "reads")
+            reports.register_in_flight(cta, lanes, hold, "read", cta.pc)
 
 
 def check_writable(cta: Cta, lanes: Lanes, numbers: Collection[int], by: Stream | None = None) -> None:
     for hold in cta.registers.holds:
         if hold.warps & lanes.warp_mask:
             hold.copies.difference_update(numbers)
-            if hold.actor.stream is not by and not hold.numbers.isdisjoint(numbers):
-                reports.register_in_flight(cta, lanes, hold, "overwrites")
+            if hold.actor.stream is by or hold.numbers.isdisjoint(numbers):
+                continue
+            if hold.written:
+                reports.register_in_flight(cta, lanes, hold, "write", cta.pc)
+            elif hold.overwritten_at is None:
+                hold.overwritten_at = cta.pc
 
 
 class Scalar:
@@ -176,6 +180,12 @@ class Vector:
     def hold(self, actor: Actor, written: bool) -> None:
         """Gives the registers to an asynchronous instruction, until its warps have waited for it."""
         registers = actor.cta.registers
+        # LLVM may hoist an operand's next value above the wait that protects the last one, and ptxas
+        # copes. So an overwritten operand is a fault only if it is handed over again before that wait.
+        for hold in registers.holds:
+            reused = hold.warps & actor.lanes.warp_mask and not hold.numbers.isdisjoint(self.numbers)
+            if reused and hold.overwritten_at is not None:
+                reports.register_in_flight(actor.cta, actor.lanes, hold, "write", hold.overwritten_at)
         registers.hold(self.numbers.intersection(registers.layout.names), actor, written)
 
 

@@ -60,7 +60,7 @@ def name_warps(
 
 
 def race_message(machine: Machine, where: str, earlier: Side, later: Side, unfenced: bool = False) -> str:
-    first, second = machine.place(earlier.pc), machine.place(later.pc)
+    first, second = machine.line(earlier.pc), machine.line(later.pc)
     if unfenced:
         problem = f"follows the {earlier.verb} at {first} with no proxy fence"
         advice = "An ordinary write reaches an asynchronous operation only through `fence.proxy.async`."
@@ -80,11 +80,11 @@ def race(cta: Cta, where: str, earlier: Side, later: Side, unfenced: bool = Fals
     cta.machine.report("race", race_message(cta.machine, where, earlier, later, unfenced), later.pc)
 
 
-def register_in_flight(cta: Cta, lanes: Lanes, hold: Hold, verb: str) -> None:
+def register_in_flight(cta: Cta, lanes: Lanes, hold: Hold, verb: str, pc: int) -> None:
     warps = members(hold.warps & lanes.warp_mask)
     earlier = Side.of(hold.actor, "write" if hold.written else "read", warps)
-    later = Side("read" if verb == "reads" else "write", cta.pc, cta.position, warps, cta.partitions, None)
-    race(cta, "a register", earlier, later)
+    later = Side(verb, pc, cta.position, warps, cta.partitions, None)
+    race(cta, "an accumulator register" if hold.written else "an operand register", earlier, later)
 
 
 def undefined_use(cta: Cta, lanes: Lanes, undefined: Undefined, use: str) -> None:
@@ -101,5 +101,5 @@ def undefined_use(cta: Cta, lanes: Lanes, undefined: Undefined, use: str) -> Non
 
 def disagreement(actor: Actor, where: str, warps: Sequence[int]) -> None:
     machine = actor.cta.machine
-    headline = f"threads write different values to {where} at {machine.place(actor.pc)}, in one instruction"
+    headline = f"threads write different values to {where} in one instruction"
     machine.report("race", f"{headline}\n{Side.of(actor, 'write', warps).describe(machine)}", actor.pc)

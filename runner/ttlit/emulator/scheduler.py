@@ -189,5 +189,5 @@ class Scheduler:
         if not order:
             return Failure(kind, headline)
         pc = order[0][1]
-        message = "\n".join([f"{headline}, at {machine.place(pc)}", *lines])
+        message = "\n".join([headline, *lines])
         return Failure(kind, message, machine.program.instructions[pc].line)

@@ -2,44 +2,46 @@
 
 from __future__ import annotations
 
-from ttlit.emulator import reports
 from ttlit.emulator.lanes import Array
 from ttlit.emulator.machine import Cta
 from ttlit.emulator.memory.scratchpad import VERBS
 from ttlit.emulator.order.clocks import Actor
+from ttlit.emulator.reports import Side
 
 
 def check_end_of_cta(cta: Cta) -> None:
-    machine = cta.machine
+    # A memory comes into being when it is first used.
     if "tmem" in vars(cta):
-        for count, actor in cta.tmem.allocations.values():
-            who = reports.name_warps(machine, cta.position, actor.lanes.warps, actor.partitions)
-            headline = (
-                f"the {count} columns of tensor memory allocated at {machine.place(actor.pc)} are never freed"
-            )
-            machine.report("leak", f"{headline}\n  By {who}.", actor.pc)
+        _check_freed(cta)
     if "shared" in vars(cta):
-        for actor, footprint, mode in cta.shared.log.newest():
-            if actor.stream is not None and actor.stream.must_finish and not _awaited(cta, actor):
-                side = reports.Side.of(actor, VERBS[mode], actor.lanes.warps)
-                lines = (
-                    f"the CTA ends without waiting for the asynchronous {side.verb} of "
-                    f"{cta.shared.name_cell(footprint.low)} at {machine.place(actor.pc)}",
-                    side.describe(machine),
-                    f"  That {side.verb} is in flight until {actor.stream.wait}.",
-                )
-                machine.report("race", "\n".join(lines), actor.pc)
-            elif (
-                actor.cta is not cta
-                and mode != "poll"
-                and not _awaited(cta, actor, cta.party(cta.everyone).index)
-            ):
-                side = reports.Side.of(actor, VERBS[mode], actor.lanes.warps)
-                where = cta.shared.name_cell(footprint.low)
-                headline = f"nothing keeps the CTA from ending before the {side.verb} of {where} at {machine.place(actor.pc)}"
-                machine.report("race", f"{headline}\n{side.describe(machine)}", actor.pc)
+        _check_finished(cta)
 
 
-def _awaited(cta: Cta, actor: Actor, rows: slice | Array = slice(None)) -> bool:
-    known = cta.clocks.known[rows]
-    return all(known[:, column].max() >= actor.time for column in actor.columns)
+def _check_freed(cta: Cta) -> None:
+    for count, actor in cta.tmem.allocations.values():
+        side = Side.of(actor, "allocation", actor.lanes.warps).describe(cta.machine)
+        cta.machine.report("leak", f"{count} columns of tensor memory are never freed\n{side}", actor.pc)
+
+
+def _check_finished(cta: Cta) -> None:
+    """Its shared memory goes to the next CTA, so nothing may still be using it."""
+    known = cta.clocks.known
+    for actor, footprint, mode in cta.shared.log.newest():
+        if actor.stream is not None and actor.stream.must_finish and not _seen(actor, known):
+            advice = f"It is in flight until {actor.stream.wait}."
+        elif (
+            actor.cta is not cta and mode != "poll" and not _seen(actor, known[cta.party(cta.everyone).index])
+        ):
+            advice = "No barrier of the cluster comes between the two."
+        else:
+            continue
+        side = Side.of(actor, VERBS[mode], actor.lanes.warps)
+        where = cta.shared.name_cell(footprint.low)
+        headline = (
+            f"the CTA can end before the {side.verb} of {where} at {cta.machine.line(actor.pc)} is over"
+        )
+        cta.machine.report("race", f"{headline}\n{side.describe(cta.machine)}\n  {advice}", actor.pc)
+
+
+def _seen(actor: Actor, clocks: Array) -> bool:
+    return all(clocks[:, column].max() >= actor.time for column in actor.columns)

@@ -93,7 +93,7 @@ def _fail_assertion(places: list[int]) -> Step:
         who = name_warps(machine, cta.position, lanes.warps, cta.partitions)
         raise Failure(
             "assertion",
-            f"the assertion `{message}` fails at {place}\n  In {who}, first in thread {lanes.first}.",
+            f"the assertion `{message}` fails\n  {place}: in {who}, first in thread {lanes.first}",
             line if in_test else machine.program.instructions[cta.pc].line,
         )
 
