@@ -1,0 +1,1 @@
+"""Compiles a broad set of kernels and lists the PTX instructions that the emulator cannot decode."""
