@@ -139,7 +139,8 @@ class _Run:
             diagnosis = failure.diagnosis
             self.update(diagnosis=diagnosis, metrics={"compile_seconds": time.perf_counter() - started})
             self._note_respelling(diagnosis.respelled)
-            bind(diagnosis.signature)
+            if self.file.arguments:
+                bind(diagnosis.signature)
             self._judge_refusal(failure, diagnosis.diagnostics)
             return None
 
@@ -225,7 +226,7 @@ class _Run:
         finally:
             self.update(
                 elements=trial.elements,
-                unchecked=trial.has_unchecked_outputs,
+                unchecked=trial.has_unchecked_outputs or not trial.elements,
                 printed=self.result.printed + trial.printed,
                 metrics={**self.result.metrics, "run_seconds": trial.seconds},
                 buffers=trial.buffers() if options.save or options.keep else None,

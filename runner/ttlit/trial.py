@@ -39,7 +39,8 @@ class Trial:
         self._after: list[Bytes] | None = None
 
         file = scope.case.file
-        named = {expect.output for expect in file.expects if expect.form != "blank" or not launches}
+        self._blanks = [expect for expect in file.expects if expect.form == "blank"]
+        named = {expect.output for expect in file.expects} - {expect.output for expect in self._blanks}
         self._unnamed = [a for a in self.workload.arguments if a.role == "OUTPUT" and a.name not in named]
         self.has_unchecked_outputs = bool(self._unnamed) and not options.compare
         if options.compare and launches:
@@ -52,25 +53,26 @@ class Trial:
         return sum(math.prod(expectation.view.shape) for expectation in self.expectations)
 
     def _require_comparisons(self) -> None:
-        file = self.scope.case.file
-        for blank in (
-            e for e in file.expects if e.form == "blank" and self.launches and not self.options.compare
-        ):
+        for twin in (twin for twin in self.workload.twins if twin.is_itself):
+            message = "`same` overrides nothing here, so the test would be compared with itself"
+            raise BadTest(message, twin.expect.line)
+        blank = {expect.output for expect in self._blanks}
+        for output in (a for a in self._unnamed if a.name not in blank and self.has_unchecked_outputs):
             raise BadTest(
-                f"replace `...` with what `{blank.subject}` should be, or use --device none", blank.line
+                f"nothing checks the OUTPUT `{output.name}`; "
+                f"add `EXPECT: {output.name} == ...`, or make it a SCRATCH",
+                output.line,
             )
-        if self.has_unchecked_outputs:
-            name = self._unnamed[0].name
-            raise BadTest(
-                f"nothing checks the OUTPUT `{name}`; add `EXPECT: {name} == ...`, or make it a SCRATCH",
-                self._unnamed[0].line,
-            )
-        planned = self.elements + sum(math.prod(twin.subject.shape) for twin in self.workload.twins)
-        if self.launches and not planned:
+        # A bare file or a blank EXPECT can still show a crash or a hang, so those are refused later.
+        if self.launches and self.workload.arguments and not blank:
+            self._require_elements()
+
+    def _require_elements(self) -> None:
+        if not self.elements + sum(math.prod(twin.subject.shape) for twin in self.workload.twins):
             raise BadTest(
                 "the launch would compare no element; add an OUTPUT and an EXPECT that selects some, "
                 "or use --device none to only compile",
-                file.line_of("EXPECT") or 1,
+                self.scope.case.file.line_of("EXPECT") or 1,
             )
 
     def _expect_saved(self) -> None:
@@ -186,6 +188,11 @@ class Trial:
                 for found in failures if self.options.repeat > 1 else ():
                     found.message += f"\nthis was launch {repetition + 1} of {self.options.repeat}"
                 return failures
+        if not self.options.save:
+            for blank in self._blanks if self.has_unchecked_outputs else ():
+                message = f"replace `...` with what `{blank.subject}` should be, or use --device none"
+                raise BadTest(message, blank.line)
+            self._require_elements()
         for expectation in self.expectations:
             if any(expectation.line == twin.expect.line for twin in workload.twins):
                 require_numbers(expectation.reference, expectation.line or 1)

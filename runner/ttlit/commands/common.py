@@ -136,7 +136,7 @@ def only_case(cases: list[Case], purpose: str) -> Case:
 def write_out(text: str) -> None:
     """To standard output. A reader that stops early, such as `head`, does not change the verdict."""
     sys.stdout.flush()
-    data = memoryview(text.encode(errors="replace"))
+    data = memoryview(text.encode(errors="surrogateescape"))
     try:
         while data:
             data = data[os.write(sys.stdout.fileno(), data) :]

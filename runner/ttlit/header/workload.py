@@ -33,6 +33,7 @@ class Twin:
     expect: Expect
     subject: View
     case: Case
+    is_itself: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,7 @@ def evaluate_workload(scope: Scope) -> Workload:
     for expect in file.expects:
         subject = memory.subject(expect)
         if expect.form == "same":
-            twins.append(Twin(expect, subject, _twin_case(scope, expect)))
+            twins.append(_twin(scope, expect, subject))
         elif expect.form != "blank":
             reference = _reference(scope, expect, subject)
             tolerance = _tolerance(scope, expect, subject) if expect.form == "close" else Tolerance()
@@ -238,7 +239,7 @@ def _tolerance(scope: Scope, expect: Expect, subject: View) -> Tolerance:
     return Tolerance(**given) if given else default_tolerance(subject.dtype)
 
 
-def _twin_case(scope: Scope, expect: Expect) -> Case:
+def _twin(scope: Scope, expect: Expect, subject: View) -> Twin:
     values, changes = {}, False
     params = {
         name: {row[i] for row in p.rows} for p in scope.case.file.params for i, name in enumerate(p.names)
@@ -250,6 +251,4 @@ def _twin_case(scope: Scope, expect: Expect) -> Case:
         values[name] = literal
         # A sweep's own baseline is compared with a second run of itself; the other variants depend on it.
         changes |= literal != literal_text(scope.lookup(name)) or bool(params.get(name, set()) - {literal})
-    if not changes:
-        raise BadTest("`same` overrides nothing here, so the test would be compared with itself", expect.line)
-    return overridden(scope.case, values)
+    return Twin(expect, subject, overridden(scope.case, values), is_itself=not changes)

@@ -7,6 +7,7 @@ import io
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from filecheck.compiler import compile_uops
@@ -18,7 +19,10 @@ from filecheck.parser import Parser
 
 
 class _StrictMatcher(Matcher):  # type: ignore[misc]
-    matched = False
+    """Keeps the package's parser and patterns, but places each match as LLVM does."""
+
+    matched = False  # whether there is a line for `-NEXT` to follow
+    previous_end = 0
 
     def _pre_check(self, op: Any) -> None:
         if op.name in ("NEXT", "SAME", "EMPTY") and not self.matched:
@@ -26,30 +30,34 @@ class _StrictMatcher(Matcher):  # type: ignore[misc]
         self.matched |= op.name not in ("NOT", "DAG")
         super()._pre_check(op)
 
+    def _post_check(self, op: Any) -> None:
+        if op.prefix == "SYNTH":  # the package stops a last `-NOT` one character early
+            self.file.range.start = len(self.file.content)
+        super()._post_check(op)
+        if op.name != "NOT":
+            pending = self.file.is_discontigous()
+            self.previous_end = pending.end_of_last_hole() if pending else self.file.range.start
+
     def check_label(self, op: Any) -> None:
         super().check_label(op)
         if self.opts.enable_var_scope:
             self.purge_variables()
 
+    def check_empty(self, op: Any) -> None:
+        self._on_next_line(op, re.compile(r"(?<=\n)$", re.M))
+
     def match_immediately(self, op: Any) -> None:
-        """The package lets `-NEXT` match the rest of the same line, and takes the last match on a line."""
-        content, start = self.file.content, self.file.range.start
-        pattern, captures = compile_uops(
-            type(op)(op.prefix, "CHECK", op.arg, op.source_line, op.uops), self.ctx.live_variables, self.opts
-        )
-        found = pattern.search(content, self.previous_end, self.file.range.end)
+        pattern, captures = compile_uops(replace(op, name="CHECK"), self.ctx.live_variables, self.opts)
+        self.capture_results(self._on_next_line(op, pattern), captures, op)
+
+    def _on_next_line(self, op: Any, pattern: re.Pattern[str]) -> re.Match[str]:
+        content = self.file.content
+        start = self.previous_end + (op.name == "EMPTY")
+        found = pattern.search(content, start, self.file.range.end)
         if not found or content.count("\n", self.previous_end, found.start()) != 1:
             raise CheckError(f'Couldn\'t match "{op.arg}" on the next line.', op)
-        self.file.move_to(max(found.end(), start))
-        self.capture_results(found, captures, op)
-
-    previous_end = 0
-
-    def _post_check(self, op: Any) -> None:
-        super()._post_check(op)
-        if op.name != "NOT":
-            pending = self.file.is_discontigous()
-            self.previous_end = pending.end_of_last_hole() if pending else self.file.range.start
+        self.file.move_to(max(found.end(), self.file.range.start))
+        return found
 
 
 def check(flags: Sequence[str], text: str | None = None) -> tuple[int, str]:
@@ -65,8 +73,7 @@ def check(flags: Sequence[str], text: str | None = None) -> tuple[int, str]:
             parser = Parser.from_opts(options)
             if not options.strict_whitespace:
                 parser.input = io.StringIO(re.sub(r"[ \t]+", " ", parser.input.getvalue()))
-            ended = text if text.endswith("\n") or not text else text + "\n"
-            status = _StrictMatcher(options, FInput("-", ended), parser).run()
+            status = _StrictMatcher(options, FInput("-", text), parser).run()
     except Exception as error:  # it raises for each flag and pattern that it does not support
         place = next((f"{flag}:1:" for flag in flags if not flag.startswith("-")), "")
         return 2, f"{place} error: the `filecheck` package cannot do this ({error}); use LLVM's FileCheck\n"

@@ -50,6 +50,7 @@ def take_output() -> str:
     flush()
     text = read_output(2)
     os.ftruncate(2, 0)
+    os.lseek(2, 0, os.SEEK_SET)
     return text
 
 

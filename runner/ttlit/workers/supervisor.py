@@ -111,7 +111,7 @@ class _Supervisor:
 
     def fork(self, waiting: socket.socket | None = None) -> _Worker:
         ours, theirs = socket.socketpair()
-        output = tempfile.TemporaryFile("a+b", dir=self.folder)  # noqa: SIM115
+        output = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
         parent = os.getpid()
         pid = os.fork()
         if pid == 0:

@@ -71,7 +71,12 @@ def parse_error(text: str, stage: str = "ttir") -> str | None:
 
 
 def translate(text: str) -> respell.Respelled | respell.Untranslatable:
-    return respell.translate(text, parse_error)
+    return respell.adapt(text, parse_error)
+
+
+def _needs_gluon_passes(request: Request) -> bool:
+    """Whether this Triton has Gluon's passes, but does not know `.glir` files."""
+    return request.stage == "glir" and "glir" not in compiler.IRSource.__init__.__code__.co_consts
 
 
 class _Compilation:
@@ -97,6 +102,12 @@ class _Compilation:
 
     def add_stages(self, real: Callable[..., None], backend: Any, stages: dict[str, Any], *rest: Any) -> None:
         real(backend, stages, *rest)
+        if _needs_gluon_passes(self.request):
+            gluon: dict[str, Any] = {}
+            real(backend, gluon, rest[0], compiler.Language.GLUON)
+            # Triton skips the stage that is named after the file, so this one goes in after it.
+            later = {name: stages.pop(name) for name in list(stages) if name not in ("ttir", "ttgir")}
+            stages |= {"resolved": gluon["ttgir"], **later}
         for name, make in stages.items():
             stages[name] = functools.partial(self._stage, name, make)
         if self.request.frontend_passes:
@@ -105,8 +116,8 @@ class _Compilation:
 
     def _stage(self, name: str, make: Callable[..., Any], source: Any, metadata: dict[str, Any]) -> Any:
         self.ran = True
-        self.stepper.stage = name
-        job.report(("stage", name))
+        self.stepper.stage = "ttgir" if name == "resolved" else name
+        job.report(("stage", self.stepper.stage))
         if (
             name == "llir"
             and "tensordesc_meta" not in metadata
@@ -137,7 +148,7 @@ def compile_ir(request: Request, salt: str, step: bool) -> Kernel | Stopped | re
     backend = _backend(request.target)
     options.check_options(request, backend)
     if request.stage == "glir" and not hasattr(backend, "gluon_to_ttgir"):
-        raise BadTest(f"Triton {triton.__version__} does not read .glir files; use 3.9 or later", 1)
+        raise BadTest(f"Triton {triton.__version__} does not compile .glir files; use 3.6 or later", 1)
     reconciled = respell.reconcile(request.ir, parse_error) if request.respell else None
     if isinstance(reconciled, respell.Untranslatable):
         return reconciled
@@ -145,7 +156,7 @@ def compile_ir(request: Request, salt: str, step: bool) -> Kernel | Stopped | re
 
     # Triton's cache key is made from the text, and knows nothing of these choices.
     choices = (request.stage, request.frontend_passes, sorted(request.skip_passes), salt)
-    path = f"{SOURCE_STEM}.{request.stage}"
+    path = f"{SOURCE_STEM}.{'ttgir' if _needs_gluon_passes(request) else request.stage}"
     Path(path).write_text(f"{text}\n// {choices!r}\n")
     compilation = _Compilation(request, text)
     job.report(("stage", "parse"))
@@ -153,6 +164,8 @@ def compile_ir(request: Request, salt: str, step: bool) -> Kernel | Stopped | re
         with compilation.watching(type(backend), step=step):
             compiled = triton.compile(path, target=backend.target, options=dict(request.options))
         stages = {name: text for name, text in compiled.asm.items() if isinstance(text, str)}
+        if "resolved" in stages:
+            stages["glir"], stages["ttgir"] = stages["ttgir"], stages.pop("resolved")
         if request.want_sass:
             job.report(("stage", "sass"))
             stages["sass"] = compiled.asm["sass"]

@@ -1,0 +1,34 @@
+"""Jobs that parse and verify IR, and print it again in either of MLIR's two forms."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from triton._C.libtriton import ir
+from triton.backends.compiler import GPUTarget
+from triton.compiler import compiler
+
+from ttlit.compiler.model import SOURCE_STEM
+from ttlit.targets import DEFAULT_TARGET, capability
+
+_MARK = "ttlit_generic"
+
+
+def reprint(text: str, generic: bool) -> str | None:
+    """None if the text does not verify. Some releases abort instead, which ends only this worker."""
+    path = f"{SOURCE_STEM}.mlir"
+    Path(path).write_text(text)
+    context = ir.context()
+    ir.load_dialects(context)
+    compiler.make_backend(GPUTarget("cuda", capability(DEFAULT_TARGET), 32)).load_dialects(context)
+    try:
+        module = ir.parse_mlir_module(path, context)
+    except RuntimeError:
+        return None
+    if not generic:
+        return str(module)
+    # No binding asks for the generic form, but MLIR falls back to it for a module that does not verify,
+    # and a module's attributes must have a dialect's prefix.
+    module.set_attr(_MARK, ir.builder(context).get_bool_attr(True))
+    entry = f"{_MARK} = true"
+    return str(module).replace(f", {entry}", "").replace(f"{entry}, ", "").replace(f" {{{entry}}}", "")

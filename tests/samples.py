@@ -1,0 +1,125 @@
+"""Small kernels with faults that a header can switch on, and a way to run them."""
+
+import os
+import textwrap
+from pathlib import Path
+
+from ttlit.compiler.releases import find_triton
+from ttlit.header.parse import read_test
+from ttlit.header.variants import list_cases
+from ttlit.options import Options
+from ttlit.run import machine_for, run_case
+
+REPOSITORY = Path(__file__).parents[1]
+REGRESSIONS = REPOSITORY / "ir_tests" / "regressions"
+# Crashes NVGPUWarpSpecialization on every supported release.
+CRASH = REGRESSIONS / "ws_pointer_dot.ttir"
+
+
+def copy_kernel(dtype="f32"):
+    """y[shift + i] = x[i], for i < n <= 64."""
+    return f"""
+tt.func public @copy(%x: !tt.ptr<{dtype}>, %y: !tt.ptr<{dtype}>, %n: i32, %shift: i64) {{
+  %i = tt.make_range {{start = 0 : i32, end = 64 : i32}} : tensor<64xi32>
+  %limit = tt.splat %n : i32 -> tensor<64xi32>
+  %live = arith.cmpi slt, %i, %limit : tensor<64xi32>
+  %xs = tt.splat %x : !tt.ptr<{dtype}> -> tensor<64x!tt.ptr<{dtype}>>
+  %from = tt.addptr %xs, %i : tensor<64x!tt.ptr<{dtype}>>, tensor<64xi32>
+  %values = tt.load %from, %live : tensor<64x!tt.ptr<{dtype}>>
+  %start = tt.addptr %y, %shift : !tt.ptr<{dtype}>, i64
+  %ys = tt.splat %start : !tt.ptr<{dtype}> -> tensor<64x!tt.ptr<{dtype}>>
+  %to = tt.addptr %ys, %i : tensor<64x!tt.ptr<{dtype}>>, tensor<64xi32>
+  tt.store %to, %values, %live : tensor<64x!tt.ptr<{dtype}>>
+  tt.return
+}}
+"""
+
+
+def copy_test(*lines, x="randn(64)", y="empty(64)", n=64, shift=0, expect="y == x", dtype="f32"):
+    """A whole test. The arguments are on lines 1 to 4, the EXPECT on 5, and `lines` follow."""
+    header = [f"INPUT: x = {x}", f"OUTPUT: y = {y}", f"INPUT: n = {n}", f"INPUT: shift = {shift}"]
+    header += [f"EXPECT: {expect}" if expect else "", *lines]
+    return "".join(f"// {line}\n" for line in header) + copy_kernel(dtype)
+
+
+SPIN = """\
+// INPUT: flag = zeros(1, dtype=i32)
+// OUTPUT: done = empty(1, dtype=i32)
+// EXPECT: done == 1
+tt.func public @spin(%flag: !tt.ptr<i32>, %done: !tt.ptr<i32>) {
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  scf.while : () -> () {
+    %seen = tt.load %flag {isVolatile = true} : !tt.ptr<i32>
+    %waiting = arith.cmpi eq, %seen, %zero : i32
+    scf.condition(%waiting)
+  } do {
+    scf.yield
+  }
+  tt.store %done, %one : !tt.ptr<i32>
+  tt.return
+}
+"""
+
+# Unrolling this takes the compiler many minutes.
+ENDLESS_PASS = """\
+// FRONTEND-PASSES: on
+// OUTPUT: y = zeros(1, dtype=i32)
+// INPUT: n = 1
+// EXPECT: y == 0
+tt.func public @unrolled(%y: !tt.ptr<i32>, %n: i32) {
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  scf.for %i = %zero to %n step %one : i32 {
+    tt.store %y, %i : !tt.ptr<i32>
+  } {tt.loop_unroll_factor = 20000000 : i32}
+  tt.return
+}
+"""
+
+
+def crash_test(*lines):
+    """The crashing kernel, under a header of `lines` that launches nothing."""
+    code = [line for line in CRASH.read_text().split("\n") if not line.startswith("//")]
+    return "".join(f"// {line}\n" for line in ("TARGETS: sm_90", *lines)) + "\n".join(code)
+
+
+def write(folder, text, name="test.ttir"):
+    path = folder / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(text) if text.startswith("\n ") else text)
+    return path
+
+
+def results(path, target=None, defines=None, **choices):
+    options = Options(**{"device": "emu"} | choices)
+    machine = machine_for(options)
+    return [
+        run_case(case, options, machine) for case in list_cases(read_test(path), machine, target, defines)
+    ]
+
+
+def run_text(folder, text, name="test.ttir", **choices):
+    (result,) = results(write(folder, text, name), **choices)
+    return result
+
+
+def editable_triton(folder):
+    """A Triton made of links to the installed one. Returns its NVIDIA pipeline, which is a real copy."""
+    source, pipeline = find_triton().package, Path("backends/nvidia/compiler.py")
+    for parent in reversed(pipeline.parents):
+        (folder / "triton" / parent).mkdir(parents=True)
+        for entry in (source / parent).iterdir():
+            if not pipeline.is_relative_to(parent / entry.name) and entry.name != "__pycache__":
+                os.symlink(entry, folder / "triton" / parent / entry.name)
+    copy = folder / "triton" / pipeline
+    copy.write_text((source / pipeline).read_text())
+    return copy
+
+
+def break_stage(pipeline, method, statement):
+    """Makes one of the backend's methods start with `statement`."""
+    lines = pipeline.read_text().split("\n")
+    at = next(index for index, line in enumerate(lines) if line.startswith(f"    def {method}("))
+    lines.insert(at + 1, f"        {statement}")
+    pipeline.write_text("\n".join(lines))
