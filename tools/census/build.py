@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -63,8 +64,14 @@ def compile_specimen(specimen: Specimen, target: int) -> Kernel:
     )
     hints = {path: [["tt.divisibility", 16]] for path in _aligned(specimen.arguments)}
     source = source_type(kernel, types, specimen.constants, hints)
-    with mock.patch.object(CUDABackend, "make_cubin", lambda *_: b"\0"):
-        compiled = triton.compile(source, target=GPUTarget("cuda", target, 32), options=specimen.options)
+    gpu = GPUTarget("cuda", target, 32)
+    # Parts of the front end ask the driver for the target.
+    triton.runtime.driver.set_active(SimpleNamespace(get_current_target=lambda: gpu))
+    try:
+        with mock.patch.object(CUDABackend, "make_cubin", lambda *_: b"\0"):
+            compiled = triton.compile(source, target=gpu, options=specimen.options)
+    finally:
+        triton.runtime.driver.set_active(None)
     facts = compiled.metadata._asdict()
     stages = {name: compiled.asm[name] for name in ("ttir", "ttgir", "ptx") if name in compiled.asm}
     return Kernel(

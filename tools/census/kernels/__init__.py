@@ -7,7 +7,7 @@ import importlib
 from census.specimen import Specimen
 
 _TRITON_MODULES = ("elementwise", "collective", "dots", "descriptors")
-_GLUON_MODULES = ("gluon_shared", "gluon_tmem", "gluon_clusters")
+_GLUON_MODULES = ("gluon_shared", "gluon_tmem", "gluon_clusters", "gluon_recent")
 
 
 def all_specimens() -> list[Specimen]:

@@ -162,6 +162,8 @@ def specimens() -> Iterator[Specimen]:
     yield _matmul(half, num_stages=1)
     for types, m in ((half, 128), (half, 64), (("fp32",) * 3, 128), (("i8", "i8", "i32"), 128)):
         yield _matmul(types, (m, 64, 32), (False, True), double_a=True)
+    yield _matmul(half, (64, 128, 128), double_a=True)
+    yield _matmul(("bf16", "bf16", "fp32"), (128, 128, 64), (True, False), double_a=True, num_warps=8)
 
     a, b = integers((4, 32, 32), "fp16"), integers((4, 32, 32), "fp16", key=1)
     yield Specimen(

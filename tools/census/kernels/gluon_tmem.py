@@ -116,7 +116,10 @@ def scaled_dot(
         x = to_shared(a, 128, KA, gl.NVMMASharedLayout(128, 8, 2, fp4_padded=KA < KB))
     else:
         x = blackwell.allocate_tensor_memory(a.dtype.element_ty, [128, KA], A_TMEM)
-        fill_tmem(x, a)
+        if KA < KB:
+            fill_tmem(x.reinterpret(gl.uint8, [128, 256], TensorMemoryLayout((128, 256), 1)), a)
+        else:
+            fill_tmem(x, a)
     y = to_shared(b, N, KB, gl.NVMMASharedLayout(128, 8, 2, fp4_padded=KB < KA)).permute((1, 0))
     x_scales, y_scales = scales_in_tmem(a_scales, 128, SCALES), scales_in_tmem(b_scales, N, SCALES)
     total = blackwell.allocate_tensor_memory(gl.float32, [128, N], TensorMemoryLayout((128, N), 1))
@@ -130,6 +133,8 @@ def scaled_dot(
 def _scaled_dot(names: tuple[str, str], n: int, block: int, a_layout: object = None) -> Specimen:
     a, a_scales, a_values = scaled_operand(128, 256, names[0], block, 0)
     b, b_scales, b_values = scaled_operand(n, 256, names[1], block, 1)
+    if getattr(a_layout, "fp4_padded", False):  # each element is in the middle of a byte
+        a = np.stack([a & 15, a >> 4], axis=-1).reshape(128, 256) << 2
     return Specimen(
         f"gluon-scaled-{names[0]}-{names[1]}-{n}-block{block}{'-tmem' * bool(a_layout)}",
         scaled_dot,
