@@ -9,6 +9,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from cuda.bindings import driver
+
+from ttlit.devices.cuda import Spoiled, launch_on_gpu
 from ttlit.devices.launch import Launch
 from ttlit.errors import Failure
 
@@ -19,13 +22,13 @@ Value = TypeVar("Value")
 _SECONDS_PER_LAUNCH = 10
 
 
-def assemble(ptx: str) -> bytes:
+def assemble(ptx: str, *flags: str) -> bytes:
     """The cubin that Triton's own ptxas makes."""
-    from triton import knobs
+    from triton.backends.nvidia.compiler import get_ptxas
 
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "probe.ptx").write_text(ptx)
-        command = [knobs.nvidia.ptxas.path, "--gpu-name=sm_90a", "probe.ptx", "-o", "probe.cubin"]
+        command = [get_ptxas(90).path, "--gpu-name=sm_90a", *flags, "probe.ptx", "-o", "probe.cubin"]
         run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         if run.returncode:
             raise Failure("compile error", run.stderr.strip())
@@ -33,16 +36,12 @@ def assemble(ptx: str) -> bytes:
 
 
 def _device_name() -> str:
-    from cuda.bindings import driver
-
     name = driver.cuDeviceGetName(256, driver.cuDeviceGet(0)[1])[1].partition(b"\0")[0].decode()
     version = driver.cuDriverGetVersion()[1]
     return f"{name}, CUDA {version // 1000}.{version % 1000 // 10}"
 
 
 def record(launch: Launch, *, keep_launch: bool, keep_outputs: bool) -> Result:
-    from ttlit.devices.cuda import launch_on_gpu
-
     outputs = {each.name: each.data for each in launch.allocations if each.writable}
     if not outputs or len(outputs) != sum(each.writable for each in launch.allocations):
         raise ValueError("a probe needs writable allocations, each with a name of its own")
@@ -61,7 +60,7 @@ def _until_fault(work: Callable[[Key], Value], keys: Sequence[Key]) -> dict[Key,
             done[key] = work(key)
         except Exception as error:
             done[key] = f"{type(error).__name__}: {error}"
-            if isinstance(error, Failure) and error.kind not in ("compile error", "crash"):
+            if isinstance(error, Spoiled):
                 break
     return done
 

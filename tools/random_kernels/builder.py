@@ -15,6 +15,9 @@ INTEGERS = ("i8", "i16", "i32", "i64")
 FLOATS = ("f16", "bf16", "f32", "f64")
 FP8 = ("f8E4M3FN", "f8E5M2")
 
+# From here on, kernels are TTIR that also uses TMA and clusters.
+FIRST_HOPPER_SEED = 1_000_000
+
 
 def width_of(dtype: str) -> int:
     return 8 if dtype in FP8 else int(dtype.lstrip("ibf"))
@@ -45,7 +48,8 @@ class Tensor:
 class Builder:
     def __init__(self, seed: int) -> None:
         self.random = random.Random(seed)
-        self.has_layouts = seed % 2 == 1
+        self.uses_hopper_features = seed >= FIRST_HOPPER_SEED
+        self.has_layouts = seed % 2 == 1 and not self.uses_hopper_features
         self.warps = self.random.choice((1, 2, 4, 4, 4, 8, 8, 16))
         self.programs = self.random.choice((1, 1, 2, 3))
         self.directives: list[str] = []
@@ -85,11 +89,11 @@ class Builder:
     def alias(self, stem: str, attribute: str) -> str:
         return self.aliases.setdefault(attribute, f"#{stem}{len(self.aliases)}")
 
-    def argument(self, directive: str, dtype: str, value: str) -> str:
-        name = f"{directive.lower()}{len(self.parameters)}"
+    def argument(self, directive: str, dtype: str, value: str, declaration: str = "") -> str:
+        name = f"{directive.lower()}{len(self.parameters)}_{dtype}"
         self.directives.append(f"{directive}: {name} = {value}")
         hint = " {tt.divisibility = 16 : i32}" if self.chance(0.8) else ""
-        self.parameters.append(f"%{name}: !tt.ptr<{dtype}>{hint}")
+        self.parameters.append(f"%{name}: {declaration or f'!tt.ptr<{dtype}>{hint}'}")
         return f"%{name}"
 
     def constant(self, like: Tensor, value: int) -> Tensor:

@@ -23,7 +23,7 @@ _WITHOUT_LAYOUTS = (*_STEPS, structure.reshape, structure.reshape, structure.int
 def _body(builder: Builder) -> None:
     builder.line("%program = tt.get_program_id x : i32")
     builder.line("%zero = arith.constant 0 : i32")
-    if builder.chance(0.3):
+    if builder.chance(0.5 if builder.uses_hopper_features else 0.3):
         value = dots.product(builder)
         memory.store(builder, value)
     else:
@@ -41,7 +41,7 @@ def _body(builder: Builder) -> None:
 
 
 def write_test(seed: int, folder: Path) -> Path:
-    """Odd seeds give TTGIR. The file has no EXPECT: it is for `ttlit run --save` and `--compare`."""
+    """The file has no EXPECT: it is for `ttlit run --save` and `--compare`."""
     builder = Builder(seed)
     _body(builder)
     directives = ["TARGETS: sm_90", f"GRID: {builder.programs}", *builder.directives]
@@ -52,7 +52,9 @@ def write_test(seed: int, folder: Path) -> Path:
             'ttg.target = "cuda:90", "ttg.threads-per-warp" = 32 : i32}'
         )
     else:
-        directives.insert(1, f"OPTIONS: num_warps={builder.warps}, num_stages={builder.pick(1, 2, 3)}")
+        options = f"num_warps={builder.warps}, num_stages={builder.pick(1, 2, 3)}"
+        clustered = builder.uses_hopper_features and builder.chance(0.25)
+        directives.insert(1, f"OPTIONS: {options}{', num_ctas=2' * clustered}")
     lines = [
         f"// Random kernel {seed}.\n//",
         *(f"// {directive}" for directive in directives),

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from . import layouts
+from functools import partial
+
+from . import descriptors, layouts
 from .builder import FP8, Builder, Tensor, width_of
 
 
@@ -52,11 +54,22 @@ def _random_values(builder: Builder, dtype: str, count: int) -> str:
     return f"(randn({count}, dtype=f64) * {scale}).to({dtype})"
 
 
+def _ones(dtype: str, count: int) -> str:
+    return f"ones({count}, dtype={dtype})"
+
+
+def _through_descriptor(builder: Builder, like: Tensor) -> bool:
+    return builder.uses_hopper_features and descriptors.fit(like) and builder.chance(0.7)
+
+
 def load(builder: Builder, like: Tensor, tile: str = "%program", tiles: int = 0) -> Tensor:
     """Load one of an input's tiles; by default, there is one for each program."""
+    tiles = tiles or builder.programs
+    if _through_descriptor(builder, like):
+        return descriptors.load(builder, like, tile, tiles, partial(_random_values, builder, like.dtype))
     wanted, like = like.layout, like.but(layout=layouts.for_memory(builder, len(like.shape)))
     offsets, mask, size = _offsets(builder, like)
-    values = _random_values(builder, like.dtype, size * (tiles or builder.programs))
+    values = _random_values(builder, like.dtype, size * tiles)
     pointers = _pointers(
         builder, builder.argument("INPUT", like.dtype, values), like.dtype, offsets, tile, size
     )
@@ -68,12 +81,15 @@ def _output(builder: Builder, value: Tensor, tile: str) -> tuple[Tensor, str]:
     """The pointers of a new output, and the operands that follow them."""
     value = builder.move(value, layouts.for_memory(builder, len(value.shape)))
     offsets, mask, size = _offsets(builder, value)
-    buffer = builder.argument("OUTPUT", value.dtype, f"ones({size * builder.programs}, dtype={value.dtype})")
+    buffer = builder.argument("OUTPUT", value.dtype, _ones(value.dtype, size * builder.programs))
     pointers = _pointers(builder, buffer, value.dtype, offsets, tile, size)
     return pointers, f"{value}, {mask or builder.constant(value.but(dtype='i1'), 1)}"
 
 
 def store(builder: Builder, value: Tensor) -> None:
+    if _through_descriptor(builder, value):
+        descriptors.store(builder, value, partial(_ones, value.dtype))
+        return
     pointers, operands = _output(builder, value, "%program")
     builder.line(f"tt.store {pointers}, {operands} : {pointers.type}")
 
