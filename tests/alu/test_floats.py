@@ -153,14 +153,17 @@ def test_small_floats_saturate_and_pack_the_first_on_top(name, source):
         assert codes.tolist() == expected.tolist()
 
 
-def test_fp4_widens_to_its_sixteen_values():
-    sizes = [0, 0.5, 1, 1.5, 2, 3, 4, 6]
-    table = [*sizes, *(-float(size) for size in sizes)]
-    halves = run("cvt.rn.f16x2.e2m1x2", np.arange(256, dtype=np.uint8)).view(np.uint16)
-    assert (
-        halves.tolist()
-        == bits_of([x for upper in table for lower in table for x in (lower, upper)], "f16").tolist()
-    )
+@pytest.mark.parametrize("result", ["f16", "bf16"])
+@pytest.mark.parametrize("name", SMALL)
+def test_small_floats_widen_exactly(name, result):
+    dtype, slot = SMALL[name]
+    lower = np.arange(2 ** ml_dtypes.finfo(dtype).bits, dtype=np.uint8)
+    upper = np.roll(lower, 3)
+    packed = upper.astype(f"u{slot // 4}") << slot | lower
+    halves = run(f"cvt.rn.{result}x2.{name}x2", packed).view(np.uint16)
+    for codes, bits in ((lower, halves[0::2]), (upper, halves[1::2])):
+        numbers = codes.view(dtype).astype(np.float64)
+        assert bits.tolist() == np.where(np.isnan(numbers), 0x7FFF, bits_of(numbers, result)).tolist()
 
 
 @pytest.mark.parametrize(

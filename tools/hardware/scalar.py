@@ -20,7 +20,7 @@ from .probe import Probe
 
 _THREADS = 1024
 _AFTER_SM90 = re.compile(
-    r"f32x2|e2m|e3m|ue8m0|e\dm\dx2\.bf16x2|r[nz]\.satfinite.*tf32"
+    r"f32x2|e2m|e3m|ue8m0|e\dm\dx2\.bf16x2|bf16x2\.e\d|r[nz]\.satfinite.*tf32"
     r"|^(add|sub|fma).*f32\.b?f16"  # mixed precision
     r"|^(min|max)(?!.*xorsign).*abs"  # three sources
 )

@@ -228,7 +228,7 @@ def _scales_from_wider(spelling: Spelling) -> Operation:
     return _packing(spelling, convert)
 
 
-@form("cvt", f"rn [relu] f16x2 {_SMALL_PAIRS}", "rn bf16x2 ue8m0x2")
+@form("cvt", f"rn [relu] f16x2|bf16x2 {_SMALL_PAIRS}", "rn bf16x2 ue8m0x2")
 def _pair_from_narrower(spelling: Spelling) -> Operation:
     result, slot = format_of(spelling.type), _slot_width(spelling.types[1])
     codes = np.arange(1 << slot, dtype=np.uint8)
