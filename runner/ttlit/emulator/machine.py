@@ -83,6 +83,7 @@ class Cluster:
         self.number = number
         self.clocks = Clocks(machine, machine.columns)
         self.releases = Releases(number, self.clocks)
+        self.doubtful_wait: int | None = None  # the last step that may have waited for the wrong phase
         self.has_news = False  # something happened that may end a spin within the cluster
         self.state: dict[Hashable, Any] = {}
         self.ctas = [Cta(machine, self, rank) for rank in range(machine.launch.cluster)]
@@ -203,4 +204,7 @@ class Cta:
         if barrier is None:
             where = owner.shared.name_cell(cell)
             self.fail("uninitialized", f"uses {where} as an mbarrier, but none is initialized there", lanes)
+        if barrier.is_hidden and owner is not self:
+            problem = "only a relaxed barrier, with no `fence.mbarrier_init`, has published"
+            self.report("race", f"uses the mbarrier initialized at {barrier.made_at}, which {problem}", lanes)
         return barrier

@@ -77,7 +77,13 @@ def race_message(machine: Machine, where: str, earlier: Side, later: Side, unfen
 
 
 def race(cta: Cta, where: str, earlier: Side, later: Side, unfenced: bool = False) -> None:
-    cta.machine.report("race", race_message(cta.machine, where, earlier, later, unfenced), later.pc)
+    message = race_message(cta.machine, where, earlier, later, unfenced)
+    if (wait := cta.cluster.doubtful_wait) is not None and not unfenced:
+        message += (
+            f"\n  {cta.machine.place(wait)}: this wait can pass on an earlier phase of the same parity, "
+            "since its warps are not ordered after the phase in between."
+        )
+    cta.machine.report("race", message, later.pc)
 
 
 def register_in_flight(cta: Cta, lanes: Lanes, hold: Hold, verb: str, pc: int) -> None:
@@ -103,3 +109,15 @@ def disagreement(actor: Actor, where: str, warps: Sequence[int]) -> None:
     machine = actor.cta.machine
     headline = f"threads write different values to {where} in one instruction"
     machine.report("race", f"{headline}\n{Side.of(actor, 'write', warps).describe(machine)}", actor.pc)
+
+
+def missed_phase(waiter: Actor, warps: Sequence[int], signal: Actor, made_at: str) -> None:
+    machine = waiter.cta.machine
+    lines = (
+        f"the wait at {machine.line(waiter.pc)} can miss its phase and hang: "
+        f"nothing keeps {machine.line(signal.pc)} from completing the next phase first",
+        Side.of(waiter, "wait", warps).describe(machine),
+        Side.of(signal, "last signal of the next phase", signal.lanes.warps).describe(machine),
+        f"  The mbarrier was initialized at {made_at}. A wait sees only the parity of its phase.",
+    )
+    machine.report("race", "\n".join(lines), waiter.pc)

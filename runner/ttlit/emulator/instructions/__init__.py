@@ -12,5 +12,6 @@ from ttlit.emulator.instructions import (  # noqa: F401
     mbarriers,
     moves,
     resources,
+    stealing,
     warp,
 )

@@ -151,7 +151,7 @@ class _ClusterBarrier:
 
 @instruction("barrier.cluster.arrive")
 def arrive_in_cluster(op: Decoder) -> Step:
-    op.take("release", "relaxed")
+    is_relaxed = op.take("release", "relaxed") == "relaxed"
     op.take("aligned")
 
     def step(cta: Cta, lanes: Lanes) -> None:
@@ -159,6 +159,9 @@ def arrive_in_cluster(op: Decoder) -> Step:
         barrier, party = _ClusterBarrier.of(cta.cluster), cta.party(lanes)
         if barrier.arrived & party.mask:
             cta.fail("fault", "arrives at the cluster's barrier twice in one phase", lanes)
+        for each in cta.shared.mbarriers.values():
+            each.is_fenced |= not is_relaxed
+            each.is_hidden = not each.is_fenced
         barrier.arrived |= party.mask
         barrier.may_pass &= ~party.mask
         barrier.gathered = join(barrier.gathered, cta.clocks.release(party))

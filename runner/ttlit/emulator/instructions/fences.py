@@ -13,13 +13,15 @@ from ttlit.emulator.order.clocks import Actor
 def fence(op: Decoder) -> Step:
     if op.name == "membar":
         op.take("gl")
-    # These order only what barriers and mbarriers already order here.
+    # These order nothing that goes through a flag in memory.
     limited = op.take("mbarrier_init", "sync_restrict::shared::cta", "sync_restrict::shared::cluster")
     ordering = take_ordering(op, "acq_rel")
     if ordering is None:
         op.refuse()
 
     def step(cta: Cta, lanes: Lanes) -> None:
+        for barrier in cta.shared.mbarriers.values():
+            barrier.is_fenced = True
         if not limited:
             cta.cluster.releases.fence(Actor(cta, lanes), ordering)
 

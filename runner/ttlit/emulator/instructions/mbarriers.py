@@ -85,7 +85,7 @@ def count_bytes(op: Decoder) -> Step:
 
     def step(cta: Cta, lanes: Lanes) -> None:
         for part, address in targets(cta, lanes):
-            cta.mbarrier(address, part).expect(sign * _total(amount, cta, part))
+            cta.mbarrier(address, part).expect(cta, part, sign * _total(amount, cta, part))
 
     return step
 
@@ -105,7 +105,7 @@ def arrive(op: Decoder) -> Step:
             for warp in part.split(WARP):
                 count, phase = _total(amount, cta, warp) if amount else warp.count, barrier.phase
                 if expects:
-                    barrier.expect(count)
+                    barrier.expect(cta, warp, count)
                     count = warp.count
                 if op.name == "mbarrier.arrive_drop":
                     barrier.expected -= count
@@ -150,8 +150,8 @@ def wait(op: Decoder) -> Step:
                 raise _blocked(part, barrier, parity)
         for part, barrier, parity in waits:
             passed = barrier.has_completed(parity)
-            if passed and barrier.completed is not None:
-                cta.clocks.acquire(cta.party(part), barrier.completed)
+            if passed:
+                barrier.pass_wait(cta, part, insists=blocks)
             done.write(cta, part, np.array([passed]))
             if not blocks:
                 cta.poll(part, None if passed else (barrier.address, barrier.phase))
