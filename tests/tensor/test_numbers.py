@@ -9,9 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ttlit.emulator.tensor.formats import FORMATS
+from ttlit.emulator.tensor.matrix import Matrix
 from ttlit.emulator.tensor.multiply import Arithmetic
-from ttlit.emulator.tensor.rounding import Adder, Factor
+from ttlit.emulator.tensor.rounding import Adder
 
+F32 = FORMATS["f32"]
 REFERENCES = {
     "f16": np.float16,
     "bf16": ml_dtypes.bfloat16,
@@ -57,10 +59,10 @@ singles = st.builds(
 @given(halves, halves, singles, st.sampled_from([Adder(25), Adder(24, terms=8)]))
 def test_sums_are_within_their_rounding_of_the_exact_one(a, b, c, adder):
     terms = [Fraction(c), *(Fraction(x) * Fraction(y) for x, y in zip(a, b, strict=True))]
-    factors = [Factor(np.array([row]), FORMATS["f16"]) for row in (a, b)]
+    factors = [Matrix(np.array([row]), FORMATS["f16"]) for row in (a, b)]
 
     def error(exact):
-        codes = Arithmetic(FORMATS["f32"], adder).multiply(*factors, np.array([[c]]), exact)
+        codes, _ = Arithmetic(F32, adder).multiply(*factors, Matrix(np.array([[c]]), F32), exact)
         return abs(Fraction(codes.view(np.float32).item()) - sum(terms))
 
     assert error(False) <= abs(sum(terms)) / 2**24 + sum(map(abs, terms)) / 2**48
@@ -70,8 +72,7 @@ def test_sums_are_within_their_rounding_of_the_exact_one(a, b, c, adder):
 
 
 def test_terms_below_the_kept_bits_are_dropped_one_by_one():
-    a, b = (Factor(np.full((1, 8), 2.0**-power), FORMATS["f16"]) for power in (12, 13))
-    sums = [
-        Arithmetic(FORMATS["f32"], Adder(bits)).multiply(a, b, np.ones((1, 1)), True) for bits in (24, 25)
-    ]
+    a, b = (Matrix(np.full((1, 8), 2.0**-power), FORMATS["f16"]) for power in (12, 13))
+    one = Matrix(np.ones((1, 1)), F32)
+    sums = [Arithmetic(F32, Adder(bits)).multiply(a, b, one, True)[0] for bits in (24, 25)]
     assert [each.view(np.float32).item() for each in sums] == [1, 1 + 2**-22]

@@ -16,6 +16,9 @@ from pathlib import Path
 from ttlit.compiler.releases import cache_folder, find_triton
 from ttlit.errors import Problem
 
+# Each target takes the kernels of the one that it is most like. Those of its own kind are the default.
+_LIKE = {80: 80, 86: 80, 89: 80, 90: 90, 100: 100, 103: 100, 120: 90}
+
 
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
@@ -23,9 +26,8 @@ def _arguments() -> argparse.Namespace:
     )
     parser.add_argument("patterns", nargs="*", metavar="GLOB", help="names of kernels; default: all")
     parser.add_argument("--triton", metavar="VERSION|DIR", help="default: the installed one")
-    parser.add_argument(
-        "--target", action="append", choices=["sm_80", "sm_90", "sm_100"], help="default: all"
-    )
+    targets = [f"sm_{target}" for target in _LIKE]
+    parser.add_argument("--target", action="append", choices=targets, help="default: sm_80, sm_90 and sm_100")
     parser.add_argument(
         "--run", choices=["emu", "cuda"], help="also run each kernel, against NumPy's results"
     )
@@ -57,8 +59,9 @@ def main() -> int:
         (specimen, target)
         for specimen in all_specimens()
         if any(fnmatch.fnmatch(specimen.name, pattern) for pattern in arguments.patterns or ["*"])
-        for target in specimen.targets
-        if not arguments.target or f"sm_{target}" in arguments.target
+        for target, like in _LIKE.items()
+        if like in specimen.targets
+        and (f"sm_{target}" in arguments.target if arguments.target else target == like)
     ]
     compiled, wrong, spellings, gaps = 0, 0, set(), defaultdict(list)
     for (specimen, target), finding in findings(jobs, arguments.run, arguments.jobs):

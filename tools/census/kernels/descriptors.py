@@ -71,7 +71,7 @@ def _gather_scatter(name: str, width: int) -> Specimen:
 
 @triton.jit
 def product_tile(a, b, c, m, n, K, BK: tl.constexpr, TB: tl.constexpr, WS: tl.constexpr):
-    total = tl.zeros(c.block_shape, tl.float32)
+    total = tl.full(c.block_shape, 0, tl.float32)
     for step in tl.range(tl.cdiv(K, BK), warp_specialize=WS):
         y = b.load([n, step * BK]).T if TB else b.load([step * BK, n])
         total = tl.dot(a.load([m, step * BK]), y, total)

@@ -125,7 +125,7 @@ def _scaled(names: tuple[str, str], m: int, n: int, block: int = 32, transposed:
         (a, a_scales, stored(b, not transposed), b_scales, product, 2 * bk),
         {"M": m, "N": n, "BK": bk, "A": names[0], "B": names[1], "BLOCK": block, "TB": transposed},
         options={"num_stages": 2, "num_warps": 8 if m * n > 128 * 128 else 4},
-        targets=(100,) if m * n > 64 * 64 or block == 16 else WITH_TMA if "e4m3" in names else ALL_TARGETS,
+        targets=(100,) if m * n > 64 * 64 else WITH_TMA if "e4m3" in names else ALL_TARGETS,
     )
 
 
@@ -179,5 +179,7 @@ def specimens() -> Iterator[Specimen]:
         yield _scaled(names, 64, 32)
     yield _scaled(("e4m3", "e5m2"), 128, 256, transposed=False)
     yield _scaled(("e4m3", "e4m3"), 256, 64)
+    yield _scaled(("e4m3", "e5m2"), 64, 32)
+    yield _scaled(("e2m1", "e2m1"), 64, 32, block=16)
     yield _scaled(("e2m1", "e2m1"), 128, 128, block=16)
     yield _scaled(("e2m1", "e2m1"), 128, 256, block=16)

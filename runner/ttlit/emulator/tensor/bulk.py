@@ -16,12 +16,12 @@ from ttlit.emulator.api import (
     Lanes,
     Step,
     Stream,
-    Undefined,
     instruction,
     span,
 )
 from ttlit.emulator.tensor.clusters import at_same_offset, masked_ctas
 from ttlit.emulator.tensor.faults import Invalid, for_each
+from ttlit.emulator.tensor.matrix import Data, rearranged
 from ttlit.emulator.tensor.reductions import OPERATIONS, Combine, reduction
 from ttlit.emulator.tensor.shared_tiles import CHUNK
 
@@ -83,35 +83,30 @@ def _runs(addresses: Array, width: int) -> tuple[Array, int]:
     return addresses if size == width else (addresses[:, None] + np.arange(0, width, size)).ravel(), size
 
 
-def load_rows(
-    actor: Actor, addresses: Array, width: int, updating: bool = False
-) -> tuple[Array, Undefined | None]:
-    values, undefined = GLOBAL.load(actor, *_runs(addresses, width), mode="update" if updating else "read")
-    return values.reshape(-1, width), undefined and Undefined(
-        undefined.bits.reshape(-1, width), undefined.origin
-    )
+def reshaped(data: Data, *shape: int) -> Data:
+    return rearranged(data, lambda each: each.reshape(shape))
 
 
-def store_rows(
-    actor: Actor, addresses: Array, rows: Array, undefined: Undefined | None, combine: Combine | None
-) -> None:
+def load_rows(actor: Actor, addresses: Array, width: int, updating: bool = False) -> Data:
+    return reshaped(GLOBAL.load(actor, *_runs(addresses, width), "update" if updating else "read"), -1, width)
+
+
+def _combined(old: Data, new: Data, combine: Combine) -> Data:
+    return combine(old[0], new[0]), new[1] or old[1]
+
+
+def store_rows(actor: Actor, addresses: Array, rows: Data, combine: Combine | None) -> None:
+    width = rows[0].shape[1]
     if combine is not None:
-        old, old_undefined = load_rows(actor, addresses, rows.shape[1], updating=True)
-        rows, undefined = combine(old, np.ascontiguousarray(rows)), undefined or old_undefined
-    runs, size = _runs(addresses, rows.shape[1])
-    undefined = undefined and Undefined(undefined.bits.reshape(-1, size), undefined.origin)
-    GLOBAL.store(actor, runs, rows.reshape(-1, size), undefined, mode="update" if combine else "write")
+        rows = _combined(load_rows(actor, addresses, width, updating=True), rows, combine)
+    runs, size = _runs(addresses, width)
+    GLOBAL.store(actor, runs, *reshaped(rows, -1, size), mode="update" if combine else "write")
 
 
 def _check_alignment(**values: int) -> None:
     for name, value in values.items():
         if value % CHUNK:
             raise Invalid("misaligned", f"its {name}, {value:#x}, is no multiple of {CHUNK}")
-
-
-def _shaped(data: tuple[Array, Undefined | None], shape: tuple[int, ...]) -> tuple[Array, Undefined | None]:
-    values, undefined = data
-    return values.reshape(shape), undefined and Undefined(undefined.bits.reshape(shape), undefined.origin)
 
 
 @instruction("cp.async.bulk", "cp.reduce.async.bulk")
@@ -139,9 +134,7 @@ def _copy(op: Decoder) -> Step:
             to, cell, size = locate(cta, thread)
             if size:
                 data = cta.shared.read(Actor(cta, thread, STORE_READS), span(cell, size))
-                store_rows(
-                    Actor(cta, thread, STORE_WRITES), np.array([to]), *_shaped(data, (1, size)), combine
-                )
+                store_rows(Actor(cta, thread, STORE_WRITES), np.array([to]), reshaped(data, 1, size), combine)
 
         return for_each(1, store)
 
@@ -151,17 +144,14 @@ def _copy(op: Decoder) -> Step:
         _, start, size = locate(cta, thread)
         for actor, owner, cell in delivery.copies(cta, thread, size) if size else ():
             cells = span(cell, size)
-            in_global = from_space == "global"
-            data = (
-                load_rows(actor, np.array([start]), size)
-                if in_global
-                else cta.shared.read(actor, span(start, size))
-            )
-            values, undefined = _shaped(data, (-1, cells.size))
+            if from_space == "global":
+                data = load_rows(actor, np.array([start]), size)
+            else:
+                data = cta.shared.read(actor, span(start, size))
+            data = reshaped(data, -1, cells.size)
             if combine is not None:
-                old, old_undefined = owner.shared.read(actor, cells, "update")
-                values, undefined = combine(old, values), undefined or old_undefined
-            owner.shared.write(actor, cells, values, undefined, "update" if combine else "write")
+                data = _combined(owner.shared.read(actor, cells, "update"), data, combine)
+            owner.shared.write(actor, cells, *data, mode="update" if combine else "write")
 
     return for_each(1, load)
 

@@ -36,11 +36,16 @@ class Format:
         stored = {"f64": np.float64, "s32": np.int32}.get(self.name, np.float32)
         return codes.view(stored).astype(np.float64)
 
-    def split(self, packed: NDArray[Any]) -> NDArray[Any]:
-        """The bit patterns packed along the last axis, lowest bits first."""
+    def split(self, packed: NDArray[Any], bytewise: bool = False) -> NDArray[Any]:
+        """The bit patterns packed along the last axis, lowest bits first.
+
+        With `bytewise`, a narrower element has a byte of its own, with its sign in bit 5.
+        """
         if self.bits >= 8:
             return packed.view(f"<u{self.bits // 8}")
         data = packed.view(np.uint8)
+        if bytewise:
+            return (data & 0x3F) >> 6 - self.bits
         if self.bits == 4:
             return np.stack([data & 15, data >> 4], axis=-1).reshape(*data.shape[:-1], -1)
         bits = np.unpackbits(data, axis=-1, bitorder="little").reshape(*data.shape[:-1], -1, self.bits)

@@ -28,6 +28,12 @@ KINDS = {
     "mxf4": _Kind(64, {1: "e2m1"}),
     "mxf4nvf4": _Kind(64, {1: "e2m1"}),
 }
+# For each block-scaled kind, how many scales a row has, by the modifier that says so.
+SCALES_PER_ROW: dict[str, dict[str | None, int]] = {
+    "mxf8f6f4": {None: 1, "scale_vec::1X": 1, "block32": 1},
+    "mxf4": {None: 2, "scale_vec::2X": 2, "block32": 2},
+    "mxf4nvf4": {"scale_vec::2X": 2, "block32": 2, "scale_vec::4X": 4, "block16": 4},
+}
 _RESERVED = 1 << 6 | 1 << 23 | 7 << 29 | 0b11
 _RESERVED_IF_SCALED = 1 << 3 | 1 << 6 | 7 << 24 | 1 << 31 | 0b11
 _SPARSE = 1 << 2

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
@@ -11,29 +12,39 @@ from ttlit.emulator import alu
 from ttlit.emulator.api import WARP, Array, Cta, Decoder, Lanes, Step, instruction
 from ttlit.emulator.tensor.formats import FORMATS, Format, Values
 from ttlit.emulator.tensor.fragments import Layout, accumulator_layout, operand_layout, quad_pair_layout
+from ttlit.emulator.tensor.instruction_descriptor import SCALES_PER_ROW
+from ttlit.emulator.tensor.matrix import Data, Matrix, undefined_in_product
 from ttlit.emulator.tensor.multiply import Arithmetic
-from ttlit.emulator.tensor.operands import from_registers, to_registers, undefined_in_result
-from ttlit.emulator.tensor.rounding import Adder, Factor, exact_sum
+from ttlit.emulator.tensor.operands import from_registers, to_registers
+from ttlit.emulator.tensor.rounding import FP4_ADDER, HOPPER_ADDER, Adder, exact_sum
 
-# For each type of A: the types of B and of the accumulator, and the shapes as (M, K).
-_FORMS: dict[str, tuple[tuple[str, ...], tuple[str, ...], tuple[tuple[int, int], ...]]] = {
-    "f16": (("f16",), ("f16", "f32"), ((8, 4), (16, 8), (16, 16))),
-    "bf16": (("bf16",), ("f32",), ((16, 8), (16, 16))),
-    "tf32": (("tf32",), ("f32",), ((16, 4), (16, 8))),
-    "f64": (("f64",), ("f64",), ((8, 4), (16, 4), (16, 8), (16, 16))),
-    "b1": (("b1",), ("s32",), ((8, 128), (16, 128), (16, 256))),
-    **dict.fromkeys(("e4m3", "e5m2"), (("e4m3", "e5m2"), ("f16", "f32"), ((16, 16), (16, 32)))),
-    **dict.fromkeys(("s8", "u8"), (("s8", "u8"), ("s32",), ((8, 16), (16, 16), (16, 32)))),
-    **dict.fromkeys(("s4", "u4"), (("s4", "u4"), ("s32",), ((8, 32), (16, 32), (16, 64)))),
+_FP8 = ("e4m3", "e5m2")
+_NARROW = (*_FP8, "e3m2", "e2m3", "e2m1")
+# For each kind and type of A: the types of B and of the accumulator, and the shapes as (M, K).
+_Form = tuple[tuple[str, ...], tuple[str, ...], tuple[tuple[int, int], ...]]
+_FORMS: dict[str | None, dict[str, _Form]] = {
+    None: {
+        "f16": (("f16",), ("f16", "f32"), ((8, 4), (16, 8), (16, 16))),
+        "bf16": (("bf16",), ("f32",), ((16, 8), (16, 16))),
+        "tf32": (("tf32",), ("f32",), ((16, 4), (16, 8))),
+        "f64": (("f64",), ("f64",), ((8, 4), (16, 4), (16, 8), (16, 16))),
+        "b1": (("b1",), ("s32",), ((8, 128), (16, 128), (16, 256))),
+        **dict.fromkeys(_FP8, (_FP8, ("f16", "f32"), ((16, 16), (16, 32)))),
+        **dict.fromkeys(("s8", "u8"), (("s8", "u8"), ("s32",), ((8, 16), (16, 16), (16, 32)))),
+        **dict.fromkeys(("s4", "u4"), (("s4", "u4"), ("s32",), ((8, 32), (16, 32), (16, 64)))),
+    },
+    "f8f6f4": dict.fromkeys(_NARROW, (_NARROW, ("f16", "f32"), ((16, 32),))),
+    "mxf8f6f4": dict.fromkeys(_NARROW, (_NARROW, ("f32",), ((16, 32),))),
+    **{kind: {"e2m1": (("e2m1",), ("f32",), ((16, 64),))} for kind in ("mxf4", "mxf4nvf4")},
 }
 _N = 8
 
-Multiply = Callable[[Values, Values, Values, bool], Array]
+Multiply = Callable[[Matrix, Matrix, Matrix, bool], Data]
 
 
-def _adder(architecture: int, element: Format) -> Adder:
+def _adder(architecture: int, element: Format, depth: int) -> Adder:
     if architecture >= 90:
-        return Adder(kept_bits=25)
+        return FP4_ADDER if depth == 64 else HOPPER_ADDER
     if element.bits == 8:
         return Adder(kept_bits=13, terms=16, result_bits=13)
     return Adder(kept_bits=24, terms=128 // element.bits)
@@ -47,104 +58,134 @@ def _f64_in_turn(a: Values, b: Values, c: Values, fused: Callable[..., Array]) -
     return total
 
 
-def _f32_in_turn(a: Values, b: Values, c: Values, result: Format) -> Values:
+def _f32_in_turn(a: Values, b: Values, c: Values, arithmetic: Arithmetic) -> Array:
     """What ptxas makes of the f16 shape m8n8k4, which only Volta's tensor cores have."""
-    total = np.full(c.shape, -0.0 if result.name == "f16" else 0.0)
+    total = np.full(c.shape, -0.0 if arithmetic.result.name == "f16" else 0.0)
     for term in (*(a[:, :, None, k] * b[:, None, :, k] for k in range(a.shape[-1])), c):
         total = (total + term).astype(np.float32).astype(np.float64)
-    return total
+    return arithmetic.encode(total)
 
 
-def _through_f16(a: Values, b: Values, c: Values, adder: Adder, result: Format) -> Values:
-    """What ptxas makes of fp8 from Hopper on: an f16 product for each half of the registers, then C."""
-    total, half = None, np.arange(a.shape[-1]) // 2 % 2
+def _through_f16(a: Values, b: Values, c: Values, arithmetic: Arithmetic) -> Array:
+    """What ptxas makes of fp8 where `wgmma` or `tcgen05` is the fast way: two f16 products, and then C."""
+    total, half = np.zeros_like(c), np.arange(a.shape[-1]) // 2 % 2
     for chosen in (half == 0, half == 1):
-        total = exact_sum(
-            *(Factor(each[..., chosen], FORMATS["f16"]) for each in (a, b)), total, adder, result
-        )
-    assert total is not None
-    return total + c
+        left, right = (Matrix(each[..., chosen], FORMATS["f16"]) for each in (a, b))
+        total = exact_sum(left, right, total, arithmetic.adder, arithmetic.result)
+    return arithmetic.encode(total + c)
 
 
-def _multiplication(
-    op: Decoder, a_type: Format, b_type: Format, result: Format, in_quad_pairs: bool
-) -> Multiply:
+def _with_complement(bits: Matrix, order: int) -> Matrix:
+    return bits._replace(values=np.dstack([bits.values, 1 - bits.values][::order]))
+
+
+def _multiplication(op: Decoder, element: Format, result: Format, shape: tuple[int, int]) -> Multiply:
     architecture = int(re.sub(r"\D", "", op.program.module.target))
     saturate = not result.is_float and bool(op.take("satfinite"))
-    arithmetic = Arithmetic(result, _adder(architecture, a_type), saturate)
-    through_f16 = architecture >= 90 and a_type.bits == 8 and a_type.is_float
+    arithmetic = Arithmetic(result, _adder(architecture, element, shape[1]), saturate)
 
-    def multiply(a: Values, b: Values, c: Values, exact: bool) -> Array:
-        if exact and through_f16:
-            return arithmetic.encode(_through_f16(a, b, c, arithmetic.adder, result))
-        return arithmetic.multiply(Factor(a, a_type), Factor(b, b_type), c, exact)
+    def by(compute: Callable[..., Array], setting: object, always: bool) -> Multiply:
+        def multiply(a: Matrix, b: Matrix, c: Matrix, exact: bool) -> Data:
+            if not (exact or always):
+                return arithmetic.multiply(a, b, c, False)
+            codes = compute(a.values, b.values, c.values, setting)
+            return codes, undefined_in_product(codes, a, b, c)
 
-    if in_quad_pairs:
-        return lambda a, b, c, exact: arithmetic.encode(_f32_in_turn(a, b, c, result))
-    if a_type.name == "f64":
+        return multiply
+
+    if element.name == "f64":
         rounding = op.take("rn", "rz", "rm", "rp") or "rn"
-        fused = (alu.decode("fma", (rounding, "f64"), 1, 3) or op.refuse()).compute
-        return lambda a, b, c, exact: (
-            _f64_in_turn(a, b, c, fused) if exact or rounding != "rn" else multiply(a, b, c, False)
+        fused = alu.decode("fma", (rounding, "f64"), 1, 3) or op.refuse()
+        return by(_f64_in_turn, fused.compute, always=rounding != "rn")
+    if (element.name, shape) == ("f16", (8, 4)):
+        return by(_f32_in_turn, arithmetic, always=False)
+    if element.name in _FP8 and 90 <= architecture < 120:
+        return by(_through_f16, arithmetic, always=False)
+    if element.name == "b1" and op.need("popc") and op.need("and", "xor") == "xor":
+        return lambda a, b, c, exact: arithmetic.multiply(
+            _with_complement(a, 1), _with_complement(b, -1), c, exact
         )
-    if a_type.name == "b1" and op.need("popc") and op.need("and", "xor") == "xor":
-        return lambda a, b, c, exact: multiply(np.dstack([a, 1 - a]), np.dstack([1 - b, b]), c, exact)
-    return multiply
+    return arithmetic.multiply
 
 
-@instruction("mma.sync")
+def _take_scales(op: Decoder, kind: str) -> list[Callable[[Cta, Lanes], Matrix]]:
+    """Readers of the scales of A and B. Selectors say which lane of each four holds them, in which bytes."""
+    op.need("block_scale")
+    counts = SCALES_PER_ROW[kind]
+    count = counts.get(op.take(*filter(None, counts))) or op.refuse()
+    element = FORMATS[op.need("ue8m0", "ue4m3")]
+
+    def reader(operand: int, halves: int) -> Callable[[Cta, Lanes], Matrix]:
+        words, selectors = (
+            op.sources(operand, "b32"),
+            [op.source(each, "b16") for each in op.items(operand + 1)],
+        )
+
+        def read(cta: Cta, lanes: Lanes) -> Matrix:
+            byte, lane = (each.uniform(cta, lanes) for each in selectors)
+            if byte not in range(0, 4, count) or lane * halves > 3:
+                cta.fail("fault", f"has the invalid scale selector {{{byte}, {lane}}}", lanes)
+
+            def codes(each: Array) -> Array:
+                held = np.ascontiguousarray(each).view(np.uint8).reshape(-1, 8, 4 // halves, halves, 4)
+                return held[:, :, lane, :, byte : byte + count].swapaxes(1, 2).reshape(-1, 8 * halves, count)
+
+            return Matrix.of(words.read(cta, lanes), element, codes)
+
+        return read
+
+    return [reader(4, halves=2), reader(6, halves=1)]
+
+
+@instruction("mma.sync.aligned")
 def _mma_sync(op: Decoder) -> Step:
-    if lacking := op.match(r"kind::\w+|block_scale"):
-        op.refuse(f"`.{lacking[0]}`")
-    op.need("aligned")
-    shape = op.match(r"m(\d+)n8k(\d+)") or op.refuse()
-    m, k = int(shape[1]), int(shape[2])
+    kind = (op.match(r"kind::(\w+)") or (None, None))[1]
+    m, k = map(int, (op.match(r"m(\d+)n8k(\d+)") or op.refuse()).groups())
     orders = op.need("row", "col"), op.need("row", "col")
     d_type, a_type, b_type, c_type = (FORMATS[op.need(*FORMATS)] for _ in range(4))
-    b_types, results, shapes = _FORMS.get(a_type.name) or op.refuse()
+    b_types, results, shapes = _FORMS.get(kind, {}).get(a_type.name) or op.refuse()
     in_quad_pairs = (m, a_type.name) == (8, "f16")
     if b_type.name not in b_types or (m, k) not in shapes or not {c_type.name, d_type.name} <= set(results):
         op.refuse()
     if not in_quad_pairs and (orders != ("row", "col") or c_type is not d_type):
         op.refuse()
-    multiply = _multiplication(op, a_type, b_type, d_type, in_quad_pairs)
-    bits = max(a_type.bits, 32)
+    multiply = _multiplication(op, a_type, d_type, (m, k))
+    scale_readers = _take_scales(op, kind) if kind in SCALES_PER_ROW else []
+    op.expect_operands(4 + 2 * len(scale_readers))
+    bytewise, bits = kind in ("f8f6f4", "mxf8f6f4"), max(a_type.bits, 32)
 
+    @cache
     def layouts(warps: int) -> list[Layout]:
+        """Of D, A, B and C."""
         if in_quad_pairs:
-            roles = ("along" if orders[0] == "row" else "across", "along" if orders[1] == "col" else "across")
-            return [quad_pair_layout(warps, role) for role in (*roles, c_type.name, d_type.name)]
-        factors = [operand_layout(warps, rows, k, bits // a_type.bits) for rows in (m, _N)]
-        return factors + [accumulator_layout(warps, m, _N, bits // d_type.bits)] * 2
+            a, b = (
+                "along" if order == usual else "across"
+                for order, usual in zip(orders, ("row", "col"), strict=True)
+            )
+            return [quad_pair_layout(warps, role) for role in (d_type.name, a, b, c_type.name)]
+        sums = accumulator_layout(warps, m, _N, bits // d_type.bits)
+        packed = 4 if bytewise else bits // a_type.bits
+        return [sums, operand_layout(warps, m, k, packed), operand_layout(warps, _N, k, packed), sums]
 
-    op.expect_operands(4)
-    a_registers, b_registers, c_registers = (op.sources(index, f"b{bits}") for index in (1, 2, 3))
-    d_registers = op.results(0, f"b{bits}")
-    vectors = zip(
-        (a_registers, b_registers, c_registers, d_registers),
-        (a_type, b_type, c_type, d_type),
-        layouts(1),
-        strict=True,
-    )
-    if any(
-        len(vector) * WARP * bits != layout.positions.size * element.bits
-        for vector, element, layout in vectors
-    ):
+    vectors = [op.results(0, f"b{bits}"), *(op.sources(index, f"b{bits}") for index in (1, 2, 3))]
+    if [len(vector) for vector in vectors] != [len(layout.inverse) for layout in layouts(1)]:
         op.refuse("this number of registers")
-    kept: dict[int, list[Layout]] = {}
 
     def step(cta: Cta, lanes: Lanes) -> None:
         cta.converge(lanes)
         if not lanes.whole_warps:
             cta.fail("fault", "needs all 32 threads of a warp, but some have ended", lanes)
-        if lanes.count not in kept:
-            kept[lanes.count] = layouts(len(lanes.warps))
-        a_layout, b_layout, c_layout, d_layout = kept[lanes.count]
-        a = from_registers(a_registers.read(cta, lanes), a_type, a_layout)
-        b = from_registers(b_registers.read(cta, lanes), b_type, b_layout)
-        c = from_registers(c_registers.read(cta, lanes), c_type, c_layout)
-        codes = multiply(a.values, b.values, c.values, cta.machine.settings.exact_mma)
-        undefined = undefined_in_result(codes, [a], [b], c)
-        d_registers.write(cta, lanes, *to_registers(codes, undefined, d_layout, d_registers.dtype.type))
+        d_layout, a_layout, b_layout, c_layout = layouts(lanes.count // WARP)
+        a = from_registers(vectors[1].read(cta, lanes), a_type, a_layout, bytewise)
+        b = from_registers(vectors[2].read(cta, lanes), b_type, b_layout, bytewise)
+        c = from_registers(vectors[3].read(cta, lanes), c_type, c_layout)
+        if scale_readers:
+            a, b = (
+                each._replace(scales=read(cta, lanes))
+                for each, read in zip((a, b), scale_readers, strict=True)
+            )
+        vectors[0].write(
+            cta, lanes, *to_registers(multiply(a, b, c, cta.machine.settings.exact_mma), d_layout)
+        )
 
     return step

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ttlit.emulator.tensor.formats import Format, Values
-from ttlit.emulator.tensor.rounding import Adder, Factor, exact_sum
+from ttlit.emulator.tensor.matrix import Data, Matrix, undefined_in_product
+from ttlit.emulator.tensor.rounding import Adder, exact_sum
 
 _STORED: dict[str, Any] = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
 _NAN = {"f16": 0x7FFF, "f32": 0x7FFFFFFF}
@@ -23,18 +24,19 @@ class Arithmetic:
     adder: Adder
     saturate: bool = False
 
-    def multiply(self, a: Factor, b: Factor, c: Values | None, exact: bool) -> NDArray[Any]:
-        """The bit patterns of D, from A [..., M, K], B [..., N, K] and C [..., M, N].
+    def multiply(self, a: Matrix, b: Matrix, c: Matrix | None, exact: bool) -> Data:
+        """The bit patterns of D.
 
-        Unless `exact`, the sum is made in float64 and rounded once, which no BLAS's order of terms shows in.
+        Unless `exact`, it sums in float64 and rounds once, so that BLAS's order of terms hardly ever shows.
         """
         if exact and self.result.is_float:
-            total = exact_sum(a, b, c, self.adder, self.result)
+            total = exact_sum(a, b, None if c is None else c.values, self.adder, self.result)
         else:
             total = a.scaled() @ b.scaled().swapaxes(-1, -2)
             if c is not None:
-                total += c
-        return self.encode(total)
+                total += c.values
+        codes = self.encode(total)
+        return codes, undefined_in_product(codes, a, b, c)
 
     def encode(self, total: Values) -> NDArray[Any]:
         if not self.result.is_float:

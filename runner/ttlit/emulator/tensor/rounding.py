@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ttlit.emulator.tensor.formats import Format, Values
+from ttlit.emulator.tensor.matrix import Matrix
 
 _NO_TERM = -4096  # the exponent of a zero, which takes no part in lining up
 _LOWEST = -133  # smaller terms are lined up under this exponent
@@ -26,30 +27,17 @@ class Adder:
     presummed: int = 1  # products that are summed exactly, and then lined up by their scales alone
 
 
-@dataclass(frozen=True, eq=False)
-class Factor:
-    """A, or B transposed."""
-
-    values: Values
-    format: Format
-    scales: Factor | None = None  # one for each block of a row
-
-    def scaled(self) -> Values:
-        if self.scales is None:
-            return self.values
-        return self.values * self._per_element(self.scales.values)
-
-    def exponents(self) -> NDArray[Any]:
-        own = _exponents(self.values, self.format)
-        return own if self.scales is None else own + self._per_element(self.scales.exponents())
-
-    def _per_element(self, per_block: NDArray[Any]) -> NDArray[Any]:
-        return per_block.repeat(self.values.shape[-1] // per_block.shape[-1], axis=-1)
+HOPPER_ADDER = Adder(kept_bits=25)  # and Blackwell's
+FP4_ADDER = Adder(kept_bits=35, presummed=16)
 
 
-def _exponents(values: Values, element: Format) -> NDArray[Any]:
-    lowest = -127 if element.name == "ue8m0" else element.min_exponent
-    return np.where(values == 0, _NO_TERM, np.maximum(np.frexp(values)[1] - 1, lowest)).astype(np.int16)
+def _exponents(matrix: Matrix) -> NDArray[Any]:
+    values = matrix.values
+    lowest = -127 if matrix.format.name == "ue8m0" else matrix.format.min_exponent
+    own = np.where(values == 0, _NO_TERM, np.maximum(np.frexp(values)[1] - 1, lowest)).astype(np.int16)
+    if matrix.scales is not None:
+        own += matrix.per_element(_exponents(matrix.scales))
+    return own
 
 
 def _pairs(a: NDArray[Any], b: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -58,17 +46,17 @@ def _pairs(a: NDArray[Any], b: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]
     return np.moveaxis(a, -1, 0).copy()[..., :, None], np.moveaxis(b, -1, 0).copy()[..., None, :]
 
 
-def exact_sum(a: Factor, b: Factor, c: Values | None, adder: Adder, result: Format) -> Values:
+def exact_sum(a: Matrix, b: Matrix, c: Values | None, adder: Adder, result: Format) -> Values:
     """A B + C as the hardware has it: each value fits `result`, unless it overflows."""
     products = np.multiply(*_pairs(a.scaled(), b.scaled()))
     if adder.presummed > 1 and a.scales and b.scales:
         products = products.reshape(-1, adder.presummed, *products.shape[1:]).sum(axis=1)
-        exponents = np.add(*_pairs(a.scales.exponents(), b.scales.exponents()))
+        exponents = np.add(*_pairs(_exponents(a.scales), _exponents(b.scales)))
         exponents = np.where(
             products == 0, _NO_TERM, exponents.repeat(len(products) // len(exponents), axis=0)
         )
     else:
-        exponents = np.add(*_pairs(a.exponents(), b.exponents()))
+        exponents = np.add(*_pairs(_exponents(a), _exponents(b)))
     total = np.zeros(products.shape[1:]) if c is None else c
     for start in range(0, len(products), adder.terms):
         step = slice(start, start + adder.terms)
@@ -77,11 +65,10 @@ def exact_sum(a: Factor, b: Factor, c: Values | None, adder: Adder, result: Form
 
 
 def _add(products: Values, exponents: NDArray[Any], c: Values, adder: Adder, result: Format) -> Values:
-    largest = np.maximum(exponents.max(axis=0), _exponents(c, result)).clip(_LOWEST, None)
+    largest = np.maximum(exponents.max(axis=0), _exponents(Matrix(c, result))).clip(_LOWEST, None)
     unit = np.ldexp(1.0, largest - adder.kept_bits)
     # Infinities and NaNs pass through these steps as they do through an IEEE sum.
     total = (np.trunc(products / unit).sum(axis=0) + np.trunc(c / unit)) * unit
-    rounded: Values
     if result.name == "f16":
         rounded = total.astype(np.float16).astype(np.float64)
     else:
@@ -89,4 +76,4 @@ def _add(products: Values, exponents: NDArray[Any], c: Values, adder: Adder, res
             1.0, np.maximum(np.frexp(total)[1] - 1, result.min_exponent) - adder.result_bits
         )
         rounded = (np.trunc(total / last_place) * last_place).astype(np.float32).astype(np.float64)
-    return rounded + 0.0  # a zero result is positive
+    return np.where(rounded == 0, 0.0, rounded)  # a zero result is positive

@@ -25,7 +25,8 @@ _TCGEN05_SWIZZLES = {0: (1, 1), 1: (8, 2), 2: (8, 1), 4: (4, 1), 6: (2, 1)}  # s
 
 def swizzled(chunks: Indices, span: int, atom: int = 1, phase: int = 0) -> Indices:
     """Where chunks land. The pattern follows the absolute address: each 128-byte line has its own XOR."""
-    return chunks ^ ((chunks >> 3) - phase) % (span // atom) * atom
+    moved: Indices = chunks ^ ((chunks >> 3) - phase) % (span // atom) * atom
+    return moved
 
 
 def frozen(indices: Indices) -> Indices:

@@ -16,11 +16,13 @@ from ttlit.emulator.tensor.bulk import (
     Delivery,
     load_rows,
     own_cell,
+    reshaped,
     store_rows,
     take_cache_hint,
 )
 from ttlit.emulator.tensor.faults import Invalid, for_each
 from ttlit.emulator.tensor.map_updates import read_map
+from ttlit.emulator.tensor.matrix import Data, rearranged
 from ttlit.emulator.tensor.reductions import OPERATIONS, reduction
 from ttlit.emulator.tensor.shared_tiles import CHUNK
 from ttlit.emulator.tensor.tensor_map import Tensor
@@ -68,7 +70,7 @@ def _round_to_tf32(rows: Array) -> Array:
     return np.where(bits & 0x7FFFFFFF > 0x7F800000, np.uint32(0x7FFFE000), rounded).view(np.uint8)
 
 
-def _read_box(actor: Actor, tensor: Tensor, box: Box) -> tuple[Array, Undefined | None]:
+def _read_box(actor: Actor, tensor: Tensor, box: Box) -> Data:
     """[rows, bytes], filled where the box is outside the tensor."""
     shape, width = (box.rows, tensor.row_bytes), box.span.stop - box.span.start
     inside, undefined = np.empty((0, width), np.uint8), None
@@ -95,10 +97,7 @@ def _load(op: Decoder, space: str) -> Step:
         tensor, box = locate(cta, thread)
         for actor, owner, cell in delivery.copies(cta, thread, box.rows * tensor.row_bytes):
             tile = _tile(tensor, box, cell)
-            rows, undefined = _read_box(actor, tensor, box)
-            shape = (*tile.runs.shape, tile.size)
-            undefined = undefined and Undefined(undefined.bits.reshape(shape), undefined.origin)
-            owner.shared.write(actor, tile, rows.reshape(shape), undefined)
+            owner.shared.write(actor, tile, *reshaped(_read_box(actor, tensor, box), box.rows, -1, tile.size))
 
     return for_each(1, run)
 
@@ -116,7 +115,7 @@ def _store(op: Decoder, operation: str | None) -> Step:
             raise Invalid("out of bounds", "a box that is stored must not have negative coordinates")
         combine = reduction(operation, tensor.element) if operation else None
         tile = _tile(tensor, box, own_cell(cta, thread, source.uniform(cta, thread)))
-        chunks, undefined = cta.shared.read(Actor(cta, thread, STORE_READS), tile)
+        data = cta.shared.read(Actor(cta, thread, STORE_READS), tile)
         if not len(box.addresses):
             return
 
@@ -124,10 +123,9 @@ def _store(op: Decoder, operation: str | None) -> Step:
             # The hardware writes whole chunks, also where a row of the tensor ends within one.
             return chunks[box.inside, : -(-box.span.stop // CHUNK)].reshape(len(box.addresses), -1)
 
-        if undefined is not None:
-            bits = inside(undefined.bits)
-            undefined = Undefined(bits, undefined.origin) if bits.any() else None
-        store_rows(Actor(cta, thread, STORE_WRITES), box.addresses, inside(chunks), undefined, combine)
+        rows, undefined = rearranged(data, inside)
+        undefined = undefined if undefined and undefined.bits.any() else None
+        store_rows(Actor(cta, thread, STORE_WRITES), box.addresses, (rows, undefined), combine)
 
     return for_each(1, run)
 

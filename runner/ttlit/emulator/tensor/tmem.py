@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from ttlit.emulator import alu
 from ttlit.emulator.api import (
     GENERIC,
     SHARED,
@@ -26,6 +28,7 @@ from ttlit.emulator.api import (
 )
 from ttlit.emulator.tensor.clusters import cta_group, take_cta_group
 from ttlit.emulator.tensor.faults import for_each
+from ttlit.emulator.tensor.matrix import rearranged
 from ttlit.emulator.tensor.tmem_layouts import (
     LANES,
     QUARTER,
@@ -137,24 +140,34 @@ def _locate(cta: Cta, lanes: Lanes, address: Address, pattern: _Pattern) -> Foot
     return _footprint(pattern, lanes.warps, tuple(addresses))
 
 
-def _take_pattern(op: Decoder, packing: str, vector: int, split: int) -> _Pattern:
-    if op.take("red"):
-        op.refuse("`.red`")
-    op.need("sync"), op.need("aligned"), op.need("b32")
+def _take_pattern(op: Decoder, packing: str, vector: int, operands: int, split: int) -> _Pattern:
+    op.need("sync"), op.need("aligned")
     shape = op.need(*REGISTERS_PER_REPEAT)
     repeats = op.match(r"x(\d+)") or op.refuse()
     halves = shape == "16x32bx2"
-    op.expect_operands(2 + halves)
+    op.expect_operands(operands + halves)
     registers = int(repeats[1]) * REGISTERS_PER_REPEAT[shape]
     if len(op.items(vector)) != registers:
         op.refuse("this number of registers")
     return _Pattern(shape, registers, bool(op.take(packing)), op.constant(split) if halves else 0)
 
 
-@instruction("tcgen05.ld")
+def _take_reduction(op: Decoder) -> Callable[[Array, Array], Array]:
+    name, element = op.need("min", "max"), op.need("f32", "u32", "s32")
+    kept_bits = np.uint32(0x7FFFFFFF if element == "f32" and op.take("abs") else 0xFFFFFFFF)
+    choose = alu.decode(name, ("NaN", element) if op.take("NaN") else (element,), 1, 2) or op.refuse()
+    return lambda left, right: choose.compute(left & kept_bits, right & kept_bits)
+
+
+@instruction("tcgen05.ld", "tcgen05.ld.red")
 def _load(op: Decoder) -> Step:
-    pattern = _take_pattern(op, "pack::16b", vector=0, split=2)
-    registers, address = op.results(0, "b32"), op.address(1)
+    choose = _take_reduction(op) if op.name.endswith("red") else None
+    operands = 3 if choose else 2
+    pattern = _take_pattern(op, "pack::16b", vector=0, operands=operands, split=operands)
+    registers, address = op.results(0, "b32"), op.address(operands - 1)
+    chosen = op.result(1, "b32") if choose else None
+    if not choose:
+        op.need("b32")
 
     def words(cells: Array) -> Array:
         cells = cells.reshape(pattern.registers, -1)
@@ -162,10 +175,11 @@ def _load(op: Decoder) -> Step:
 
     def step(cta: Cta, lanes: Lanes) -> None:
         footprint = _locate(cta, lanes, address, pattern)
-        cells, undefined = cta.tmem.read(Actor(cta, lanes, LOADS), footprint)
-        registers.write(
-            cta, lanes, words(cells), undefined and Undefined(words(undefined.bits), undefined.origin)
-        )
+        values, undefined = rearranged(cta.tmem.read(Actor(cta, lanes, LOADS), footprint), words)
+        registers.write(cta, lanes, values, undefined)
+        if choose and chosen:
+            undefined = undefined and Undefined(undefined.bits.max(axis=0), undefined.origin)
+            chosen.write(cta, lanes, reduce(choose, values), undefined)
 
     return step
 
@@ -173,7 +187,8 @@ def _load(op: Decoder) -> Step:
 @instruction("tcgen05.st")
 def _store(op: Decoder) -> Step:
     last = len(op.operands) - 1
-    pattern = _take_pattern(op, "unpack::16b", vector=last, split=1)
+    pattern = _take_pattern(op, "unpack::16b", vector=last, operands=2, split=1)
+    op.need("b32")
     address, registers = op.address(0), op.sources(last, "b32")
 
     def step(cta: Cta, lanes: Lanes) -> None:
@@ -184,9 +199,7 @@ def _store(op: Decoder) -> Step:
                 words = np.ascontiguousarray(words).view(np.uint16).astype(np.uint32)
             return words.reshape(*footprint.runs.shape, footprint.size)
 
-        words, undefined = registers.read(cta, lanes)
-        undefined = undefined and Undefined(cells(undefined.bits), undefined.origin)
-        cta.tmem.write(Actor(cta, lanes, STORES), footprint, cells(words), undefined)
+        cta.tmem.write(Actor(cta, lanes, STORES), footprint, *rearranged(registers.read(cta, lanes), cells))
 
     return step
 

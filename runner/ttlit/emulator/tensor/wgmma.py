@@ -7,15 +7,10 @@ from ttlit.emulator.ptx.syntax import Several
 from ttlit.emulator.tensor.faults import for_each
 from ttlit.emulator.tensor.formats import FORMATS
 from ttlit.emulator.tensor.fragments import accumulator_layout, operand_layout
+from ttlit.emulator.tensor.matrix import Matrix
 from ttlit.emulator.tensor.multiply import Arithmetic
-from ttlit.emulator.tensor.operands import (
-    Matrix,
-    from_registers,
-    from_shared,
-    to_registers,
-    undefined_in_result,
-)
-from ttlit.emulator.tensor.rounding import Adder, Factor
+from ttlit.emulator.tensor.operands import from_registers, from_shared, to_registers
+from ttlit.emulator.tensor.rounding import HOPPER_ADDER, Adder
 from ttlit.emulator.tensor.shared_tiles import wgmma_descriptor
 
 WGMMA = Stream("wgmma.wait_group", async_proxy=True, in_order=True, warps=4)
@@ -31,7 +26,6 @@ _TYPES = {
     **dict.fromkeys(("e4m3", "e5m2"), (("e4m3", "e5m2"), ("f16", "f32"))),
     **dict.fromkeys(("s8", "u8"), (("s8", "u8"), ("s32",))),
 }
-_ADDER = Adder(kept_bits=25)
 _FP8_ADDER = Adder(kept_bits=13, result_bits=13)
 
 
@@ -53,7 +47,7 @@ def _mma_async(op: Decoder) -> Step:
     if a_type.name == "b1":
         op.need("and"), op.need("popc")
     saturate = not result.is_float and bool(op.take("satfinite"))
-    arithmetic = Arithmetic(result, _FP8_ADDER if a_type.bits == 8 else _ADDER, saturate)
+    arithmetic = Arithmetic(result, _FP8_ADDER if a_type.bits == 8 else HOPPER_ADDER, saturate)
 
     in_registers = isinstance(op.operand(1), Several)
     signs, transposes = 2 * result.is_float, (2 - in_registers) * (a_type.bits == 16)
@@ -83,18 +77,14 @@ def _mma_async(op: Decoder) -> Step:
         if (WGMMA, lanes.first) not in cta.state:
             cta.report("race", "is its warpgroup's first, but no `wgmma.fence` comes before it", lanes)
         actor = Actor(cta, lanes, WGMMA)
-        a = read_a(cta, lanes, actor).negated(negate_a)
+        a = read_a(cta, lanes, actor).times(1 if negate_a == negate_b else -1)
         tile = wgmma_descriptor(b_descriptor.uniform(cta, lanes))
-        b = from_shared(cta, actor, tile, b_type, (n, k), transpose_b).negated(negate_b)
+        b = from_shared(cta, actor, tile, b_type, (n, k), transpose_b)
         c = None
         if accumulate.uniform(cta, lanes):
             c = from_registers(d_registers.read(cta, lanes, by=WGMMA), result, d_layout)
-        exact = cta.machine.settings.exact_mma
-        codes = arithmetic.multiply(Factor(a.values, a_type), Factor(b.values, b_type), c and c.values, exact)
-        undefined = undefined_in_result(codes, [a], [b], c)
-        d_registers.write(
-            cta, lanes, *to_registers(codes, undefined, d_layout, d_registers.dtype.type), by=WGMMA
-        )
+        codes = arithmetic.multiply(a, b, c, cta.machine.settings.exact_mma)
+        d_registers.write(cta, lanes, *to_registers(codes, d_layout), by=WGMMA)
         d_registers.hold(actor, written=True)
 
     return for_each(_WARPGROUP, run)
