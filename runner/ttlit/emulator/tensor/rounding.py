@@ -36,7 +36,7 @@ def _exponents(matrix: Matrix) -> NDArray[Any]:
     lowest = -127 if matrix.format.name == "ue8m0" else matrix.format.min_exponent
     own = np.where(values == 0, _NO_TERM, np.maximum(np.frexp(values)[1] - 1, lowest)).astype(np.int16)
     if matrix.scales is not None:
-        own += matrix.per_element(_exponents(matrix.scales))
+        own = own + matrix.per_element(_exponents(matrix.scales))
     return own
 
 
