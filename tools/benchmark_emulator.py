@@ -91,9 +91,8 @@ def against_interpreter() -> None:
     for target, *words in ((90,), (100,), (100, "specialized")):
         launch = _matmul(target, _SHAPE, *words)
         seconds = _best_seconds(lambda launch=launch: _emulate_copy(launch))
-        print(
-            f"  {' '.join([f'sm_{target}', *words])}: {seconds:.2f} s, {seconds / interpreted:.1f} times as long"
-        )
+        name = " ".join([f"sm_{target}", *words])
+        print(f"  {name}: {seconds:.2f} s, {seconds / interpreted:.1f} times as long")
 
 
 def _peak_bytes(launch: Launch) -> int:
@@ -125,7 +124,8 @@ def scaling() -> None:
         peaks = [_peak_bytes(launch) for launch in launches]
         buffers = [sum(len(each.data) for each in launch.allocations) for launch in launches]
         print(
-            f"  {name}, {launches[0].grid[0]} to {launches[1].grid[0]} CTAs: time x{seconds[1] / seconds[0]:.1f}, "
+            f"  {name}, {launches[0].grid[0]} to {launches[1].grid[0]} CTAs: "
+            f"time x{seconds[1] / seconds[0]:.1f}, "
             f"buffers x{buffers[1] / buffers[0]:.1f}, peak memory x{peaks[1] / peaks[0]:.1f} "
             f"({peaks[0] / 2**20:.1f} to {peaks[1] / 2**20:.1f} MiB)"
         )
@@ -151,8 +151,9 @@ def against_compiles(sample: int) -> None:
     ratios = [emulation / compilation for emulation, compilation in timings]
     emulation, compilation = (statistics.median(each) for each in zip(*timings, strict=True))
     print(
-        f"{len(ratios)} tests: emulating the median one takes {statistics.median(ratios):.2f} times as long as "
-        f"compiling it (medians: {emulation * 1000:.0f} ms and {compilation * 1000:.0f} ms of wall time); "
+        f"{len(ratios)} tests: emulating the median one takes {statistics.median(ratios):.2f} times "
+        f"as long as compiling it (medians: "
+        f"{emulation * 1000:.0f} ms and {compilation * 1000:.0f} ms of wall time); "
         f"{sum(ratio > 1 for ratio in ratios)} take longer"
     )
 

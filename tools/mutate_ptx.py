@@ -103,7 +103,7 @@ def _judge(launch: Launch, instruction: Instruction, kind: str, expected: list[l
 
 
 def mutants(launch: Launch) -> Iterator[Mutant]:
-    """The launch must pass as it is. Where its result depends on the order of warps, only one order is run."""
+    """The launch must pass as it is. If its result depends on the order of warps, only one is run."""
     expected = [_outputs(launch, launch.ptx, seed) for seed in (None, *_SEEDS)]
     if expected.count(expected[0]) != len(expected):
         del expected[1:]

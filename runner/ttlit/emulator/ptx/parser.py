@@ -23,6 +23,8 @@ from ttlit.errors import CannotJudge
 
 _NAME = r"[A-Za-z_$%][\w$]*"
 _COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*"|//[^\n]*|/\*.*?\*/', re.S)
+_INLINE_ASSEMBLY = re.compile(r"// begin inline asm.*?// end inline asm", re.S)
+_LOCATION = re.compile(r"\.loc\s[^\n]*")
 _LINKAGE = r"(?:\.(?:visible|extern|weak|common)\s+)*"
 _STATEMENT = re.compile(
     rf"""\s*(?:
@@ -54,9 +56,15 @@ class _Unreadable(Exception):
     pass
 
 
+def _blank(found: re.Match[str]) -> str:
+    """Of the same length, so that spans still point into the caller's text."""
+    return " " * len(found[0])
+
+
 def parse(text: str) -> Module:
-    # Comments become blanks, so that spans still point into the caller's text.
-    text = _COMMENT.sub(lambda found: " " * len(found[0]), text)
+    # Within inline assembly, newer LLVMs count the lines of the assembly as lines of the source.
+    text = _INLINE_ASSEMBLY.sub(lambda found: _LOCATION.sub(_blank, found[0]), text)
+    text = _COMMENT.sub(_blank, text)
     reader = _Reader()
     position = 0
     try:
