@@ -11,6 +11,7 @@ from census.build import compile_specimen, make_launch
 from census.specimen import Output, Specimen, wide
 from ttlit import emulator
 from ttlit.compiler.model import Kernel
+from ttlit.devices.gpus import find_gpus, run_on_gpu
 from ttlit.devices.launch import Allocation
 from ttlit.devices.resources import check_resources
 from ttlit.emulator.ptx.parser import parse
@@ -65,9 +66,7 @@ def examine(specimen: Specimen, kernel: Kernel, device: Device | None) -> Findin
         try:
             launch, outputs = make_launch(specimen, kernel)
             if device == "cuda":
-                from ttlit.devices.cuda import launch_on_gpu
-
-                launch_on_gpu(launch, _GPU_SECONDS)
+                run_on_gpu(launch, find_gpus(), _GPU_SECONDS)
             else:
                 emulator.emulate(launch, emulator.Settings())
             wrong = [message for pair in outputs if (message := _mismatch(*pair))]

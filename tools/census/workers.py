@@ -11,6 +11,7 @@ from typing import Any
 
 from census.examine import Device, Finding, compile_or_explain, examine
 from census.specimen import Specimen
+from ttlit.workers.session import session_folder
 
 Job = tuple[Specimen, int]
 
@@ -44,6 +45,8 @@ def findings(jobs: list[Job], device: Device | None, processes: int) -> Iterator
             theirs.close()
             left[ours] = share
 
+    if device == "cuda":
+        session_folder()  # so that the children share the GPU's workers
     for first in range(processes):
         start(jobs[first::processes])
     while left:

@@ -189,6 +189,8 @@ def _layout_probes() -> Iterator[Probe]:
         tensor_map = _map(element, (32 // size + 1, 6), (64 // size, 4))
         yield Probe(f"load-ragged-{element}", partial(_load, tensor_map, [(0, 3), (32 // size, 0)]))
         yield Probe(f"store-ragged-{element}", partial(_store, tensor_map, [(0, 4), (32 // size, 0)]))
+    repeated = dataclasses.replace(_map("u32", (16, 8, 1), (16, 4, 1)), strides=(0, 4096))
+    yield Probe("load-stride0", partial(_load, repeated, [(0, 6, 0)]))
     yield Probe("reduce-ragged", partial(_store, _map("u32", (9, 6), (16, 4)), [(0, 3)], ".add"))
     yield Probe("store-ragged-rank1", partial(_store, _map("u16", (21,), (32,)), [(0,)]))
 
