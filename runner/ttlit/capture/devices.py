@@ -1,0 +1,62 @@
+"""The two places where a captured program's launches run."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+
+import torch
+
+from ttlit.capture import replay
+from ttlit.capture.call import Call, regions_of
+from ttlit.capture.code import Compiled
+from ttlit.capture.plan import Plan
+from ttlit.devices.launch import Bytes
+from ttlit.emulator import Settings, emulate
+from ttlit.errors import CannotJudge, Failure
+
+_POLL_SECONDS = 0.001
+
+
+def run_in_emulator(plan: Plan, compiled: Compiled, call: Call, before: Sequence[Bytes]) -> list[Bytes]:
+    """The program's tensors change only if the launch succeeds."""
+    launch = replay.make_launch(compiled, call, before)
+    try:
+        printed = emulate(launch, Settings(plan.timeout, frozenset(plan.allow), plan.exact_mma))
+    except Failure as failure:
+        if compiled.code.effects.follows_raw_addresses and "where there is no memory" in failure.message:
+            reason = "the kernel follows an address that is not an argument, and the emulator has only those"
+            raise CannotJudge(reason, failure.line) from None
+        raise
+    after = replay.contents_of(launch, call)
+    for index in regions_of(call.writers):
+        call.regions[index].write(after[index])
+    if printed:
+        sys.stdout.flush()
+        with open(1, "wb", closefd=False) as output:  # where a GPU prints
+            output.write(printed.encode(errors="surrogateescape"))
+    return after
+
+
+def gpu_name() -> str:
+    return f"on an {torch.cuda.get_device_name()}"
+
+
+def can_read_gpu() -> bool:
+    """Not while a CUDA graph is being recorded: nothing runs then, and waiting is an error."""
+    return not torch.cuda.is_current_stream_capturing()
+
+
+def wait_for_gpu(stream: int, timeout: float | None, on_timeout: Callable[[], None]) -> None:
+    """Polls, because a blocking wait could not be interrupted."""
+    queue = torch.cuda.ExternalStream(stream) if stream else torch.cuda.default_stream()
+    started = time.monotonic()
+    while not queue.query():
+        if timeout is not None and time.monotonic() - started > timeout:
+            on_timeout()
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(1)  # only the end of the process stops a kernel
+        time.sleep(_POLL_SECONDS)

@@ -1,0 +1,59 @@
+"""`torch.cuda`, as if there were one GPU of the target's kind."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ttlit.capture.plan import Plan
+from ttlit.capture.pretend import tensors
+from ttlit.capture.pretend.card import Context, Event, Properties, Stream, nothing
+
+_DO_NOTHING = (
+    *("init", "synchronize", "set_device", "set_stream", "empty_cache", "ipc_collect", "set_rng_state"),
+    *("set_rng_state_all", "reset_peak_memory_stats", "reset_max_memory_allocated"),
+)
+_ZERO = (
+    "current_device",
+    "memory_allocated",
+    "max_memory_allocated",
+    "memory_reserved",
+    "max_memory_reserved",
+)
+
+
+def _always(value: Any) -> Callable[..., Any]:
+    return lambda *_arguments, **_keywords: value
+
+
+def install(plan: Plan) -> None:
+    assert plan.emulated_target
+    card = Properties.of(plan.emulated_target)
+    answers = {
+        "is_available": True,
+        "device_count": 1,
+        "get_device_properties": card,
+        "get_device_name": card.name,
+        "get_device_capability": (card.major, card.minor),
+        "is_bf16_supported": card.major >= 8,
+        "is_current_stream_capturing": False,
+        "mem_get_info": (card.total_memory, card.total_memory),
+        "current_stream": Stream(),
+        "default_stream": Stream(),
+        "get_rng_state": torch.zeros(16, dtype=torch.uint8),
+        "get_rng_state_all": [torch.zeros(16, dtype=torch.uint8)],
+        **dict.fromkeys(_ZERO, 0),
+        **dict.fromkeys(_DO_NOTHING),
+    }
+    replacements: dict[str, Any] = {name: _always(answer) for name, answer in answers.items()}
+    replacements |= {"Event": Event, "Stream": Stream}
+    replacements |= {
+        name: type(name, (Context,), {}) for name in ("device", "device_of", "_DeviceGuard", "stream")
+    }
+    for name, replacement in replacements.items():
+        setattr(torch.cuda, name, replacement)
+    for name in ("range_push", "range_pop", "mark"):
+        setattr(torch.cuda.nvtx, name, nothing)
+    tensors.install()

@@ -1,0 +1,81 @@
+"""Runs a launch on copies of its memory, to learn what one run cannot show."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ttlit.capture.buffers import Observation
+from ttlit.capture.call import Call, regions_of
+from ttlit.capture.code import Compiled
+from ttlit.capture.plan import Plan
+from ttlit.capture.rounding import may_depend_on_order, spread_of
+from ttlit.devices import abi, binding
+from ttlit.devices.gpus import find_gpus, run_on_gpu
+from ttlit.devices.launch import Allocation, Bytes, Launch
+from ttlit.emulator import Settings, emulate
+from ttlit.errors import WAIVABLE, Problem
+
+_OTHER_ORDERS = (1, 2, 3)
+_SECONDS_FOR_AN_ORDER = 10.0
+
+
+def make_launch(compiled: Compiled, call: Call, contents: Sequence[Bytes]) -> Launch:
+    """Its first allocations are copies of `contents`."""
+    code, writable = compiled.code, regions_of(call.writers)
+    allocations = [
+        Allocation(region.name, data.copy() if index in writable else data, index in writable)
+        for index, (region, data) in enumerate(zip(call.regions, contents, strict=True))
+    ]
+    source = str(code.origin[0]) if code.origin else compiled.name
+    bound = binding.bind(call.arguments, code.signature)
+    return abi.make_launch(compiled.kernel, bound, allocations, call.grid, source)
+
+
+def contents_of(launch: Launch, call: Call) -> list[Bytes]:
+    return [allocation.data for allocation in launch.allocations[: len(call.regions)]]
+
+
+def observe(
+    plan: Plan, compiled: Compiled, call: Call, before: Sequence[Bytes], after: Sequence[Bytes]
+) -> tuple[Observation, bool]:
+    """Also says whether the results may depend on timing in a way that the observation does not show."""
+    flow, ptx = compiled.code.flow, compiled.kernel.stages["ptx"]
+    is_racy = may_depend_on_order(flow, ptx)
+    reordered = []
+    for seed in _OTHER_ORDERS if is_racy else ():
+        launch = make_launch(compiled, call, before)
+        try:
+            emulate(launch, Settings(_SECONDS_FOR_AN_ORDER, frozenset(WAIVABLE), schedule=seed))
+        except Problem:
+            break
+        reordered.append(contents_of(launch, call))
+    written = _written_bytes(plan, compiled, call, before, after)
+    return Observation(after, spread_of(flow, ptx), written, reordered), is_racy
+
+
+def _written_bytes(
+    plan: Plan, compiled: Compiled, call: Call, before: Sequence[Bytes], after: Sequence[Bytes]
+) -> dict[int, Bytes]:
+    """A fresh buffer often holds the right answer already, left there by an earlier launch.
+
+    So a byte that did not change may still have been written. A second run tells, with every bit inverted.
+    """
+    unread = regions_of(call.writers) - regions_of(call.readers)
+    changed = {index: before[index] != after[index] for index in unread}
+    if not all(mask.all() for mask in changed.values()):
+        inverted = [~data if index in unread else data for index, data in enumerate(before)]
+        launch = make_launch(compiled, call, inverted)
+        _run(plan, launch, compiled.code.target)
+        for index in unread:
+            changed[index] |= launch.allocations[index].data != inverted[index]
+    return {index: mask.view(np.uint8) * np.uint8(0xFF) for index, mask in changed.items()}
+
+
+def _run(plan: Plan, launch: Launch, target: str) -> None:
+    """On a GPU this is in another process, so that the program sees neither its prints nor its faults."""
+    if not plan.emulated_target and (gpus := [gpu for gpu in find_gpus() if gpu.target == target]):
+        run_on_gpu(launch, gpus, plan.timeout)
+    else:
+        emulate(launch, Settings(plan.timeout, frozenset(WAIVABLE), plan.exact_mma))

@@ -1,0 +1,221 @@
+"""Run a Python program unchanged, and write each distinct Triton or Gluon launch as a test.
+
+With no GPU, launches are compiled for --target and run in the emulator. The exit status is the program's.
+"""
+
+from __future__ import annotations
+
+import argparse
+import ctypes
+import importlib.metadata
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+from ttlit import capture
+from ttlit.capture.ledger import Totals, totals
+from ttlit.capture.plan import STAGES, Plan
+from ttlit.commands.common import at_least
+from ttlit.compiler.releases import find_triton
+from ttlit.devices.gpus import find_gpus
+from ttlit.errors import WAIVABLE, BadTest, CannotJudge, NotApplicable
+from ttlit.options import Options
+from ttlit.result import count, printable
+from ttlit.targets import DEFAULT_TARGET, parse_target
+from ttlit.workers.session import session_folder
+from ttlit.workers.wire import SESSION_VARIABLE
+
+_OLDEST_TRITON = (3, 6)
+_LISTED = 20
+_SET_PARENT_DEATH_SIGNAL = 1
+
+
+def _size(text: str) -> int:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMG]?)(?:i?B)?", text, re.I)
+    if not found:
+        raise argparse.ArgumentTypeError(f"`{text}` is not a size such as 4096, 500K, 64M or 1G")
+    return int(float(found[1]) * 1024 ** " KMG".index(found[2].upper() or " "))
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "ttlit capture -o DIR [FLAGS] (SCRIPT | -m MODULE) [ARGS]"
+    add = parser.add_argument
+    add("-o", "--output", type=Path, required=True, metavar="DIR", help="where the tests go")
+    add(
+        "-m", dest="module", nargs=argparse.REMAINDER, help="run a module, such as pytest, with its arguments"
+    )
+    add("script", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the program, then its arguments")
+    add(
+        "--device",
+        choices=("auto", "cuda", "emu"),
+        default="auto",
+        help="auto: the GPU if it is of the target, or else the emulator",
+    )
+    add(
+        "--target", type=parse_target, metavar="sm_90", help="the architecture (default: the GPU's, or sm_90)"
+    )
+    add("--triton", metavar="VERSION|DIR", help="use that release, or the `triton` package in that folder")
+    add(
+        "--stage",
+        choices=STAGES,
+        default="ttir",
+        help="the IR to write; source is before any pass (default: ttir, or ttgir for Gluon)",
+    )
+    add(
+        "-k",
+        "--kernel",
+        dest="kernels",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="only kernels of this name; * and ? are wildcards; may be repeated",
+    )
+    add("--max-tests", type=at_least(0), default=100, metavar="N", help="0 keeps only failures (default 100)")
+    add("--max-per-kernel", type=at_least(0), metavar="N", help="at most N tests of each kernel name")
+    add("--max-size", type=_size, default="256M", metavar="SIZE", help="of a launch's buffers (default 256M)")
+    add("--every-config", action="store_true", help="keep each config that an autotuner tries")
+    add(
+        "--timeout",
+        type=at_least(0.001, float),
+        default=Options.timeout,
+        metavar="S",
+        help="seconds after which a launch counts as hung (default %(default)g)",
+    )
+    add("--allow", choices=WAIVABLE, action="append", default=[], help="emulator: waive this kind of check")
+    add(
+        "--exact-mma", action="store_true", help="emulator: round like the tensor cores, bit for bit (slower)"
+    )
+    add(
+        "--no-pretend",
+        dest="pretend",
+        action="store_false",
+        help='emulator: leave torch as it is, so that only "cpu" tensors exist',
+    )
+
+
+def main(arguments: argparse.Namespace) -> int:
+    command = [sys.executable, *_program(arguments)]
+    triton = find_triton(arguments.triton)
+    if triton.version_numbers < _OLDEST_TRITON:
+        raise CannotJudge(f"capture needs Triton 3.6 or later, not {triton.version}; try --triton 3.6.0")
+    output: Path = arguments.output
+    try:
+        output.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=output).close()
+    except OSError as error:
+        raise BadTest(f"cannot write in {output}: {error.strerror}; give -o another folder") from None
+
+    with tempfile.TemporaryDirectory(dir=session_folder()) as ledger:
+        plan = Plan(
+            output=str(output.absolute()),
+            ledger=ledger,
+            emulated_target=_emulated_target(arguments.device, arguments.target),
+            pretend_cuda=arguments.pretend,
+            stage=arguments.stage,
+            kernels=arguments.kernels,
+            max_tests=arguments.max_tests,
+            max_per_kernel=arguments.max_per_kernel,
+            max_bytes=arguments.max_size,
+            every_config=arguments.every_config,
+            timeout=arguments.timeout,
+            exact_mma=arguments.exact_mma,
+            allow=arguments.allow,
+        )
+        status = _run(command, _environment(plan, [triton.package.parent] * triton.chosen))
+        print(printable("\n".join(_summary(totals(Path(ledger)), plan, output, status))), file=sys.stderr)
+    return status if status >= 0 else 128 - status
+
+
+def _program(arguments: argparse.Namespace) -> list[str]:
+    if arguments.module:
+        return ["-m", *arguments.module, *arguments.script]
+    script: list[str] = arguments.script[arguments.script[:1] == ["--"] :]
+    if not script:
+        raise BadTest(
+            "name the program: `ttlit capture -o DIR script.py` or `ttlit capture -o DIR -m pytest`"
+        )
+    if not os.path.exists(script[0]):
+        hint = "leave out `python`" if script[0].startswith("python") else "for a module, use -m"
+        raise BadTest(f"there is no file `{script[0]}`; {hint}")
+    return script
+
+
+def _emulated_target(device: str, target: str | None) -> str | None:
+    gpus = [] if device == "emu" else find_gpus()
+    with suppress(importlib.metadata.PackageNotFoundError):
+        gpus = [] if importlib.metadata.version("torch").endswith("+cpu") else gpus
+    if gpus and target in (None, gpus[0].target):
+        return None
+    if device == "cuda":
+        raise NotApplicable(
+            f"torch has no {f'{target} ' if target else ''}GPU here; `--device emu` needs none"
+        )
+    return target or DEFAULT_TARGET
+
+
+def _environment(plan: Plan, packages: list[Path]) -> dict[str, str]:
+    paths = [Path(capture.__file__).with_name("boot"), *packages, os.environ.get("PYTHONPATH")]
+    environment = {
+        **os.environ,
+        **plan.to_environment(),
+        SESSION_VARIABLE: str(session_folder()),
+        "PYTHONPATH": os.pathsep.join(map(str, filter(None, paths))),
+        "TRITON_STORE_BINARY_ONLY": "0",
+        # Inductor's own launcher goes around Triton's, and its compile workers would hide a crash.
+        "TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER": "0",
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    }
+    if plan.emulated_target:
+        # Inductor makes no Triton kernels without a GPU, so compiled functions run as they are written.
+        environment |= {"CUDA_VISIBLE_DEVICES": "", "TORCHDYNAMO_DISABLE": "1"}
+    return environment
+
+
+def _run(command: list[str], environment: dict[str, str]) -> int:
+    library = ctypes.CDLL(None)
+
+    def end_with_parent() -> None:
+        library.prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+
+    program = subprocess.Popen(command, env=environment, preexec_fn=end_with_parent)
+
+    def pass_on(number: int, _frame: object) -> None:
+        with suppress(OSError):
+            if number == signal.SIGINT and os.tcgetpgrp(2) == os.getpgrp():
+                return  # the terminal has sent it to the program too
+        program.send_signal(number)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, pass_on)
+    return program.wait()
+
+
+def _summary(found: Totals, plan: Plan, output: Path, status: int) -> list[str]:
+    device = f"in the emulator, for {plan.emulated_target}" if plan.emulated_target else "on the GPU"
+    lines = [f"ttlit capture: wrote {count(len(found.tests), 'test')} in {output}; launches ran {device}"]
+    if status < 0:
+        lines.append(f"  the program was ended by {signal.strsignal(-status) or f'signal {-status}'}")
+    observed = [name for name, failure in found.tests.items() if not failure]
+    lines += [f"  {output / name}" for name in observed[:_LISTED]]
+    lines += [f"  and {len(observed) - _LISTED} more"] * (len(observed) > _LISTED)
+    lines += [f"  {output / name}: {failure}" for name, failure in found.tests.items() if failure]
+
+    by_reason: dict[str, dict[str, int]] = defaultdict(dict)
+    for (reason, kernel), launches in found.left_out.items():
+        by_reason[reason][kernel] = launches
+    for reason, kernels in by_reason.items():
+        names = ", ".join([*kernels][:3] + ["..."] * (len(kernels) > 3))
+        total = sum(kernels.values())
+        lines.append(f"  left out {total} launch{'es' * (total != 1)} of {names}, because {reason}")
+    if not found.tests and not found.left_out:
+        if os.environ.get("TRITON_INTERPRET", "0") != "0":
+            lines.append("  TRITON_INTERPRET is set, so nothing was compiled; unset it")
+        else:
+            lines.append(f"  the program launched no kernel{' that --kernel matches' * bool(plan.kernels)}")
+    return lines
