@@ -129,6 +129,29 @@ def _scaled(names: tuple[str, str], m: int, n: int, block: int = 32, transposed:
     )
 
 
+@triton.jit
+def packed_along_n(a, a_scales, b, b_scales, c):
+    x, y = (
+        tl.load(tile(a, 0, 0, 128, 128, 128, 128, False)),
+        tl.load(tile(b, 0, 0, 128, 128, 128, 128, False)),
+    )
+    x_scale = tl.load(tile(a_scales, 0, 0, 128, 4, 128, 4, False))
+    y_scale = tl.load(tile(b_scales, 0, 0, 256, 4, 256, 4, False))
+    product = tl.dot_scaled(x, x_scale, "e5m2", y, y_scale, "e2m1", rhs_k_pack=False)
+    tl.store(tile(c, 0, 0, 128, 256, 128, 256, False), product)
+
+
+def _packed_along_n() -> Specimen:
+    a, a_scales, a_values = scaled_operand(128, 128, "e5m2", 32, 0)
+    b, b_scales, b_values = scaled_operand(256, 128, "e2m1", 32, 1)
+    codes = np.stack([b & 15, b >> 4], axis=-1).reshape(256, 128).T
+    product = Output((a_values @ b_values.T).astype(np.float32))
+    arguments = (a, a_scales, codes[:, ::2] | codes[:, 1::2] << 4, b_scales, product)
+    return Specimen(
+        "scaled-packed-along-n", packed_along_n, arguments, options={"num_warps": 8}, targets=(100,)
+    )
+
+
 def specimens() -> Iterator[Specimen]:
     half = ("fp16", "fp16", "fp32")
     for types in (half, ("fp32",) * 3, ("i8", "i8", "i32"), ("fp8e4nv", "fp8e4nv", "fp32")):
@@ -179,6 +202,8 @@ def specimens() -> Iterator[Specimen]:
         yield _scaled(names, 64, 32)
     yield _scaled(("e4m3", "e5m2"), 128, 256, transposed=False)
     yield _scaled(("e4m3", "e4m3"), 256, 64)
+    yield _scaled(("e2m1", "e4m3"), 512, 16)
+    yield _packed_along_n()
     yield _scaled(("e4m3", "e5m2"), 64, 32)
     yield _scaled(("e2m1", "e2m1"), 64, 32, block=16)
     yield _scaled(("e2m1", "e2m1"), 128, 128, block=16)

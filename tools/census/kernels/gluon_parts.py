@@ -54,8 +54,10 @@ def register_layout(memory_type, shape="32x32b", warps=4):
     """The layout in which `tcgen05.ld` and `st` of that shape move a whole tensor memory allocation."""
     if hasattr(memory_type, "get_reg_layout"):
         return memory_type.get_reg_layout(warps, shape)
+    down, across = memory_type.layout.cta_split_num or (1, 1)
+    ctas = [[1, 0]] * (down - 1) + [[0, 1]] * (across - 1)
     return blackwell.get_tmem_reg_layout(
-        memory_type.element_ty, tuple(memory_type.shape), memory_type.layout, warps, shape
+        memory_type.element_ty, tuple(memory_type.shape), memory_type.layout, warps, shape, ctas
     )
 
 
