@@ -110,7 +110,9 @@ def _locked_sum(ctas: int) -> Launch:
     from census.kernels import all_specimens
 
     specimen = next(each for each in all_specimens() if each.name == "lock")
-    return replace(make_launch(specimen, compile_specimen(specimen, 90))[0], grid=(ctas, 1, 1))
+    rows, *others = specimen.arguments
+    specimen = replace(specimen, arguments=(rows[:1].repeat(ctas, axis=0), *others), grid=(ctas,))
+    return make_launch(specimen, compile_specimen(specimen, 90))[0]
 
 
 def scaling() -> None:

@@ -160,6 +160,29 @@ def test_a_spin_that_nothing_ends_is_a_deadlock():
     assert "7 more CTA(s)" in report
 
 
+def test_a_spin_over_several_flags_lets_other_ctas_run():
+    code = """
+        @!%cta0 st.release.gpu.global.b32 [%out+4], 1;
+        mov.u32 %r2, 0;
+    AGAIN:
+        xor.b32 %r2, %r2, 1;
+        mad.wide.u32 %rd1, %r2, 4, %out;
+        ld.acquire.gpu.global.b32 %r1, [%rd1];
+        setp.eq.u32 %p1, %r1, 0;
+        @%p1 bra AGAIN;
+    """
+    assert run(code, threads=32, ctas=2, out=[0, 0]).tolist() == [0, 1]
+
+
+def test_a_read_of_an_output_before_another_cta_writes_it_is_a_race():
+    code = """
+        @%cta0 ld.global.b32 %r1, [%out+256];   // #read
+        @!%cta0 mov.u32 %r1, 1;
+        st.global.b32 [%my_out], %r1;           // #write
+    """
+    fails(code, "race", "read", "write", ctas=2)
+
+
 def test_a_bounded_loop_of_volatile_loads_is_no_deadlock():
     code = """
         mov.u32 %r2, 0;

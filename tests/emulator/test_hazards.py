@@ -36,8 +36,6 @@ PARTITIONS = copy_kernel("""
     %buffer = ttg.local_alloc : () -> !buffer
     %full = ttg.local_alloc : () -> !barrier
     ttng.init_barrier %full, 1 : !barrier                      // #init
-    %zeros = arith.constant dense<0.0> : !values
-    ttg.local_store %zeros, %buffer : !values -> !buffer
     ttg.warp_specialize(%x, %buffer, %full)
     default {
       ttng.wait_barrier %full, %c0 : !barrier                  // #fix #wait

@@ -23,9 +23,8 @@ def test_read_after_write_names_both_lines_and_the_warps():
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
 def test_a_race_is_found_under_any_schedule(schedule):
-    """A schedule that reads first has nothing to report until the value is used, or the write comes."""
-    code = "st.shared.b32 [%my_smem], 0;\nbar.sync 0;" + without_fix(EXCHANGE)
-    fails(code, "race", "write", "read", schedule=schedule)
+    """A warp that reads first finds nothing written, but the race is what is wrong."""
+    fails(without_fix(EXCHANGE), "race", "write", "read", schedule=schedule)
 
 
 def test_allow_waives_only_its_own_kind():
@@ -132,7 +131,7 @@ def test_order_is_transitive_through_mbarriers():
     DONE:
         st.global.b32 [%my_out], %r1;
     """
-    twins(code, np.full(96, 8), "race", "write", "read", threads=96, allow=["uninitialized"])
+    twins(code, np.full(96, 8), "race", "write", "read", threads=96)
 
 
 def test_an_mbarrier_must_be_published_before_it_is_used():

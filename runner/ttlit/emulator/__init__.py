@@ -12,9 +12,9 @@ __all__ = ["Settings", "emulate", "gaps"]
 def emulate(launch: Launch, settings: Settings) -> str:
     """Updates the launch's allocations in place, and returns what the kernel printed."""
     # Imported here, so that asking for `Settings` alone stays cheap.
-    from ttlit.emulator.grid import run_launch
+    from ttlit.emulator.passes import Passes
 
-    return run_launch(launch, settings)
+    return Passes(launch).run(settings)
 
 
 def gaps(ptx: str) -> list[str]:

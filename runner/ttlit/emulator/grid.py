@@ -7,17 +7,9 @@ import random
 import time
 from collections import deque
 
-import numpy as np
-
-from ttlit.devices.launch import Launch
-from ttlit.emulator.loader import load
 from ttlit.emulator.machine import Machine
-from ttlit.emulator.memory.overtaken import Overtakers
-from ttlit.emulator.program import Program
-from ttlit.emulator.ptx.parser import parse
 from ttlit.emulator.scheduler import Scheduler
-from ttlit.emulator.settings import Settings
-from ttlit.errors import CannotJudge, Failure
+from ttlit.errors import CannotJudge
 
 _MAX_RESIDENT_CTAS = 4224  # as many as an H100 can hold
 _MAX_RESIDENT_BYTES = 2 << 30
@@ -25,37 +17,9 @@ _PATIENT_ROUNDS = 3  # of spinning with nothing stored, before states are compar
 _SAMPLE_SECONDS = 1.0
 _SAMPLE_CLUSTERS = 3
 _MARGIN = 1.5  # later CTAs may have less to do than the first
-_PRINTED_LINES_IN_FAILURE = 20
 
 
-def run_launch(launch: Launch, settings: Settings) -> str:
-    started = time.monotonic()
-    program = Program(parse(launch.ptx), launch.entry)
-    overtakers = Overtakers()
-    initial = [(each.data, each.data.copy()) for each in launch.allocations if each.writable]
-    printed = _run_once(Machine(launch, settings, program, overtakers), started)
-    if overtakers:
-        overtakers.replaying = True
-        for data, start in initial:
-            data[:] = start
-        _run_once(Machine(launch, settings, program, overtakers), started)
-    return printed
-
-
-def _run_once(machine: Machine, started: float) -> str:
-    load(machine)
-    try:
-        with np.errstate(all="ignore"):
-            _Grid(machine, started).run()
-    except Failure as failure:
-        lines = "".join(machine.printed).splitlines()[-_PRINTED_LINES_IN_FAILURE:]
-        printed = "".join(f"\n    {line}" for line in lines)
-        message = failure.message + (f"\n  The last that the kernel printed:{printed}" if lines else "")
-        raise Failure(failure.kind, message, failure.line) from None
-    return "".join(machine.printed)
-
-
-class _Grid:
+class Grid:
     def __init__(self, machine: Machine, started: float) -> None:
         self.machine = machine
         self.total = math.prod(machine.cluster_grid)

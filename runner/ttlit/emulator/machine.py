@@ -46,6 +46,8 @@ class Machine(Timeline):
         self.stores = 0  # counts changes to global memory, which may end another CTA's spin
         self.unstarted: Iterator[int] = iter(range(math.prod(self.cluster_grid)))  # clusters
         self.cancelled = 0  # clusters whose work a running one took over
+        self.early_read: int | None = None  # the step whose uninitialized value was reported
+        self.racing: set[int] = set()  # the steps that were found in races
         self.printed: list[str] = []
         self.state: dict[Hashable, Any] = {}  # for instruction modules, under keys of their own
 
@@ -84,12 +86,19 @@ class Cluster:
         self.clocks = Clocks(machine, machine.columns)
         self.releases = Releases(number, self.clocks)
         self.doubtful_wait: int | None = None  # the last step that may have waited for the wrong phase
+        self.polls = 0  # in this turn
         self.has_news = False  # something happened that may end a spin within the cluster
         self.state: dict[Hashable, Any] = {}
         self.ctas = [Cta(machine, self, rank) for rank in range(machine.launch.cluster)]
 
 
 class Cta:
+    machine: Machine
+    cluster: Cluster
+    rank: int  # in the cluster
+    position: tuple[int, int, int]
+    everyone: Lanes
+
     def __init__(self, machine: Machine, cluster: Cluster, rank: int) -> None:
         program, threads = machine.program, machine.launch.threads
         self.machine = machine
@@ -168,6 +177,7 @@ class Cta:
     def poll(self, lanes: Lanes, seen: Hashable) -> None:
         """Notes a read that may be part of a spin: it is, if it sees what it saw the last time."""
         key = self.pc, lanes.mask
+        self.cluster.polls += 1
         if seen is not None and self._polls.pop(key, None) == seen:
             self.spinning = True
         else:

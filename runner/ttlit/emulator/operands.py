@@ -203,7 +203,8 @@ class Address:
         base = self.base.read(cta, lanes, "an address")
         if base.itemsize == 8:
             return base.view(np.int64) + self.offset
-        return (base + base.dtype.type(self.offset % (1 << 8 * base.itemsize))).astype(np.int64)
+        wrapped: Array = base + self.offset % (1 << 8 * base.itemsize)
+        return wrapped.astype(np.int64)
 
     def uniform(self, cta: Cta, lanes: Lanes) -> int:
         return (self.base.uniform(cta, lanes) + self.offset) % (1 << 8 * self.base.dtype.itemsize)

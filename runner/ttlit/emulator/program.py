@@ -122,12 +122,12 @@ class Program:
         assert function.body is not None
         scope = function.body[-1].scope if function.body else self.module.scope
         body = [*function.body, Instruction("ret", (), None, None, scope, (0, 0))]
-        labelled = set()
+        joins: set[int] = set()
         for each in {instruction.scope for instruction in body}:
             while each.parent is not None:
-                labelled.update(name for name in each.labels.items() if not name[0].startswith("$L__tmp"))
+                # Labels of this name only serve the debug data.
+                joins.update(at for name, at in each.labels.items() if not name.startswith("$L__tmp"))
                 each = each.parent
-        joins = {position for _, position in labelled}
         starts = []
         for position, syntax in enumerate(body):
             if position in joins and position:

@@ -21,11 +21,16 @@ DTYPES: dict[int, np.dtype[Any]] = {
 
 
 class Origin(NamedTuple):
-    """Why a value is undefined, as the end of a sentence that starts "The value"."""
+    """Why a value is undefined, as the end of a sentence that starts "The value"; or a race's report."""
 
     text: str
     kind: Kind = "uninitialized"
-    pc: int = 0  # of a race: the step that it is reported at. Its text is then the whole report.
+    pc: int | None = None  # the step that read it from memory; of a race, the step to report
+
+    @staticmethod
+    def unwritten(reader: Actor, where: str) -> Origin:
+        place = reader.cta.machine.place(reader.pc)
+        return Origin(f"was read at {place} from {where}, which nothing wrote", pc=reader.pc)
 
 
 class Undefined(NamedTuple):

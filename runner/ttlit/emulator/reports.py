@@ -60,6 +60,7 @@ def name_warps(
 
 
 def race_message(machine: Machine, where: str, earlier: Side, later: Side, unfenced: bool = False) -> str:
+    machine.racing.update((earlier.pc, later.pc))
     first, second = machine.line(earlier.pc), machine.line(later.pc)
     if unfenced:
         problem = f"follows the {earlier.verb} at {first} with no proxy fence"
@@ -100,9 +101,10 @@ def undefined_use(cta: Cta, lanes: Lanes, undefined: Undefined, use: str) -> Non
     origin = undefined.origin
     if origin.kind == "race":
         used = f"  {cta.machine.place(cta.pc)}: the value that was read is used as {use}."
-        cta.machine.report("race", f"{origin.text}\n{used}", origin.pc)
-    else:
-        cta.report(origin.kind, f"uses an uninitialized value as {use}\n  The value {origin.text}.", lanes)
+        cta.machine.report("race", f"{origin.text}\n{used}", origin.pc or cta.pc)
+    elif origin.kind not in cta.machine.settings.allow:
+        cta.machine.early_read = origin.pc
+        cta.fail(origin.kind, f"uses an uninitialized value as {use}\n  The value {origin.text}.", lanes)
 
 
 def disagreement(actor: Actor, where: str, warps: Sequence[int]) -> None:

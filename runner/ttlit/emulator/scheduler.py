@@ -21,6 +21,7 @@ from ttlit.emulator.teardown import check_end_of_cta
 from ttlit.errors import Failure, Kind
 
 _TURN = 4096  # steps, after which the other groups and the clock get a look in
+_POLLS = 2048  # after which a cluster counts as spinning, even if what it reads keeps changing
 _RANDOM_TURNS = (1, 4, 16, 64, 256, _TURN)
 
 
@@ -47,7 +48,7 @@ class Scheduler:
         """True when the cluster has ended; False when it can only spin until another one acts."""
         cluster = self.cluster
         self.machine.stamps.begin_turn(cluster.number)
-        cluster.has_news = True
+        cluster.has_news, cluster.polls = True, 0
         while True:
             for group in [group for group in self.waiting if group.blocked and group.blocked.ready()]:
                 self.waiting.remove(group)
@@ -56,7 +57,7 @@ class Scheduler:
                 self._take_turn(self._choose())
                 check_time(self)
             elif self.resting:
-                if not cluster.has_news:
+                if not cluster.has_news or cluster.polls > _POLLS:
                     return False
                 cluster.has_news = False
                 resting, self.resting = self.resting, []

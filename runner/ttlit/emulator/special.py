@@ -46,7 +46,8 @@ _SINGLES: dict[str, Callable[[Cta], int | Array]] = {
 
 
 def _lane_bit(cta: Cta) -> Array:
-    return 1 << cta.everyone.ids % WARP
+    bits: Array = 1 << cta.everyone.ids % WARP
+    return bits
 
 
 def is_special(name: str) -> bool:

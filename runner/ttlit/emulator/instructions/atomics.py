@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from ttlit.emulator.memory.spaces import CLUSTER, SHARED, Space
 from ttlit.emulator.order.clocks import Actor
 
 Combine = Callable[..., Array]
-_OWN: dict[str, Combine] = {
+_OWN: dict[str, Callable[..., Any]] = {
     "exch": lambda old, new: new,
     "cas": lambda old, expected, new: np.where((old == expected).all(axis=1, keepdims=True), new, old),
     "inc": lambda old, limit: np.where(old >= limit, 0, old + 1).astype(old.dtype),

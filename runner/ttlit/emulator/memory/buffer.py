@@ -53,7 +53,7 @@ class Buffer:
             return values, Undefined(bits | undefined.bits, undefined.origin)
         run, byte = np.argwhere(bits)[0]
         where = self.name_cell(runs[run] * size + byte)
-        origin = Origin(f"was read at {self.machine.place(actor.pc)} from {where}, which nothing wrote")
+        origin = Origin.unwritten(actor, where)
         return values, Undefined(bits, origin)
 
     def write(self, actor: Actor, runs: Array, values: Array, warp_of: Array, mode: Mode) -> None:

@@ -66,9 +66,7 @@ class Scratchpad(ABC):
             origin = self._copied_origin
         else:
             where = self.name_cell((missing & -missing).bit_length() - 1)
-            origin = Origin(
-                f"was read at {self.cta.machine.place(actor.pc)} from {where}, which nothing wrote"
-            )
+            origin = Origin.unwritten(actor, where)
         flags = flags_of(missing >> footprint.low, footprint.high - footprint.low)
         flags = flags.reshape(-1, footprint.size)[footprint.runs - footprint.low // footprint.size]
         return Undefined(-flags.astype(self.data.dtype), origin)

@@ -29,8 +29,8 @@ class SharedMemory(Scratchpad):
 
     def __init__(self, cta: Cta, end: int) -> None:
         super().__init__(cta, -(-end // 1024) * 1024, np.uint8)
-        self.start = SHARED_START
-        self.end = end
+        self.start: int = SHARED_START
+        self.end: int = end
         self.mbarriers: dict[int, Mbarrier] = {}
         self._mbarrier_bits = 0
 

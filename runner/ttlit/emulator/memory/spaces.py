@@ -230,8 +230,7 @@ class _InLocal:
         values, bits = (view[self.index] for view in self._views(cta))
         if not np.count_nonzero(bits):
             return values, None
-        unwritten = Origin(f"was read at {cta.machine.place(actor.pc)} from local memory that nothing wrote")
-        return values, Undefined(bits, cta.local_origin or unwritten)
+        return values, Undefined(bits, cta.local_origin or Origin.unwritten(actor, "local memory"))
 
     def write(self, actor: Actor, values: Array, undefined: Undefined | None, mode: Mode) -> None:
         data, bits = self._views(actor.cta)
