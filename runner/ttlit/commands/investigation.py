@@ -1,0 +1,49 @@
+"""The flags and the output that `bisect` and `reduce` share."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import signal
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from ttlit.bisect.report import Report
+from ttlit.bisect.subject import NoAnswer, say
+from ttlit.commands import common
+from ttlit.errors import BadTest
+from ttlit.files import write_atomically
+from ttlit.header.parse import SUFFIXES
+from ttlit.result import JSON_FORMAT, printable
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    common.add_run_flags(parser)
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write the findings for a program to read")
+
+
+def is_same_file(first: Path, second: Path) -> bool:
+    return first.exists() and second.exists() and first.samefile(second)
+
+
+def conclude(arguments: argparse.Namespace, investigate: Callable[[], Report]) -> int:
+    """The summary goes to standard output last, and all progress to standard error."""
+    target = arguments.json
+    if target and (target.suffix in SUFFIXES or is_same_file(target, arguments.file)):
+        raise BadTest(f"--json {target} is a test file, and would be overwritten; name another file")
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a build is stopped with us
+    try:
+        report = investigate()
+    except NoAnswer as reason:
+        say(f"{arguments.file}: no answer: {reason.message}")
+        report = Report([], {"no_answer": reason.message}, status=1)
+    if report.summary:
+        common.write_out(printable(f"{report.details}\n" * bool(report.details) + report.markdown))
+    for path, text in report.files.items():
+        write_atomically(path, text)
+    if target:
+        facts = {"format": JSON_FORMAT, "file": str(arguments.file), **arguments.blank_facts, **report.facts}
+        write_atomically(target, json.dumps(facts, indent=2) + "\n")
+    return report.status
