@@ -62,6 +62,20 @@ def test_a_register_that_a_masked_load_left_alone():
     assert "in warp 0\n" in report
 
 
+def test_the_idle_lanes_of_a_reduction_may_branch_but_not_reach_an_output():
+    code = """
+        st.shared.b32 [%my_smem], 4;
+        @%first ld.shared.b32 %r9, [%my_smem];
+        setp.eq.u32 %p1, %r9, 77;
+        @%p1 bra STORE;
+        @%first add.u32 %r9, %r9, 1;
+    STORE:
+        @!%first ret;                   // #fix
+        st.global.b32 [%my_out], %r9;   // #use
+    """
+    twins(code, [5] + [0] * 63, "uninitialized", "use")
+
+
 def test_an_atomic_on_an_output_that_was_never_set():
     fails("red.global.add.u32 [%out], 1; // #use", "uninitialized", "use")
 

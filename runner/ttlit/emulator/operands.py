@@ -72,7 +72,7 @@ class Scalar:
         """The value of an operand that steers the instruction, and so must be defined."""
         if self.number in cta.registers.watched:
             check_readable(cta, lanes, (self.number,))
-            if undefined := self.undefined(cta, lanes):
+            if (undefined := self.undefined(cta, lanes)) and not undefined.origin.may_steer:
                 reports.undefined_use(cta, lanes, undefined, use)
         return self.peek(cta, lanes)
 

@@ -26,6 +26,7 @@ class Origin(NamedTuple):
     text: str
     kind: Kind = "uninitialized"
     pc: int | None = None  # the step that read it from memory; of a race, the step to report
+    may_steer: bool = False  # it counts only as data, and not in an address or a branch
 
     @staticmethod
     def unwritten(reader: Actor, where: str) -> Origin:
@@ -57,6 +58,7 @@ class Layout:
         self.shared_addresses: dict[Slot, int] = {}  # these differ between the CTAs of a cluster
         self.names: dict[int, str] = {}  # of the registers that the PTX declares
         self.assigned: set[int] = set()  # by an instruction that has no guard
+        self.padded: set[int] = set()  # loaded from shared memory in some lanes only
 
     def slot(self, key: Hashable, width: int) -> Slot:
         slot = self.slots.get(key)
@@ -97,7 +99,10 @@ class Registers:
         self._unassigned = {
             number: Undefined(
                 ~np.zeros_like(self.rows[number]),
-                Origin(f"comes from the register {name}, which this thread never wrote"),
+                Origin(
+                    f"comes from the register {name}, which this thread never wrote",
+                    may_steer=number in layout.padded,
+                ),
             )
             for number, name in layout.names.items()
             if number not in layout.assigned

@@ -9,7 +9,7 @@ from ttlit.emulator.instructions import access
 from ttlit.emulator.lanes import Lanes
 from ttlit.emulator.machine import Cta
 from ttlit.emulator.memory.addresses import PARAMETER_REGION
-from ttlit.emulator.memory.spaces import CONSTANT, LOCAL, Space
+from ttlit.emulator.memory.spaces import CONSTANT, LOCAL, SHARED, Space
 from ttlit.emulator.operands import Address, Vector
 from ttlit.emulator.order.clocks import Actor
 from ttlit.emulator.ptx.syntax import Bracketed, Name
@@ -33,6 +33,10 @@ def load(op: Decoder) -> Step:
     access.check_count(op, 0)
     data, address = op.results(0, op.take_type()), op.address(1)
     size = len(data) * data.dtype.itemsize
+    if op.syntax.guard and space is SHARED:
+        # Triton's reductions load their partial results so, and then combine whatever the other lanes
+        # hold too, with any branches and table look-ups that the combining function has.
+        op.program.layout.padded |= data.numbers
 
     def weak(cta: Cta, lanes: Lanes) -> None:
         access.write_bytes(data, cta, lanes, *space.load(Actor(cta, lanes), address.read(cta, lanes), size))
