@@ -128,7 +128,7 @@ def _evidence(findings: PassFindings) -> Iterator[str]:
     elif findings.all_off == "good":
         yield "It did not come back as they were turned on again, so it may be flaky: try `--repeat`."
     elif findings.location in ("lowering", "llvm"):
-        yield f"So it lies in the lowering, or in the test. These passes must run: {codes(findings.required)}."
+        yield f"So it lies in the lowering, or in the test. Still running: {codes(findings.required)}."
     elif not findings.location:
         yield "Leaving passes out cannot bring back code that is missing: try `ttlit bisect releases`."
     if others := [name for name in findings.hidden_by if name != findings.cure]:

@@ -1,4 +1,4 @@
-"""Finds, by trying, which passes a pipeline can do without, and the first of them that brings a failure in."""
+"""Finds, by trying, which passes a pipeline can do without, and the first that brings a failure in."""
 
 from __future__ import annotations
 

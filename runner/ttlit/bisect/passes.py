@@ -75,9 +75,7 @@ def bisect_passes(failing: Failing, jobs: int) -> PassFindings:
         return findings
 
     search = PassSearch(baseline, lambda passes: _traced(probe, passes))
-    say(
-        f"{len(baseline.active)} of {len(baseline.passes)} passes change this kernel; finding the optional ones"
-    )
+    say(f"{len(baseline.active)} of {len(baseline.passes)} passes change the IR; trying without them")
     findings.all_off = search.all_off().verdict
     if findings.all_off == "good":
         say("the test passes with them all off; adding them back in order")

@@ -43,9 +43,12 @@ def codes(values: Iterable[object]) -> str:
     return ", ".join(map(code, values))
 
 
+def listing(language: str, text: str) -> str:
+    return f"{_fence(text, 3)}{language}\n{text.rstrip()}\n{_fence(text, 3)}"
+
+
 def commands(*lines: str) -> str:
-    text = "\n".join(lines)
-    return f"{_fence(text, 3)}sh\n{text}\n{_fence(text, 3)}"
+    return listing("sh", "\n".join(lines))
 
 
 def command(*words: object) -> str:

@@ -1,0 +1,44 @@
+"""Shrink a failing test's IR and header, and keep its failure."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from ttlit.bisect.report import Report
+from ttlit.bisect.subject import first_failing, load_subject
+from ttlit.commands import common, investigation
+from ttlit.errors import BadTest
+from ttlit.reduce.reduction import reduce_test
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", type=Path, metavar="FILE")
+    add("-o", dest="output", type=Path, metavar="OUT", help="the reduced test (default: ./NAME.reduced.EXT)")
+    add(
+        "--good",
+        metavar="WHAT",
+        help="where the test passes: a release, a folder, a pass to skip, llvm-opt-off, ptxas-O0 or "
+        "emulator (default: search for one)",
+    )
+    common.add_jobs_flag(parser)
+    investigation.add_flags(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    file = arguments.file
+    output = arguments.output or Path(f"{file.stem}.reduced{file.suffix}")
+    if investigation.is_same_file(output, file):
+        raise BadTest(f"-o {output} is the input, which is never overwritten; name another file")
+    if output.is_dir() or output.suffix != file.suffix:
+        raise BadTest(f"-o {output}: name a file that ends in {file.suffix}, as the input does")
+    arguments.blank_facts = {"output": None}
+
+    def investigate() -> Report:
+        subject = load_subject(arguments)
+        return reduce_test(
+            first_failing(subject.cases, subject.options), output, arguments.good, arguments.jobs
+        )
+
+    return investigation.conclude(arguments, investigate)

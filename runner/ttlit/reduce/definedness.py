@@ -1,0 +1,54 @@
+"""Assertions against the undefined behaviour that leaves no trace in PTX for the emulator to find."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from ttlit.reduce.ir import Module, Operation, Value, constant, element_type, with_element
+
+HAZARDS = ("assumption", "division", "shift", "step")
+
+_DIVISIONS = ("divsi", "divui", "remsi", "remui", "ceildivsi", "ceildivui", "floordivsi")
+_NOT_EQUAL, _GREATER, _UNSIGNED_LESS = 1, 4, 6
+
+
+def guarded(module: Module, hazards: Collection[str]) -> Module | None:
+    """The module with an assertion before each of these hazards. None if it has none of them."""
+    guards = {}
+    for operation in module.body():
+        hazard, checks = _guard(operation)
+        if hazard in hazards:
+            # The assumption itself goes, or LLVM would use it to delete its own assertion.
+            kept = [] if hazard == "assumption" else [operation]
+            guards[operation.id] = [*checks, *kept]
+    return replace(module, root=module.root.spliced(guards)) if guards else None
+
+
+def _guard(operation: Operation) -> tuple[str, list[Operation]]:
+    dialect, _, name = operation.name.partition(".")
+    if operation.name == "llvm.intr.assume":
+        return "assumption", [_assertion(operation.operands[0])]
+    if dialect == "arith" and name in _DIVISIONS:
+        return "division", _comparison(operation.operands[1], _NOT_EQUAL, 0)
+    if dialect == "arith" and name in ("shli", "shrsi", "shrui"):
+        width = element_type(operation.operands[1].type)[1:]
+        return "shift", _comparison(
+            operation.operands[1], _UNSIGNED_LESS, int(width) if width.isdigit() else 64
+        )
+    if operation.name == "scf.for":
+        return "step", _comparison(operation.operands[2], _GREATER, 0)
+    return "", []
+
+
+def _comparison(value: Value, predicate: int, number: int) -> list[Operation]:
+    bound, holds = constant(value.type, number), Value(with_element(value.type, "i1"))
+    assert bound
+    compare = Operation(
+        "arith.cmpi", (value, bound.results[0]), (holds,), (f"predicate = {predicate} : i64",)
+    )
+    return [bound, compare, _assertion(holds)]
+
+
+def _assertion(condition: Value) -> Operation:
+    return Operation("tt.assert", (condition,), (), ('message = "undefined behaviour"',))
