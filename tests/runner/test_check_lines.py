@@ -86,7 +86,7 @@ def holds(checks, text, binary):
         return False
 
 
-def test_the_package_never_passes_what_llvm_fails():
+def test_the_package_agrees_with_llvm():
     generator, binary = random.Random(0), llvm_binary("llvm", find_triton())
     words = ["ld", "st", "add", "%r1", "%r2"]
     patterns = [
@@ -100,8 +100,8 @@ def test_the_package_never_passes_what_llvm_fails():
         "st{{$}}",
     ]
     kinds = ["", "", "NEXT", "SAME", "NOT", "NOT", "DAG", "LABEL", "COUNT-2", "NEVER", "TOTAL-2", "EMPTY"]
-    agreed = 0
-    for _ in range(1500):
+    passes = 0
+    for _ in range(700):
         rows = [generator.choices(words, k=generator.randint(1, 3)) for _ in range(generator.randint(1, 4))]
         text = "\n".join(generator.choice([" ", "\t", " \t"]).join(row) for row in rows) + generator.choice(
             ["", "\n"]
@@ -110,7 +110,7 @@ def test_the_package_never_passes_what_llvm_fails():
             Check("PTX", (), kind, False, "" if kind == "EMPTY" else generator.choice(patterns), line)
             for line, kind in enumerate(generator.choices(kinds, k=generator.randint(1, 4)), 1)
         ]
-        if holds(checks, text, None):
-            assert holds(checks, text, binary), (text, [(c.kind, c.pattern) for c in checks])
-            agreed += 1
-    assert agreed > 100
+        verdict = holds(checks, text, binary)
+        assert holds(checks, text, None) == verdict, (text, [(c.kind, c.pattern) for c in checks])
+        passes += verdict
+    assert passes > 50

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 import sysconfig
 from collections import Counter
 from typing import Any
@@ -88,8 +89,14 @@ def _settings(lit_config: Any, environment: dict[str, str]) -> format.Settings:
     )
     options = common.options_from(arguments)
     triton = Machine(options.device, options.triton, environment).triton
+    own_flags = " ".join([*sys.argv, os.environ.get("LIT_OPTS", "")])
     return format.Settings(
-        options, arguments.target, llvm_binary(options.filecheck, triton), switches["warm"]
+        options,
+        arguments.target,
+        llvm_binary(options.filecheck, triton),
+        switches["warm"],
+        sharded="--num-shards" in own_flags or "LIT_NUM_SHARDS" in os.environ,
+        only_failed="--filter-failed" in own_flags,
     )
 
 

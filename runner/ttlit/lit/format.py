@@ -41,6 +41,8 @@ class Settings:
     target: str | None
     filecheck: str | None  # LLVM's binary; None is the Python package
     warm: bool
+    sharded: bool
+    only_failed: bool
 
 
 class VariantTest(lit.Test.Test):  # type: ignore[misc]
@@ -73,12 +75,6 @@ class TtlitFormat(lit.formats.FileBasedTest):  # type: ignore[misc]
     def _machine(self, config: Any) -> Machine:
         return Machine(self.settings.options.device, self.settings.options.triton, config.environment)
 
-    def getTestsInDirectory(self, suite: Any, path: tuple[str, ...], lit_config: Any, config: Any) -> Any:
-        # Sorted, so that every machine of a sharded run finds the same order.
-        return sorted(
-            super().getTestsInDirectory(suite, path, lit_config, config), key=lambda t: t.path_in_suite
-        )
-
     def getTestsForPath(
         self, suite: Any, path: tuple[str, ...], lit_config: Any, config: Any
     ) -> Iterator[Any]:
@@ -91,6 +87,10 @@ class TtlitFormat(lit.formats.FileBasedTest):  # type: ignore[misc]
                 tests = []
             except Problem as problem:
                 tests = [VariantTest(suite, path, config, None, Finding.of(problem).render(source))]
+            for test in tests if self.settings.sharded else ():
+                # lit sorts by the last run's times before it deals shards, and each machine has its own.
+                test.previous_elapsed = 0.0
+                test.previous_failure &= self.settings.only_failed
             discovered.extend(tests)
             yield from tests
 

@@ -23,7 +23,7 @@ _PREFIX, _NO_COMMENTS = "TTLITCHECK", "--comment-prefixes=TTLITCOMMENT"
 _TIMEOUT = 120
 _UNMATCHED = re.compile(
     r"expected string not found|excluded string found|is not on the (same )?line|is on the same line"
-    r"|ouldn't match|Can't find match|Couldn't find|Could not find|not unique|is empty"
+    r"|is empty"
 )
 
 

@@ -1,83 +1,140 @@
-"""The `filecheck` package, made to fail wherever LLVM's FileCheck would. Also runs as a script."""
+"""The `filecheck` package, made to fail wherever LLVM's FileCheck would. Also runs as a script.
+
+The package reads the flags and the patterns. Its own matcher passes some inputs that LLVM's fails, so
+matches are placed here, by the rules that LLVM documents.
+"""
 
 from __future__ import annotations
 
-import contextlib
 import io
 import re
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from filecheck.compiler import compile_uops
-from filecheck.error import CheckError
+from filecheck.error import CheckError, ParseError
 from filecheck.finput import FInput
-from filecheck.matcher import Matcher
+from filecheck.ops import Capture, Subst
 from filecheck.options import parse_argv_options
 from filecheck.parser import Parser
 
+Span = tuple[int, int]
 
-class _StrictMatcher(Matcher):  # type: ignore[misc]
-    """Keeps the package's parser and patterns, but places each match as LLVM does."""
 
-    matched = False  # whether there is a line for `-NEXT` to follow
-    previous_end = 0
+class _Matcher:
+    def __init__(self, options: Any, text: str) -> None:
+        self.options = options
+        self.text = text
+        self.variables = dict(options.variables)
+        self.position = 0
 
-    def _pre_check(self, op: Any) -> None:
-        if op.name in ("NEXT", "SAME", "EMPTY") and not self.matched:
-            raise CheckError(f"found '{op.check_name}' without previous '{op.prefix}: line", op)
-        self.matched |= op.name not in ("NOT", "DAG")
-        super()._pre_check(op)
+    def run(self, checks: Sequence[Any]) -> None:
+        """Labels are found first, and cut the input into blocks that are checked one by one."""
+        block: list[Any] = []
+        for check in checks:
+            block.append(check)
+            if check.name == "LABEL":
+                self._block(block, self._find(check, self.position, len(self.text))[1])
+                block = []
+                if self.options.enable_var_scope:
+                    self.variables = {k: v for k, v in self.variables.items() if k.startswith("$")}
+        self._block(block, len(self.text))
 
-    def _post_check(self, op: Any) -> None:
-        if op.prefix == "SYNTH":  # the package stops a last `-NOT` one character early
-            self.file.range.start = len(self.file.content)
-        super()._post_check(op)
-        if op.name != "NOT":
-            pending = self.file.is_discontigous()
-            self.previous_end = pending.end_of_last_hole() if pending else self.file.range.start
+    def _block(self, checks: Sequence[Any], end: int) -> None:
+        excluded: list[Any] = []
+        for name, group in groupby(checks, lambda check: check.name):
+            if name == "NOT":
+                excluded = list(group)
+                continue
+            for unit in [list(group)] if name == "DAG" else [[check] for check in group]:
+                first, last = self._unordered(unit, end) if name == "DAG" else self._ordered(unit[0], end)
+                self._exclude(excluded, first)
+                excluded, self.position = [], last
+        self._exclude(excluded, end)
 
-    def check_label(self, op: Any) -> None:
-        super().check_label(op)
-        if self.opts.enable_var_scope:
-            self.purge_variables()
+    def _ordered(self, check: Any, end: int) -> Span:
+        first, last = self._find(check, self.position, end)
+        for _ in range(getattr(check, "count", 1) - 1):
+            last = self._find(check, last, end)[1]
+        breaks = self.text.count("\n", self.position, first)
+        if breaks != {"NEXT": 1, "EMPTY": 1, "SAME": 0}.get(check.name, breaks):
+            where = "same line as" if check.name == "SAME" else "line after"
+            raise CheckError(f"is not on the {where} the previous match", check)
+        return first, last
 
-    def check_empty(self, op: Any) -> None:
-        self._on_next_line(op, re.compile(r"(?<=\n)$", re.M))
+    def _unordered(self, checks: Sequence[Any], end: int) -> Span:
+        taken: list[Span] = []
+        for check in checks:
+            first, last = self._find(check, self.position, end)
+            while clash := next(((a, b) for a, b in sorted(taken) if first < b and a < last), None):
+                first, last = self._find(check, clash[1], end)
+            taken.append((first, last))
+        return min(taken)[0], max(last for _, last in taken)
 
-    def match_immediately(self, op: Any) -> None:
-        pattern, captures = compile_uops(replace(op, name="CHECK"), self.ctx.live_variables, self.opts)
-        self.capture_results(self._on_next_line(op, pattern), captures, op)
+    def _exclude(self, checks: Sequence[Any], end: int) -> None:
+        for check in checks:
+            if found := self._search(check, self.position, end):
+                raise CheckError(f"excluded string found in input\n{self._show(found[0])}", check)
 
-    def _on_next_line(self, op: Any, pattern: re.Pattern[str]) -> re.Match[str]:
-        content = self.file.content
-        start = self.previous_end + (op.name == "EMPTY")
-        found = pattern.search(content, start, self.file.range.end)
-        if not found or content.count("\n", self.previous_end, found.start()) != 1:
-            raise CheckError(f'Couldn\'t match "{op.arg}" on the next line.', op)
-        self.file.move_to(max(found.end(), self.file.range.start))
+    def _find(self, check: Any, start: int, end: int) -> Span:
+        found = self._search(check, start, end)
+        if not found:
+            raise CheckError(f"expected string not found in input, from\n{self._show(start)}", check)
         return found
+
+    def _search(self, check: Any, start: int, end: int) -> Span | None:
+        pattern, captures = re.compile(r"(?<=\n)$", re.M), {}
+        if check.name != "EMPTY":
+            pattern, captures = compile_uops(replace(check, name="CHECK"), self.variables, self.options)
+        found = pattern.search(self.text[start:end])  # sliced, so that `^` matches at `start`, as in LLVM
+        if not found:
+            return None
+        self.variables.update({name: read(found[group]) for name, (group, read) in captures.items()})
+        return start + found.start(), start + found.end()
+
+    def _show(self, position: int) -> str:
+        row = self.text.count("\n", 0, position)
+        return f"<stdin>:{row + 1}: " + self.text.split("\n")[row]
+
+
+def _validate(checks: Sequence[Any]) -> None:
+    anchored = False
+    for check in checks:
+        if check.name in ("NEXT", "SAME", "EMPTY") and not anchored:
+            raise CheckError(f"found '{check.check_name}' without a previous '{check.prefix}:' line", check)
+        if check.name == "LABEL" and any(isinstance(part, Capture | Subst) for part in check.uops):
+            raise CheckError("a label cannot define or use a variable", check)
+        anchored |= check.name not in ("NOT", "DAG")
 
 
 def check(flags: Sequence[str], text: str | None = None) -> tuple[int, str]:
     """FileCheck's exit status and messages, for `text` or else the input that the flags name."""
-    messages = io.StringIO()
+    file = next((flag for flag in flags if not flag.startswith("-")), "")
     try:
-        with contextlib.redirect_stderr(messages), contextlib.redirect_stdout(messages):
-            options = parse_argv_options(["filecheck", *flags])
-            text = FInput.from_opts(options).content if text is None else text
-            if not options.strict_whitespace:
-                # LLVM folds both sides. The package folds only literal text, so a regex misses a tab.
-                text = re.sub(r"[ \t]+", " ", text)
-            parser = Parser.from_opts(options)
-            if not options.strict_whitespace:
-                parser.input = io.StringIO(re.sub(r"[ \t]+", " ", parser.input.getvalue()))
-            status = _StrictMatcher(options, FInput("-", text), parser).run()
+        options = parse_argv_options(["filecheck", *flags])
+        file, parser = options.match_filename, Parser.from_opts(options)
+        text = FInput.from_opts(options).content if text is None else text
+        if not options.strict_whitespace:
+            # LLVM folds both sides. The package folds only literal text, so a regex would miss a tab.
+            text = re.sub(r"[ \t]+", " ", text)
+            parser.input = io.StringIO(re.sub(r"[ \t]+", " ", parser.input.getvalue()))
+        checks = list(parser)
+        for prefix in set(options.check_prefixes) - {check.prefix for check in checks}:
+            return 2, f"{file}:1: error: no check strings found with prefix '{prefix}:'\n"
+        if not text and not options.allow_empty:
+            return 2, f"{file}:1: error: the input is empty\n"
+        _validate(checks)
+        _Matcher(options, text).run(checks)
+    except CheckError as error:
+        return 1, f"{file}:{error.op.source_line}: error: {error.message}\n"
+    except ParseError as error:
+        return 2, f"{file}:{error.line_no}: error: {error.message}\n"
     except Exception as error:  # it raises for each flag and pattern that it does not support
-        place = next((f"{flag}:1:" for flag in flags if not flag.startswith("-")), "")
-        return 2, f"{place} error: the `filecheck` package cannot do this ({error}); use LLVM's FileCheck\n"
-    return status, messages.getvalue()
+        return 2, f"{file}:1: error: the `filecheck` package cannot do this ({error}); use LLVM's FileCheck\n"
+    return 0, ""
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import tempfile
 import time
 import warnings
@@ -38,11 +39,23 @@ def preload() -> None:
     for owner in (compiler, triton.runtime.cache):
         if hasattr(owner, "triton_key"):
             owner.triton_key()
+    _knobs()
     for target in ("sm_80", "sm_90", "sm_100"):
         with suppress(Exception):  # a compile for that target will say what is wrong
             backend = _backend(target)
             backend.hash()
             backend.parse_options({}).hash()
+
+
+@functools.cache
+def _knobs() -> str:
+    """The variables that Triton's Python names. Its own cache key has only those that its C++ reads."""
+    package = Path(triton.__file__).parent
+    sources = [*package.glob("knobs.py"), *package.glob("backends/nvidia/*.py")]
+    named = {
+        name for path in sources for name in re.findall(r"""["']([A-Z][A-Z0-9_]+)["']""", path.read_text())
+    }
+    return "".join(f" {name}={os.environ[name]!r}" for name in sorted(named & set(os.environ)))
 
 
 def prepare() -> None:
@@ -155,7 +168,7 @@ def compile_ir(request: Request, salt: str, step: bool) -> Kernel | Stopped | re
     text = reconciled.text if reconciled else request.ir
 
     # Triton's cache key is made from the text, and knows nothing of these choices.
-    choices = (request.stage, request.frontend_passes, sorted(request.skip_passes), salt)
+    choices = (request.stage, request.frontend_passes, sorted(request.skip_passes), salt + _knobs())
     path = f"{SOURCE_STEM}.{'ttgir' if _needs_gluon_passes(request) else request.stage}"
     Path(path).write_text(f"{text}\n// {choices!r}\n")
     compilation = _Compilation(request, text)
