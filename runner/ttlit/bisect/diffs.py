@@ -7,7 +7,6 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from ttlit import irtext
 from ttlit.compiler import stages
 
 _SHOWN_LINES = 60
@@ -103,26 +102,3 @@ def excerpt(text: str, whole: object) -> str:
     if len(lines) > _SHOWN_LINES:
         shown.append(f"[{len(lines) - _SHOWN_LINES} more lines in {whole}]")
     return "".join(f"{line}\n" for line in shown)
-
-
-def differ_only_in_layouts(before: str, after: str) -> bool:
-    """Whether two TTGIR texts are one program once their layouts and conversions are erased."""
-    return not diff("ttgir", _without_layouts(before), _without_layouts(after), ("", ""))
-
-
-def _without_layouts(text: str) -> str:
-    sources: dict[str, str] = {}
-    kept = []
-    for line in _in_scopes(_lines("ttgir", text)):
-        line = re.sub(r"%[\w$.-]+(?:#\d+)?", lambda found: sources.get(found[0], found[0]), line)
-        if conversion := re.match(r"\s*(%\S+) = ttg\.convert_layout (%\S+)", line):
-            sources[conversion[1]] = conversion[2]
-        elif not line.startswith("#"):
-            kept.append(line)
-    text, pieces, position = "\n".join(kept), [], 0
-    for found in re.finditer(r"\btensor<", text):
-        end = irtext.closing_bracket(text, found.end() - 1)
-        if end and found.start() >= position:
-            pieces += [text[position : found.end()], irtext.split_commas(text[found.end() : end])[0]]
-            position = end
-    return "".join(pieces) + text[position:]

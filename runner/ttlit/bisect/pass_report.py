@@ -49,7 +49,8 @@ def pass_report(findings: PassFindings, folder: Path) -> Report:
         "pass_classes": list(failing.symptom.pass_classes),
         "location": findings.location,
         "confirmed": findings.evidence == "fails" or bool(findings.cure),
-        "only_layouts_changed": bool(culprit and _only_layouts(findings, culprit)),
+        "only_layouts_changed": findings.only_layouts,
+        "first_to_fail": findings.first_to_fail.id if findings.first_to_fail else None,
         "hidden_by": findings.hidden_by,
         "all_optional_off": findings.all_off or None,
         "optional": findings.optional,
@@ -85,6 +86,8 @@ def _saved_ir(findings: PassFindings, folder: Path) -> tuple[dict[Path, str], st
 
 def _title(findings: PassFindings) -> str:
     name = code(findings.culprit.name) if findings.culprit else ""
+    if findings.location == "pass" and findings.only_layouts:
+        return f"{name} exposes the failure, which is probably in the lowering"
     if findings.location == "pass":
         return f"{name} fails" if findings.evidence == "fails" else f"the failure comes in with {name}"
     return {
@@ -93,13 +96,6 @@ def _title(findings: PassFindings) -> str:
         "lowering": "the failure lies in the lowering",
         None: "no pass was found",
     }[findings.location]
-
-
-def _only_layouts(findings: PassFindings, culprit: PassRun) -> bool:
-    symptom = findings.failing.symptom
-    if symptom.is_check or symptom.in_compiler:
-        return False
-    return diffs.differ_only_in_layouts(culprit.ir_before, culprit.ir_after)
 
 
 def _evidence(findings: PassFindings) -> Iterator[str]:
@@ -132,21 +128,24 @@ def _evidence(findings: PassFindings) -> Iterator[str]:
     elif not findings.location:
         yield "Leaving passes out cannot bring back code that is missing: try `ttlit bisect releases`."
     if others := [name for name in findings.hidden_by if name != findings.cure]:
-        yield f"The test {works} without {'any one of ' * (len(others) > 1)}{codes(others)}."
+        also, any_of = "also " * bool(findings.cure), "any one of " * (len(others) > 1)
+        yield f"The test {also}{works} without {any_of}{codes(others)}."
     if findings.failing.case.file.checks and not symptom.is_check:
         yield "Check lines were left out, since they describe the whole pipeline's code."
 
 
 def _blame(findings: PassFindings, culprit: PassRun, works: str) -> Iterator[str]:
-    if findings.evidence == "first":
-        yield f"As they are turned on in order, {code(culprit.id)} is the first with which it fails."
+    if first := findings.first_to_fail:
+        yield f"As they are turned on in order, {code(first.id)} is the first with which it fails."
+        if first is not culprit:
+            yield f"That pass changed only layouts, and so did {code(culprit.id)} before it."
     if findings.cure:
         yield f"Confirmed: with only {code(findings.cure)} left out, the test {works}."
     else:
         yield "**Not confirmed**: leaving out that pass alone is not enough."
-    if _only_layouts(findings, culprit):
+    if findings.only_layouts:
         yield (
-            "That pass changed only layouts, which must not change what a kernel does. "
+            f"{code(culprit.name)} changed only layouts, which must not change what a kernel does. "
             "So it probably only exposes a bug in the lowering."
         )
     else:

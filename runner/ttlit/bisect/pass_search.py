@@ -31,7 +31,13 @@ class PassSearch:
 
     def all_off(self) -> Observation:
         """The test with every pass off that can be. Its verdict is good or bad."""
-        return self._shed(self.order)
+        # Most required passes are in the lowering. They are found first, while the code is still
+        # optimized: a dot without its tensor cores takes many times longer to compile.
+        stage = {run.id: run.stage for run in self.baseline.passes}
+        lowering = [name for name in self.order if stage[name] == stage[self.order[-1]]]
+        if len(lowering) < len(self.order):
+            self._shed(lowering)
+        return self._shed([name for name in self.order if name not in self.required])
 
     def first_to_fail(self) -> PassRun | None:
         """Turns the optional passes on again one by one, in order. Call it once `all_off` was good."""

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
+from ttlit.bisect.layouts import changes_only_layouts
 from ttlit.bisect.pass_search import PassSearch
 from ttlit.bisect.probe import LLVM_OFF, PTXAS_OFF, Observation, Probe
 from ttlit.bisect.subject import Failing, NoAnswer, say
@@ -13,6 +15,7 @@ from ttlit.compiler import stages
 from ttlit.compiler.model import PassRun
 from ttlit.options import Options
 from ttlit.result import count
+from ttlit.run import machine_for
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class PassFindings:
     culprit: PassRun | None = None
     # How it was found: it "fails" itself, is the "first" to bring the failure in, or "hides" it if left out.
     evidence: str = ""
+    first_to_fail: PassRun | None = None
+    only_layouts: bool = False  # the culprit changed nothing else
     cure: str = ""  # the value of --skip-pass with which the test was seen to pass
     all_off: str = ""  # the verdict with every optional pass off, where that was tried
     optional: list[str] = field(default_factory=list)
@@ -79,12 +84,10 @@ def bisect_passes(failing: Failing, jobs: int) -> PassFindings:
     findings.all_off = search.all_off().verdict
     if findings.all_off == "good":
         say("the test passes with them all off; adding them back in order")
-        findings.culprit, findings.evidence = search.first_to_fail(), "first"
-    if culprit := findings.culprit:
-        repeats = sum(run.name == culprit.name for run in baseline.passes) > 1
-        spellings = (culprit.id, culprit.name) if repeats else (culprit.name,)
-        cures = (name for name in spellings if probe.observe(probe.without(name)).verdict == "good")
-        findings.cure = next(cures, "")
+        findings.first_to_fail = search.first_to_fail()
+    if first := findings.first_to_fail:
+        findings.culprit, findings.evidence, findings.cure = first, "first", _cure(first, probe, baseline)
+        _trace_layouts_back(findings, search)
     if not findings.cure:
         say("leaving out each optional pass alone")
         findings.hidden_by = hiding_passes(probe, search.optional, jobs)
@@ -95,6 +98,27 @@ def bisect_passes(failing: Failing, jobs: int) -> PassFindings:
     findings.required = [name for name in search.order if name in search.required]
     findings.experiments = back_end_experiments(probe, baseline)
     return findings
+
+
+def _cure(run: PassRun, probe: Probe, baseline: Observation) -> str:
+    """The --skip-pass with which the test passes: that run, or else every run of the pass."""
+    repeats = sum(other.name == run.name for other in baseline.passes) > 1
+    spellings = (run.id, run.name) if repeats else (run.name,)
+    return next((name for name in spellings if probe.observe(probe.without(name)).verdict == "good"), "")
+
+
+def _trace_layouts_back(findings: PassFindings, search: PassSearch) -> None:
+    """A pass that changes only layouts may just spread one. The culprit is then the pass that chose it."""
+    first, probe = findings.first_to_fail, findings.probe
+    compiler = machine_for(probe.options).compiler
+    if not first or probe.symptom.is_check or not changes_only_layouts(first, compiler):
+        return
+    findings.only_layouts = True
+    for run in itertools.takewhile(lambda run: run.id != first.id, search.optional):
+        if changes_only_layouts(run, compiler) and (cure := _cure(run, probe, search.baseline)):
+            findings.hidden_by = [findings.cure] * bool(findings.cure)
+            findings.culprit, findings.cure = run, cure
+            return
 
 
 def _traced(probe: Probe, passes: Sequence[str]) -> Observation:

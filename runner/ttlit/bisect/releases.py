@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from ttlit.bisect.report import Report, code
 from ttlit.bisect.subject import Subject, say
 from ttlit.bisect.symptom import Symptom, symptoms, why_not_judged
 from ttlit.compiler import stages
-from ttlit.errors import BadTest
+from ttlit.errors import BadTest, CannotJudge
 from ttlit.header.model import Case
 from ttlit.options import Options
 from ttlit.respell import Respelled
@@ -63,7 +64,7 @@ def bisect_releases(subject: Subject, names: Sequence[str], jobs: int, folder: P
         f"### Releases that fail {code(subject.path.name)}",
         report.table(
             ["Triton", "Verdict", "Details"],
-            ([_label(row), row.verdict, _details(row, letters, subject)] for row in rows),
+            ([_label(row.triton), row.verdict, _details(row, letters, subject)] for row in rows),
         ),
         report.bullets(map(_sentence, changes)) or _unchanging(judged),
     ]
@@ -73,7 +74,7 @@ def bisect_releases(subject: Subject, names: Sequence[str], jobs: int, folder: P
         if text:
             path = folder / "releases.diff"
             details, files = diffs.excerpt(text, path), {path: text}
-        pair = f"{_label(shown.before)} and {_label(shown.after)}"
+        pair = f"{_label(shown.before.triton)} and {_label(shown.after.triton)}"
         paragraphs.append(f"Between {pair}, {f'the first difference is in {stage}' if text else stage}.")
         stage = stage if text else None
 
@@ -98,12 +99,8 @@ def bisect_releases(subject: Subject, names: Sequence[str], jobs: int, folder: P
 def _run_all(subject: Subject, names: Sequence[str], jobs: int) -> list[Row]:
     def run(name: str) -> Row:
         options = replace(subject.options, triton=tritons.choice_for(name))
-        try:
+        with suppress(CannotJudge):  # the runs below report it, as a skip
             machine_for(options).triton_version()  # here, so that the user sees a release being installed
-        except BadTest:
-            raise
-        except Exception:  # the runs below report it, as a skip
-            pass
         results = tuple(run_isolated(case, options) for case in subject.cases)
         say(f"{name}: {', '.join(dict.fromkeys(result.status for result in results))}")
         return Row(name, options, results, 0)
@@ -141,11 +138,11 @@ def _changes(rows: Sequence[Row], letters: dict[str, str]) -> Iterator[Change]:
         before, after = rows[first], rows[second]
         if letters.get(before.triton) != letters.get(after.triton):
             kind = "broke" if before.verdict == "good" else "fixed" if after.verdict == "good" else "changed"
-            yield Change(kind, before, after, tuple(map(_label, rows[first + 1 : second])))
+            yield Change(kind, before, after, tuple(row.triton for row in rows[first + 1 : second]))
 
 
-def _label(row: Row) -> str:
-    return row.triton if tritons.is_release(row.triton) else code(row.triton)
+def _label(name: str) -> str:
+    return name if tritons.is_release(name) else code(name)
 
 
 def _details(row: Row, letters: dict[str, str], subject: Subject) -> str:
@@ -165,9 +162,9 @@ def _details(row: Row, letters: dict[str, str], subject: Subject) -> str:
 
 
 def _sentence(change: Change) -> str:
-    before, after = _label(change.before), _label(change.after)
+    before, after = _label(change.before.triton), _label(change.after.triton)
     verb = {"broke": "Broke", "fixed": "Fixed", "changed": "Fails differently"}[change.kind]
-    unsure = f" ({', '.join(change.skipped)} could not be judged)" * bool(change.skipped)
+    unsure = f" ({', '.join(map(_label, change.skipped))} could not be judged)" * bool(change.skipped)
     return f"**{verb}** between {before} and {after}{unsure}."
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import TypeVar
 
-from ttlit.reduce.ir import Block, Module, Operation, Region, Value
+from ttlit.generic_ir.model import Block, Module, Operation, Region, Value
 
 # What takes an operation's place, and what takes the place of each value that is gone.
 Rewritten = tuple[list[Operation], dict[Value, Value]]
@@ -69,7 +69,7 @@ def drop_else(operation: Operation) -> Rewritten | None:
 
 
 def take_branch(side: int, operation: Operation) -> Rewritten | None:
-    sizes = [int(size) for size in re.findall(r" (\d+)", operation.property("operandSegmentSizes") or "")]
+    sizes = [int(size) for size in re.findall(r" (\d+)", operation.attribute("operandSegmentSizes") or "")]
     if operation.name != "cf.cond_br" or len(sizes) != 3:
         return None
     start = sum(sizes[: side + 1])

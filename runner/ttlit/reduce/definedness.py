@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
-from ttlit.reduce.ir import Module, Operation, Value, constant, element_type, with_element
+from ttlit.generic_ir.model import Module, Operation, Value, constant, element_type, with_element
 
 HAZARDS = ("assumption", "division", "shift", "step")
 

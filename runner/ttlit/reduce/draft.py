@@ -9,9 +9,9 @@ from functools import partial
 
 from ttlit import irtext
 from ttlit.devices.binding import descriptor_block
+from ttlit.generic_ir.model import Module, Value
 from ttlit.reduce.edits import Edit, edits
 from ttlit.reduce.header import Header, HeaderEdit, header_edits
-from ttlit.reduce.ir import Module, Value
 
 
 @dataclass(frozen=True)
@@ -96,12 +96,12 @@ def _without_parameters(chosen: Value | None, draft: Draft) -> Draft | None:
         return None
     kernel, kept = draft.module.kernel, [parameter not in gone for parameter in draft.parameters]
     entry = replace(kernel.blocks[0], arguments=tuple(p for p in draft.parameters if p not in gone))
-    results = re.sub(r"^.*\) -> ", "", kernel.property("function_type") or "()")
-    listed = irtext.split_commas((kernel.property("arg_attrs") or "[]")[1:-1])
+    results = re.sub(r"^.*\) -> ", "", kernel.attribute("function_type") or "()")
+    listed = irtext.split_commas((kernel.attribute("arg_attrs") or "[]")[1:-1])
     shorter = (
         replace(kernel, regions=((entry, *kernel.blocks[1:]),))
-        .with_property("function_type", f"({', '.join(p.type for p in entry.arguments)}) -> {results}")
-        .with_property(
+        .with_attribute("function_type", f"({', '.join(p.type for p in entry.arguments)}) -> {results}")
+        .with_attribute(
             "arg_attrs", f"[{', '.join(a for a, keep in zip(listed, kept, strict=False) if keep)}]"
         )
     )

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from ttlit.generic_ir.model import Module, Operation, Value, constant, element_type
 from ttlit.reduce import control_flow
-from ttlit.reduce.ir import Module, Operation, Value, constant, element_type
 
 # An edit names its operation by id, so it still applies after others have. None: it no longer does.
 Edit = Callable[[Module], Module | None]
@@ -106,18 +106,12 @@ def _swept(edit: Edit, module: Module) -> Module | None:
         dead = [
             op
             for op in changed.body()
-            if used_before.intersection(op.results) and not used.intersection(op.results) and _is_pure(op)
+            if used_before.intersection(op.results) and not used.intersection(op.results) and op.is_pure
         ]
         if not dead:
             break
         changed = replace(changed, root=changed.root.spliced({op.id: () for op in dead}))
     return changed
-
-
-def _is_pure(operation: Operation) -> bool:
-    """A guess, where a mistake costs only one candidate."""
-    inner = (op for block in operation.blocks for op in block.operations[:-1])
-    return bool(operation.results) and "atomic" not in operation.name and all(map(_is_pure, inner))
 
 
 def _remove(identities: Sequence[int], module: Module, number: int = 0) -> Module | None:
@@ -205,10 +199,10 @@ def _unmasked(operation: Operation) -> control_flow.Rewritten | None:
     needed = _UNMASKED[operation.name]
     if len(operation.operands) <= needed:
         return None
-    sizes = (operation.property("operandSegmentSizes") or "").count(",") + 1
+    sizes = (operation.attribute("operandSegmentSizes") or "").count(",") + 1
     segments = ", ".join("1" if index < needed else "0" for index in range(sizes))
     shorter = replace(operation, operands=operation.operands[:needed])
-    return [shorter.with_property("operandSegmentSizes", f"array<i32: {segments}>")], {}
+    return [shorter.with_attribute("operandSegmentSizes", f"array<i32: {segments}>")], {}
 
 
 def _without_attribute(entry: str, operation: Operation) -> control_flow.Rewritten | None:

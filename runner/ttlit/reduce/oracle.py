@@ -12,6 +12,8 @@ from ttlit.bisect.symptom import Symptom, shows, symptoms, why_not_judged
 from ttlit.compiler import stages
 from ttlit.errors import Problem
 from ttlit.files import write_atomically
+from ttlit.generic_ir.model import Module
+from ttlit.generic_ir.reader import reprint
 from ttlit.header.model import Case
 from ttlit.header.parse import parse_test
 from ttlit.options import Options
@@ -19,13 +21,10 @@ from ttlit.reduce import definedness
 from ttlit.reduce.draft import Draft
 from ttlit.reduce.goods import Good
 from ttlit.reduce.header import Header
-from ttlit.reduce.ir import Module
 from ttlit.result import Result
 from ttlit.run import machine_for
 from ttlit.workers.runner import in_worker, run_isolated
 from ttlit.workers.service import WorkerDied
-
-_PRINT_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -54,14 +53,6 @@ class Oracle:
         self._rejected: set[tuple[Header, str]] = set()
         self._data: dict[str, bytes] = {}
         self._counting = threading.Lock()
-
-    def reprint(self, text: str, *, generic: bool) -> str | None:
-        job = self._compiler.service.submit("ttlit.compiler.inside.printing:reprint", text, generic)
-        try:
-            printed: str | None = job.result(_PRINT_SECONDS)
-        except (WorkerDied, TimeoutError):
-            return None
-        return printed
 
     def judge(self, draft: Draft, *, remember: bool = True) -> Confirmed | None:
         ir = self._tidy(draft.module)
@@ -167,7 +158,7 @@ class Oracle:
         return "".join(f"// {line}".rstrip() + "\n" for line in lines) + f"\n{ir}"
 
     def _tidy(self, module: Module) -> str | None:
-        printed = self.reprint(module.text(), generic=False)
+        printed = reprint(module.text(), self._compiler)
         return printed and stages.clean("ttgir", printed)
 
 

@@ -14,11 +14,11 @@ from ttlit.bisect.probe import narrowed, patience
 from ttlit.bisect.report import Report, code, codes
 from ttlit.bisect.subject import Failing, NoAnswer, say
 from ttlit.bisect.symptom import WRONG_NUMBERS, shows
+from ttlit.generic_ir.reader import parse_module
 from ttlit.header.model import Case
 from ttlit.options import Options
 from ttlit.reduce import definedness, goods
 from ttlit.reduce.draft import Draft, steps
-from ttlit.reduce.generic_form import read_module
 from ttlit.reduce.goods import Good
 from ttlit.reduce.oracle import Confirmed, Oracle, Rejected
 from ttlit.reduce.output import Output
@@ -99,10 +99,10 @@ def _shrink(case: Case, oracle: Oracle, output: Output, jobs: int) -> _Outcome:
         adapted := machine_for(oracle.bad).compiler.translate(text), Respelled
     ):
         text = adapted.text
-    printed = oracle.reprint(text, generic=True)
-    if printed is None:
+    module = parse_module(text, machine_for(oracle.bad).compiler)
+    if module is None:
         raise NoAnswer("this Triton cannot parse and print the IR, so there is nothing to edit")
-    draft = Draft(output.adopt_data(start.header), read_module(printed, text))
+    draft = Draft(output.adopt_data(start.header), module)
     first = _calibrate(oracle, draft)
     output.save(first)
     compile_seconds = _one_compile(oracle.case_of(first), oracle.bad)
@@ -132,10 +132,10 @@ def _shrink(case: Case, oracle: Oracle, output: Output, jobs: int) -> _Outcome:
         "\n" * sys.stderr.isatty() + ("no step is left that keeps the failure" if finished else "interrupted")
     )
     seconds = time.perf_counter() - began
-    if finished and oracle.symptom.kind == "timeout" and oracle.timeout < oracle.bad.timeout:
-        if not shows(run_isolated(oracle.case_of(search.best), oracle.bad), oracle.symptom):
-            output.save(first)
-            raise NoAnswer("the kernel shrank to one that is slow but ends; give a shorter --timeout")
+    cut_short = finished and oracle.symptom.kind == "timeout" and oracle.timeout < oracle.bad.timeout
+    if cut_short and not shows(run_isolated(oracle.case_of(search.best), oracle.bad), oracle.symptom):
+        output.save(first)
+        raise NoAnswer("the kernel shrank to one that is slow but ends; give a shorter --timeout")
     return _Outcome(first, search.best, oracle, seconds, compile_seconds, finished)
 
 
@@ -197,7 +197,7 @@ def _report(
             if outcome.finished
             else " **Interrupted**: it may shrink more."
         ),
-        f"Tried {count(oracle.tried, 'candidate')}, of which {oracle.verified} verified, in {outcome.seconds:.0f} s"
+        f"Tried {count(oracle.tried, 'candidate')} ({oracle.verified} verified) in {outcome.seconds:.0f} s"
         + (
             f": {ratio:.0f} times one compile of the original ({outcome.compile_seconds:.2f} s)."
             if ratio

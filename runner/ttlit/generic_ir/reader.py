@@ -8,9 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ttlit import irtext
+from ttlit.compiler.client import Compiler
 from ttlit.errors import CannotJudge
-from ttlit.reduce.ir import Block, Module, Operation, Value
+from ttlit.generic_ir.model import Block, Module, Operation, Value
+from ttlit.workers.service import WorkerDied
 
+_PRINT_SECONDS = 60
 _HEAD = re.compile(r'(?:(?P<results>%[^"]*?) = )?"(?P<name>[\w.$-]+)"\((?P<operands>[^)]*)\)(?:\[(.*?)\])?')
 _PLACE = re.compile(r'loc\("[^"]*":(\d+):(\d+)\)')
 _ALIAS = re.compile(r"(#loc\d*) = (.*)")
@@ -33,10 +36,21 @@ class _RawOperation:
     results: dict[str, Value]
 
 
-def read_module(printed: str, written: str) -> Module:
-    """`written` is the text that was parsed, where the locations in `printed` find the user's names."""
+def reprint(text: str, compiler: Compiler, *, generic: bool = False) -> str | None:
+    """The text as this Triton prints it, or None if it does not verify."""
+    job = compiler.service.submit("ttlit.compiler.inside.printing:reprint", text, generic)
     try:
-        return _Reader(printed, written).module()
+        printed: str | None = job.result(_PRINT_SECONDS)
+    except (WorkerDied, TimeoutError):
+        return None
+    return printed
+
+
+def parse_module(text: str, compiler: Compiler) -> Module | None:
+    """The text has no locations, so that those which Triton prints lead back to the user's names."""
+    printed = reprint(text, compiler, generic=True)
+    try:
+        return _Reader(printed, text).module() if printed else None
     except (StopIteration, IndexError, KeyError, TypeError, ValueError) as error:
         raise CannotJudge(f"cannot read this Triton's generic form of the IR: {error!r}") from None
 

@@ -48,11 +48,17 @@ class Operation:
     def blocks(self) -> list[Block]:
         return [block for region in self.regions for block in region]
 
-    def property(self, key: str) -> str | None:
+    @property
+    def is_pure(self) -> bool:
+        """A guess from its shape: it gives results, and so does all that is inside it."""
+        inner = (op for block in self.blocks for op in block.operations[:-1])
+        return bool(self.results) and "atomic" not in self.name and all(op.is_pure for op in inner)
+
+    def attribute(self, key: str) -> str | None:
         entries = (entry.partition(" = ") for entry in (*self.properties, *self.attributes))
         return next((value for name, _, value in entries if name == key), None)
 
-    def with_property(self, key: str, value: str) -> Operation:
+    def with_attribute(self, key: str, value: str) -> Operation:
         def changed(entries: tuple[str, ...]) -> tuple[str, ...]:
             return tuple(f"{key} = {value}" if e.partition(" = ")[0] == key else e for e in entries)
 
@@ -102,7 +108,7 @@ class Module:
 
     @property
     def kernel(self) -> Operation:
-        return next(op for op in self.functions if op.property("sym_visibility") in (None, '"public"'))
+        return next(op for op in self.functions if op.attribute("sym_visibility") in (None, '"public"'))
 
     def body(self) -> list[Operation]:
         """The operations that are counted and can be removed: those in functions, less the terminators."""
@@ -163,4 +169,5 @@ def _lines(operation: Operation) -> Iterator[str]:
                 yield from _lines(inner)
         line = "}" if index + 1 < len(operation.regions) else "})"
     line += f" {{{', '.join(operation.attributes)}}}" * bool(operation.attributes)
-    yield f"{line} : {_types(operation.operands)} -> {_types(operation.results)}{_location(operation.results)}"
+    line += f" : {_types(operation.operands)} -> {_types(operation.results)}"
+    yield line + _location(operation.results)

@@ -1,0 +1,30 @@
+import pytest
+
+from ttlit.bisect.probe import LLVM_OFF, PTXAS_OFF
+from ttlit.header.model import Case
+from ttlit.header.parse import parse_test
+from ttlit.options import Options
+from ttlit.workers.runner import run_isolated
+
+# Only LLVM's optimizer knows that the result is x & y.
+KERNEL = """
+tt.func public @k(%p: !tt.ptr<i32>, %x: i32, %y: i32) {
+  %either = arith.ori %x, %y : i32
+  %one = arith.xori %x, %y : i32
+  %both = arith.subi %either, %one : i32
+  tt.store %p, %both : !tt.ptr<i32>
+  tt.return
+}
+"""
+
+
+@pytest.mark.parametrize("release", ["3.3.1", None])
+def test_each_optimizer_really_goes_off(release, tmp_path):
+    case = Case(parse_test(KERNEL, tmp_path / "k.ttir"), "sm_90")
+    plain, no_llvm, no_ptxas = (
+        run_isolated(case, Options("none", release, keep=True, compiler_environment=variables)).kernel
+        for variables in ((), LLVM_OFF, PTXAS_OFF)
+    )
+    assert "xor i32" not in plain.stages["llir"]
+    assert "xor i32" in no_llvm.stages["llir"]
+    assert len(no_ptxas.cubin) > len(plain.cubin)

@@ -1,0 +1,72 @@
+"""Tritons with a planted bug, and a small kernel to meet it. Only the pipeline's Python file is copied."""
+
+from pathlib import Path
+
+from ttlit.compiler.releases import find_triton
+
+PIPELINE = Path("triton/backends/nvidia/compiler.py")
+
+FLIP = """\
+// RUN: ttlit run %s
+// TARGETS: sm_90
+// INPUT: x = arange(512, dtype=i32)
+// OUTPUT: y = empty(512, dtype=i32)
+// EXPECT: y == x ^ 5
+// PTX: ld.global.v4
+
+!ints = tensor<512xi32>
+!pointers = tensor<512x!tt.ptr<i32>>
+
+tt.func public @flip(%x: !tt.ptr<i32> {tt.divisibility = 16 : i32},
+                     %y: !tt.ptr<i32> {tt.divisibility = 16 : i32}) {
+  %five = arith.constant dense<5> : !ints
+  %lane = tt.make_range {start = 0 : i32, end = 512 : i32} : !ints
+  %x_base = tt.splat %x : !tt.ptr<i32> -> !pointers
+  %from = tt.addptr %x_base, %lane : !pointers, !ints
+  %values = tt.load %from : !pointers
+  %flipped = arith.xori %values, %five : !ints
+  %y_base = tt.splat %y : !tt.ptr<i32> -> !pointers
+  %to = tt.addptr %y_base, %lane : !pointers, !ints
+  tt.store %to, %flipped : !pointers
+  tt.return
+}
+"""
+
+
+def link_triton(folder):
+    """Makes `folder/triton` from the installed Triton, and gives its pipeline's file."""
+    source, target = find_triton().package.parent, Path(folder)
+    for part in PIPELINE.parts:
+        source, target = source / part, target / part
+        if source.is_dir():
+            target.mkdir(parents=True)
+            for entry in source.iterdir():
+                if entry.name not in ("__pycache__", _next(part)):
+                    (target / entry.name).symlink_to(entry)
+    target.write_text(source.read_text())
+    return target
+
+
+def _next(part):
+    return PIPELINE.parts[PIPELINE.parts.index(part) + 1]
+
+
+def rewriting_ptx(expression):
+    """Code for the end of the pipeline's file. The expression makes new PTX from `ptx`."""
+    return f"""
+
+def _make_ptx(self, *arguments, _real=CUDABackend.make_ptx):
+    ptx = _real(self, *arguments)
+    return {expression}
+
+CUDABackend.make_ptx = _make_ptx
+"""
+
+
+WRONG_XOR = "ptx.replace('xor.b32', 'or.b32')"
+
+
+def plant(folder, expression):
+    pipeline = link_triton(folder)
+    pipeline.write_text(pipeline.read_text() + rewriting_ptx(expression))
+    return folder
