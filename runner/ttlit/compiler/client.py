@@ -47,6 +47,12 @@ class _Attempt:
     timed_out: bool = False
     refusal: Untranslatable | None = None
 
+    def failed_silently(self) -> bool:
+        """MLIR recovers from every signal in a pass, but says so only in a process's first pipeline."""
+        reading = diagnostics.read(self.log, self.exception)
+        has_reason = reading.fatal or reading.signalled or reading.first_error
+        return "PassManager::run failed" in self.exception and not has_reason
+
     def hear(self, event: tuple[str, Any]) -> None:
         tag, value = event
         self.inside_pass = tag == "pass"
@@ -113,16 +119,18 @@ class Compiler:
             again = self._attempt(request, timeout, step=True)
             if again.stage == attempt.stage and again.timed_out == attempt.timed_out and not again.kernel:
                 attempt.passes, attempt.inside_pass = again.passes, again.inside_pass
+        if attempt.failed_silently():
+            attempt.death = self._attempt(request, timeout, step=stepped, job="compile_unguarded").death
         raise self._report(request, attempt, changes, timeout)
 
-    def _attempt(self, request: Request, timeout: float, *, step: bool) -> _Attempt:
+    def _attempt(self, request: Request, timeout: float, *, step: bool, job: str = "compile_ir") -> _Attempt:
         attempt = _Attempt()
         # While one variant compiles, its twins wait, and then find the kernel in Triton's cache.
         twins = hashlib.sha256(repr((self.service.name, request)).encode()).hexdigest()[:24]
         with exclusive(f"compile-{twins}"):
-            job = self.service.submit(f"{_JOBS}:compile_ir", request, self._fingerprint, step)
+            submitted = self.service.submit(f"{_JOBS}:{job}", request, self._fingerprint, step)
             try:
-                answer = job.result(timeout, attempt.hear)
+                answer = submitted.result(timeout, attempt.hear)
             except TimeoutError:
                 attempt.timed_out = True
             except WorkerDied as death:

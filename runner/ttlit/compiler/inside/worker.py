@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
+import signal
 import tempfile
 import time
 import warnings
@@ -155,6 +156,13 @@ class _Compilation:
                 patches.enter_context(stepwise.stepping(self.stepper))
                 patches.enter_context(mock.patch.dict(os.environ, TRITON_ALWAYS_COMPILE="1"))
             yield
+
+
+def compile_unguarded(request: Request, salt: str, step: bool) -> Kernel | Stopped | respell.Untranslatable:
+    """A fault whose signal is blocked kills the process, whichever handler MLIR has installed."""
+    job.retire()
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE})
+    return compile_ir(request, salt, step)
 
 
 def compile_ir(request: Request, salt: str, step: bool) -> Kernel | Stopped | respell.Untranslatable:
