@@ -1,6 +1,6 @@
 """A pytest plugin that runs a seeded sample of someone else's suite, and reports the share that passes.
 
-    PYTHONPATH=tools ttlit capture -o failures --max-tests 0 -m pytest -p sample_suite --sample 2000 FILES
+    PYTHONPATH=tools ttlit capture -o failures --max-tests 0 -m pytest -p sample_suite --sample 1800 FILES
 
 Cases that the suite itself skips, or expects to fail, do not apply and are not counted.
 """
@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -17,8 +19,8 @@ import pytest
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--sample", type=int, default=100, help="how many cases to draw")
     parser.addoption("--sample-seed", type=int, default=0)
-    parser.addoption("--sample-from", type=int, default=0, help="leave out the first cases of the draw")
-    parser.addoption("--sample-log", help="append each outcome to this file, as a line of JSON")
+    parser.addoption("--sample-each", type=int, help="draw at most this many cases of each test function")
+    parser.addoption("--sample-log", type=Path, help="keep outcomes here as JSON lines, and resume from them")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -26,20 +28,32 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(_Tally(config.getoption("sample_log")))
 
 
+def _logged(log: Path | None) -> dict[str, str]:
+    entries = map(json.loads, log.read_text().splitlines() if log and log.exists() else ())
+    return {entry["case"]: entry["outcome"] for entry in entries}
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    def rank(item: pytest.Item) -> bytes:
-        return hashlib.sha256(
-            f"{config.getoption('sample_seed')}:{item.path.name}:{item.name}".encode()
-        ).digest()
+    seed = config.getoption("sample_seed")
 
-    items[:] = sorted(items, key=rank)[config.getoption("sample_from") : config.getoption("sample")]
+    def rank(item: pytest.Item) -> bytes:
+        return hashlib.sha256(f"{seed}:{item.path.name}:{item.name}".encode()).digest()
+
+    drawn, counts = [], Counter[str]()
+    for item in sorted(items, key=rank):
+        function = item.nodeid.partition("[")[0]
+        counts[function] += 1
+        if counts[function] <= (config.getoption("sample_each") or len(items)):
+            drawn.append(item)
+    done = _logged(config.getoption("sample_log"))
+    items[:] = [item for item in drawn[: config.getoption("sample")] if item.nodeid not in done]
 
 
 class _Tally:
-    def __init__(self, log: str | None) -> None:
+    def __init__(self, log: Path | None) -> None:
         self.log = log
-        self.outcomes: dict[str, str] = {}
+        self.outcomes = _logged(log)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when != "call" and report.passed:

@@ -20,24 +20,21 @@ from ttlit.verdict.numbers import wrong_elements
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """What a launch left in each region."""
+    """What a launch found and left in each region."""
 
+    before: Sequence[Bytes]
     after: Sequence[Bytes]
     spread: Spread
     # For regions that the kernel does not read: 0xFF for each byte that it wrote.
     written: Mapping[int, Bytes] = field(default_factory=dict)
     # What runs with the programs in other orders left.
     reordered: Sequence[Sequence[Bytes]] = ()
+    caveats: Sequence[str] = ()  # why another run may differ all the same
 
 
 def _is_contiguous(view: View) -> bool:
     steps = [math.prod(view.shape[axis + 1 :]) for axis in range(len(view.shape))]
     return all(n == 1 or a == b for n, a, b in zip(view.shape, view.strides, steps, strict=True))
-
-
-def _end(view: View) -> int:
-    last = sum((n - 1) * step for n, step in zip(view.shape, view.strides, strict=True))
-    return (view.offset + last + 1) * view.dtype.size
 
 
 def _cover(views: Sequence[View], size: int) -> Bytes:
@@ -64,9 +61,7 @@ class BufferLines:
         self.unordered: list[str] = []  # outputs that are not checked, because they depend on timing
         self.is_exact = True
 
-        for name, view in self._views.items():
-            if _end(view) > call.regions[view.storage].size or min(view.strides, default=0) < 0:
-                raise Unsupported(f"`{name}` describes more memory than its tensor has")
+        call.require_views_in_bounds()
         for index in range(len(call.regions)):
             self._assign_roles(index)
         if observation is None and self._views and not self.outputs:
@@ -99,7 +94,7 @@ class BufferLines:
             if index in seen.written and written.any():
                 whole = [np.isin(self._views[a.name].bits(written), self._whole_elements(a)) for a in writers]
                 self._empty |= {index} if all(each.all() for each in whole) else set()
-        elif self._before is None and index not in regions_of(call.readers):
+        elif writers and index not in regions_of(call.readers):
             self._empty.add(index)
         if not writers:
             return
@@ -127,7 +122,7 @@ class BufferLines:
             if not argument.padding and not is_covered():
                 self._views[argument.name] = self._call.rest_of_region(self._views[argument.name])
         if writers and not is_covered():
-            raise Unsupported(f"it writes in front of `{writers[0].name}`, where no EXPECT can look")
+            raise Unsupported(f"it writes outside `{writers[0].name}`, where no EXPECT can look")
 
     def _expect(self, name: str, view: View) -> None:
         seen = self._observation

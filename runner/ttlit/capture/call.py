@@ -41,6 +41,9 @@ class Region:
     def size(self) -> int:
         return self.end - self.start
 
+    def holds(self, storage: torch.UntypedStorage) -> bool:
+        return any(each.data_ptr() == storage.data_ptr() for each in self.storages)
+
     def _pieces(self, data: Bytes) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         for storage in self.storages:
             theirs = torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
@@ -75,7 +78,7 @@ class Call:
             for leaf in self._leaves(name if isinstance(name, str) else f"arg{name}", kind, value)
         ]
         tensors = [tensor for _, _, value in given if (tensor := _tensor_in(value)) is not None]
-        self.regions = _regions([tensor for tensor in tensors if tensor.data_ptr()])
+        self.regions = regions_for([tensor for tensor in tensors if tensor.data_ptr()])
         self._parameters, self._position = code.signature.parameters, 0
         for name, kind, value in given:
             self._take(name, kind, value)
@@ -152,9 +155,8 @@ class Call:
         tensor = _tensor_in(value)
         if tensor is None:
             raise Unsupported(f"`{name}` is a {type(value).__name__}, and only torch tensors can be read")
-        address = tensor.data_ptr()
-        index = next(i for i, region in enumerate(self.regions) if region.start <= address <= region.end)
-        offset, askew = divmod(address - self.regions[index].start, dtype.size)
+        index = next(i for i, region in enumerate(self.regions) if region.holds(tensor.untyped_storage()))
+        offset, askew = divmod(tensor.data_ptr() - self.regions[index].start, dtype.size)
         if askew:
             raise Unsupported(f"`{name}` is not aligned for {dtype}")
         if tensor.element_size() == dtype.size:
@@ -164,6 +166,14 @@ class Call:
     def rest_of_region(self, view: View) -> View:
         count = self.regions[view.storage].size // view.dtype.size - view.offset
         return View(view.storage, view.dtype, (count,), (1,), view.offset)
+
+    def require_views_in_bounds(self) -> None:
+        for name, view in ((a.name, a.view) for a in self.arguments if a.view):
+            last = view.offset + sum((n - 1) * step for n, step in zip(view.shape, view.strides, strict=True))
+            if (last + 1) * view.dtype.size > self.regions[view.storage].size or min(
+                view.strides, default=0
+            ) < 0:
+                raise Unsupported(f"`{name}` describes more memory than its tensor has")
 
     @property
     def size(self) -> int:
@@ -202,7 +212,7 @@ def _tensor_in(value: Any) -> torch.Tensor | None:
     return value if isinstance(value, torch.Tensor) else None
 
 
-def _regions(tensors: Sequence[torch.Tensor]) -> list[Region]:
+def regions_for(tensors: Sequence[torch.Tensor]) -> list[Region]:
     storages = {(s.data_ptr(), s.nbytes()): s for s in (tensor.untyped_storage() for tensor in tensors)}
     regions: list[Region] = []
     for (address, size), storage in sorted(storages.items(), key=lambda item: item[0]):

@@ -78,7 +78,8 @@ class Code:
 
     @property
     def environment(self) -> dict[str, str]:
-        return {name: str(value) for name, value in self.settings.items() if name.isupper()}
+        named = {name: str(value) for name, value in self.settings.items() if name.isupper()}
+        return {name: value for name, value in named.items() if name != "TRITON_DEFAULT_FP_FUSION"}
 
     @property
     def libraries(self) -> list[str]:

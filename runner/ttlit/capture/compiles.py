@@ -10,7 +10,6 @@ from typing import Any
 
 from ttlit.capture.call import Call
 from ttlit.capture.code import Code
-from ttlit.capture.compose import Trouble
 from ttlit.capture.recorder import Draft, Recorder, outside_the_program
 from ttlit.devices.launch import Bytes
 
@@ -54,7 +53,7 @@ class Compilation:
         except Exception as error:
             reason = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
             with outside_the_program():
-                self._failed(Trouble("crash", f"the compile failed while making {stage} ({reason})"))
+                self._failed(f"the compile failed while making {stage} ({reason})")
             raise
         if stage == "cubin" and self._draft:
             self._draft.files.discard()
@@ -91,7 +90,7 @@ class Compilation:
             for slot in slots:
                 slot.unlink()
             self._read_arguments(code)
-        self._write(Trouble("crash", "the program ended while this kernel was being compiled"))
+        self._write("the program ended while this kernel was being compiled")
 
     def _read_arguments(self, code: Code) -> None:
         self._call = None
@@ -102,11 +101,11 @@ class Compilation:
                 self._before = self._before or self._recorder.snapshot(call)
                 self._call = call
 
-    def _write(self, trouble: Trouble) -> None:
+    def _write(self, trouble: str) -> None:
         if self._draft and self._code:
             self._draft.write_trouble(self._code, self._call, self._before, trouble)
 
-    def _failed(self, trouble: Trouble) -> None:
+    def _failed(self, trouble: str) -> None:
         if not self._draft or not self._code:
             return
         if self._recorder.ledger.is_new(self._code.identity, "failed"):

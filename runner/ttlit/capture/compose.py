@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import triton
@@ -20,21 +19,12 @@ _WIDTH = 107
 _PLAIN_VALUE = re.compile(r"[\w.,=+/-]*")
 
 
-@dataclass(frozen=True)
-class Trouble:
-    """Why a test has no observed values."""
-
-    kind: Kind
-    summary: str
-
-
 def compose(
     code: Code,
     call: Call | None,
     lines: BufferLines | None,
     notes: Sequence[str],
     allow: Sequence[Kind] = (),
-    trouble: Trouble | None = None,
 ) -> str:
     place = f" at {code.origin[0].name} line {code.origin[1]}" if code.origin else ""
     constants = (
@@ -59,19 +49,17 @@ def compose(
     if code.stage == "source" and code.suffix == "ttir":
         header.append("FRONTEND-PASSES: on")
     header += [f'ALLOW: {kind} "waived when this was captured"' for kind in allow]
-    if trouble:
-        header.append(f"FAILS-WITH: {trouble.kind}")
     if call and lines:
         grid = list(call.grid)
         while grid[1:] and grid[-1] == 1:
             grid.pop()
         header += [f"GRID: {', '.join(map(str, grid))}", *lines.definitions, *lines.expectations]
 
-    comments = [*_prose(" ".join(sentences)), "", *(part for line in header for part in _continued(line))]
+    comments = [*prose(" ".join(sentences)), "", *(part for line in header for part in _continued(line))]
     return "".join(f"// {line}".rstrip() + "\n" for line in comments) + "\n" + code.text
 
 
-def observed_notes(device: str, lines: BufferLines, spread: Spread, unordered_unknown: bool) -> list[str]:
+def observed_notes(device: str, lines: BufferLines, spread: Spread, caveats: Sequence[str]) -> list[str]:
     notes = [
         f"The expected values were observed {device} with Triton {triton.__version__}. "
         "They show what that run gave, and not that it was right."
@@ -81,13 +69,11 @@ def observed_notes(device: str, lines: BufferLines, spread: Spread, unordered_un
     if lines.unordered:
         names = ", ".join(f"`{name}`" for name in lines.unordered)
         notes.append(f"Nothing checks {names}, which changed with the order of the kernel's atomics.")
-    if unordered_unknown:
-        notes.append("The kernel uses what its atomics return, so another run may rightly differ.")
-    return notes
+    return notes + [f"The kernel {caveat}, so another run may rightly differ." for caveat in caveats]
 
 
-def trouble_notes(trouble: Trouble, device: str, lines: BufferLines | None, has_data: bool) -> list[str]:
-    summary = trouble.summary[:1].upper() + trouble.summary[1:].rstrip(".")
+def trouble_notes(trouble: str, device: str, lines: BufferLines | None, has_data: bool) -> list[str]:
+    summary = trouble[:1].upper() + trouble[1:].rstrip(".")
     notes = [f"{summary} ({device}Triton {triton.__version__})."]
     if lines is None:
         return [*notes, "Its arguments were not recorded, so this only compiles it."]
@@ -103,10 +89,10 @@ def _constant(value: Any) -> str:
     return text if len(text) <= 40 else f"{text[:37]}..."
 
 
-def _prose(text: str) -> list[str]:
+def prose(text: str) -> list[str]:
     """A program's own words must not become directives, so they lose their colons and control characters."""
     text = re.sub(r"[^ -~]", "?", " ".join(text.split())).replace("END.", "END .").replace("${", "$ {")
-    text = re.sub(r"(?<=[\w}]) ?:+", ";", text).replace("\\", "/")
+    text = re.sub(r"(?<=[A-Z]):+|(?<!:):(?!:)", ";", text).replace("\\", "/")
     lines = textwrap.wrap(text, _WIDTH - 2, break_long_words=False, break_on_hyphens=False)
     # Nor may a line start with what looks like a directive that lacks its colon.
     return [re.sub(r"^([A-Z][A-Z-]+)(?= )", r"`\1`", line) for line in lines]

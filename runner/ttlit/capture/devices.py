@@ -10,12 +10,12 @@ from collections.abc import Callable, Sequence
 import torch
 
 from ttlit.capture import replay
+from ttlit.capture.addresses import Relocated
 from ttlit.capture.call import Call, regions_of
 from ttlit.capture.code import Compiled
 from ttlit.capture.plan import Plan
 from ttlit.devices.launch import Bytes
 from ttlit.emulator import Settings, emulate
-from ttlit.errors import CannotJudge, Failure
 
 _POLL_SECONDS = 0.001
 
@@ -23,13 +23,11 @@ _POLL_SECONDS = 0.001
 def run_in_emulator(plan: Plan, compiled: Compiled, call: Call, before: Sequence[Bytes]) -> list[Bytes]:
     """The program's tensors change only if the launch succeeds."""
     launch = replay.make_launch(compiled, call, before)
-    try:
-        printed = emulate(launch, Settings(plan.timeout, frozenset(plan.allow), plan.exact_mma))
-    except Failure as failure:
-        if compiled.code.effects.follows_raw_addresses and "where there is no memory" in failure.message:
-            reason = "the kernel follows an address that is not an argument, and the emulator has only those"
-            raise CannotJudge(reason, failure.line) from None
-        raise
+    relocated = Relocated(launch, call) if compiled.code.effects.follows_raw_addresses else None
+    settings = Settings(plan.timeout, frozenset(plan.allow), plan.exact_mma)
+    printed = emulate(relocated.launch if relocated else launch, settings)
+    if relocated:
+        relocated.finish()
     after = replay.contents_of(launch, call)
     for index in regions_of(call.writers):
         call.regions[index].write(after[index])
@@ -41,7 +39,7 @@ def run_in_emulator(plan: Plan, compiled: Compiled, call: Call, before: Sequence
 
 
 def gpu_name() -> str:
-    return f"on an {torch.cuda.get_device_name()}"
+    return f"on the GPU ({torch.cuda.get_device_name()})"
 
 
 def can_read_gpu() -> bool:

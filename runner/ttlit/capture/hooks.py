@@ -88,10 +88,10 @@ def _watch_compiles(plan: Plan) -> None:
             _launching.reset(token)
 
     @_around(JITFunction, "_do_compile")
-    def do_compile(original: Callable[..., Any], function: Any, key: Any, types: Any, *rest: Any) -> Any:
+    def do_compile(original: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         if launch := _launching.get():
-            launch["types"] = types
-        return original(function, key, types, *rest)
+            launch["types"] = keywords["signature"] if "signature" in keywords else arguments[2]
+        return original(*arguments, **keywords)
 
     @_around(backends["nvidia"].compiler, "add_stages")
     def add_stages(original: Callable[..., Any], backend: Any, stages: Any, options: Any, *rest: Any) -> None:

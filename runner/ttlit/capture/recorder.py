@@ -18,7 +18,7 @@ from ttlit.capture import devices, replay
 from ttlit.capture.buffers import BufferLines
 from ttlit.capture.call import Call, Unsupported
 from ttlit.capture.code import Code, Compiled
-from ttlit.capture.compose import Trouble, compose, observed_notes, trouble_notes
+from ttlit.capture.compose import compose, observed_notes, trouble_notes
 from ttlit.capture.ledger import Ledger
 from ttlit.capture.plan import Plan
 from ttlit.capture.values import Values
@@ -27,7 +27,7 @@ from ttlit.devices.launch import Bytes
 from ttlit.errors import CannotJudge, Failure, Problem
 from ttlit.result import Finding
 
-_UNFINISHED_LAUNCH = Trouble("timeout", "the program ended before this launch did")
+_UNFINISHED_LAUNCH = "the program ended before this launch did"
 _RAW_ADDRESSES = "it follows addresses that are held in data, which no other process could use"
 
 
@@ -54,7 +54,7 @@ class Draft:
         code: Code,
         call: Call | None,
         before: Sequence[Bytes] | None,
-        trouble: Trouble,
+        trouble: str,
         device: str = "",
     ) -> None:
         values, lines = Values(self.files.data_path.name), None
@@ -64,9 +64,9 @@ class Draft:
         except Unsupported:
             values = Values("")
         notes = trouble_notes(trouble, f"{device}, " if device else "", lines, before is not None)
-        text = compose(code, call, lines, notes, self._plan.allow, trouble)
+        text = compose(code, call, lines, notes, self._plan.allow)
         try:
-            self.files.write(code.suffix, text, values.file_contents(), trouble.summary)
+            self.files.write(code.suffix, text, values.file_contents(), trouble)
         except Problem as problem:
             self._ledger.leave_out(self._kernel, problem.message)
 
@@ -76,17 +76,18 @@ class Draft:
         try:
             if compiled.code.effects.follows_raw_addresses:
                 raise Unsupported(_RAW_ADDRESSES)
+            call.require_views_in_bounds()
             binding.bind(call.arguments, compiled.code.signature)
-            observation, is_racy = replay.observe(self._plan, compiled, call, before, after)
+            observation = replay.observe(self._plan, compiled, call, before, after)
             values = Values(self.files.data_path.name)
-            lines = BufferLines(call, values, before, observation)
+            lines = BufferLines(call, values, observation.before, observation)
             if not lines.outputs:
                 raise Unsupported(
                     "all that it writes depends on the order of atomics"
                     if lines.unordered
                     else "it wrote nothing"
                 )
-            notes = observed_notes(device, lines, observation.spread, is_racy)
+            notes = observed_notes(device, lines, observation.spread, observation.caveats)
             text = compose(compiled.code, call, lines, notes, self._plan.allow)
             self.files.write(compiled.code.suffix, text, values.file_contents(), "")
         except Problem as problem:
@@ -170,15 +171,15 @@ class Recorder:
             draft.files.discard()
             raise
 
-        def fail(trouble: Trouble) -> None:
+        def fail(trouble: str) -> None:
             draft.write_trouble(compiled.code, call, before, trouble, device)
 
         with outside_the_program():
-            hung = Trouble("timeout", f"the launch was still running after {self.plan.timeout:g} s")
+            hung = f"the launch was still running after {self.plan.timeout:g} s"
             try:
                 devices.wait_for_gpu(stream, self.plan.timeout, lambda: fail(hung))
             except RuntimeError as error:
-                fail(Trouble("fault", f"the launch failed with {str(error).splitlines()[0]}"))
+                fail(f"the launch failed with {str(error).splitlines()[0]}")
                 raise
             self._finish(
                 draft, compiled, call, before, lambda: [r.read() for r in call.regions], device, is_trial
@@ -227,9 +228,9 @@ class Recorder:
             if code.origin:
                 headline = headline.replace(str(code.origin[0]), code.origin[0].name)
             if isinstance(problem, Failure):
-                trouble = Trouble(problem.kind, f"the launch failed ({problem.kind}), {headline}")
+                trouble = f"the launch failed ({problem.kind}), {headline}"
             else:
-                trouble = Trouble("timeout", f"the launch could not be emulated, {headline}")
+                trouble = f"the launch could not be emulated, {headline}"
             draft.write_trouble(code, call, before, trouble, device)
             if draft.files.path:
                 message += f"\nthis launch is saved as {os.path.relpath(draft.files.path)}"

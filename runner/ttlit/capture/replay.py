@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,8 +19,9 @@ from ttlit.devices.launch import Allocation, Bytes, Launch
 from ttlit.emulator import Settings, emulate
 from ttlit.errors import WAIVABLE, Problem
 
+_CIRCUMSTANCES = re.compile(r"%(?:n?smid|clock|globaltimer)")
 _OTHER_ORDERS = (1, 2, 3)
-_SECONDS_FOR_AN_ORDER = 10.0
+_SECONDS_FOR_A_GUESS = 10.0
 
 
 def make_launch(compiled: Compiled, call: Call, contents: Sequence[Bytes]) -> Launch:
@@ -39,20 +42,22 @@ def contents_of(launch: Launch, call: Call) -> list[Bytes]:
 
 def observe(
     plan: Plan, compiled: Compiled, call: Call, before: Sequence[Bytes], after: Sequence[Bytes]
-) -> tuple[Observation, bool]:
-    """Also says whether the results may depend on timing in a way that the observation does not show."""
+) -> Observation:
     flow, ptx = compiled.code.flow, compiled.kernel.stages["ptx"]
     is_racy = may_depend_on_order(flow, ptx)
     reordered = []
     for seed in _OTHER_ORDERS if is_racy else ():
         launch = make_launch(compiled, call, before)
         try:
-            emulate(launch, Settings(_SECONDS_FOR_AN_ORDER, frozenset(WAIVABLE), schedule=seed))
+            emulate(launch, Settings(_SECONDS_FOR_A_GUESS, frozenset(WAIVABLE), schedule=seed))
         except Problem:
             break
         reordered.append(contents_of(launch, call))
     written = _written_bytes(plan, compiled, call, before, after)
-    return Observation(after, spread_of(flow, ptx), written, reordered), is_racy
+    start = _without_stale_answers(plan, compiled, call, before, after)
+    caveats = ["uses what its atomics return"] * is_racy
+    caveats += ["reads a clock, or which SM it runs on"] * bool(_CIRCUMSTANCES.search(ptx))
+    return Observation(start, after, spread_of(flow, ptx), written, reordered, caveats)
 
 
 def _written_bytes(
@@ -71,6 +76,37 @@ def _written_bytes(
         for index in unread:
             changed[index] |= launch.allocations[index].data != inverted[index]
     return {index: mask.view(np.uint8) * np.uint8(0xFF) for index, mask in changed.items()}
+
+
+def _without_stale_answers(
+    plan: Plan, compiled: Compiled, call: Call, before: Sequence[Bytes], after: Sequence[Bytes]
+) -> list[Bytes]:
+    """The same for outputs in memory that the kernel also reads, which cannot be `empty`.
+
+    Their first contents are inverted, if a run shows that the results do not depend on them.
+    """
+    trial = list(before)
+    if "atom." in compiled.kernel.stages["ptx"]:  # an inverted lock would never be free
+        return trial
+    for view in (a.view for a in call.writers if a.view and a.view.storage in regions_of(call.readers)):
+        old, new = view.bits(before[view.storage]), view.bits(after[view.storage])
+        if 2 * np.count_nonzero(old == new) > old.size:
+            trial[view.storage] = trial[view.storage].copy()
+            view.write_bits(trial[view.storage], ~old)
+    if all(ours is theirs for ours, theirs in zip(trial, before, strict=True)):
+        return trial
+    launch = make_launch(compiled, call, trial)
+    try:
+        _run(replace(plan, timeout=min(plan.timeout, _SECONDS_FOR_A_GUESS)), launch, compiled.code.target)
+    except Problem:
+        return list(before)
+    starts = []
+    for old, tried, new, got in zip(before, trial, after, contents_of(launch, call), strict=True):
+        is_untouched = (got == tried) & (new == old)
+        if not (is_untouched | (got == new)).all():
+            return list(before)
+        starts.append(np.where(is_untouched, old, tried))
+    return starts
 
 
 def _run(plan: Plan, launch: Launch, target: str) -> None:

@@ -1,0 +1,70 @@
+"""Lets the emulator run kernels that get `tensor.data_ptr()` as a number, or in a table of pointers."""
+
+from __future__ import annotations
+
+import gc
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ttlit.capture.call import Call, Region, regions_for
+from ttlit.devices.launch import Allocation, Bytes, Launch
+from ttlit.emulator.memory.addresses import FIRST_VARIABLE_REGION, region_base
+from ttlit.emulator.program import Program
+from ttlit.emulator.ptx.parser import parse
+
+
+class Relocated:
+    """A launch in which each 64-bit integer that points into a live tensor has the emulator's address."""
+
+    def __init__(self, launch: Launch, call: Call) -> None:
+        self._allocations = list(launch.allocations)
+        self._regions = dict(enumerate(call.regions))  # by allocation
+        self._first = FIRST_VARIABLE_REGION + len(Program(parse(launch.ptx), launch.entry).globals)
+        self._others = regions_for(_live_tensors())
+        self._tables = {a.view.storage for a in call.arguments if a.view and a.view.dtype.mlir == "i64"}
+        for index in self._tables:
+            self._relocate(launch.allocations[index].data)
+        parameters = list(launch.parameters)
+        for position, parameter in enumerate(parameters):
+            if isinstance(parameter, bytes) and len(parameter) == 8:
+                parameters[position] = self._relocate(np.frombuffer(parameter, np.uint8).copy()).tobytes()
+        self.launch = replace(launch, parameters=tuple(parameters), allocations=tuple(self._allocations))
+
+    def _relocate(self, data: Bytes) -> Bytes:
+        words = _words(data)
+        given = words.copy()
+        pending = np.ones(words.size, np.bool_)
+        for index, region in [*self._regions.items(), *((None, other) for other in self._others)]:
+            inside = pending & (given >= region.start) & (given < region.end)
+            if inside.any():
+                base = region_base(self._first + (self._add(region) if index is None else index))
+                words[inside] += base - region.start
+                pending &= ~inside
+        return data
+
+    def _add(self, region: Region) -> int:
+        self._regions[len(self._allocations)] = region
+        self._allocations.append(Allocation(f"the tensor at {region.start:#x}", region.read()))
+        return len(self._allocations) - 1
+
+    def finish(self) -> None:
+        """Gives the tables the program's addresses again, and the other tensors their new contents."""
+        for table in self._tables:
+            words = _words(self._allocations[table].data)
+            for index, region in self._regions.items():
+                base = region_base(self._first + index)
+                words[(words >= base) & (words < base + region.size)] += region.start - base
+        for index, region in self._regions.items():
+            if region in self._others:
+                region.write(self._allocations[index].data)
+
+
+def _words(data: Bytes) -> np.typing.NDArray[np.int64]:
+    return data[: data.size - data.size % 8].view(np.int64)
+
+
+def _live_tensors() -> list[torch.Tensor]:
+    plain = (each for each in gc.get_objects() if type(each) in (torch.Tensor, torch.nn.Parameter))
+    return [each for each in plain if each.is_cpu and each.layout == torch.strided and each.numel()]
