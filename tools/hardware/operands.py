@@ -63,7 +63,8 @@ def _random_floats(exponent_bits: int, mantissa_bits: int, count: int, seed: str
     low, high = ranges[choice % len(ranges)].T
     biased = (bias + low + (exponent >> 1).astype(np.int64) % (high - low + 1)) % exponents
     mantissa = _near_ties(mantissa, mantissa_bits, f"{seed} ties") % (1 << mantissa_bits)
-    return (choice >> 63 << exponent_bits | biased.astype(np.uint64)) << mantissa_bits | mantissa
+    bits: Bits = (choice >> 63 << exponent_bits | biased.astype(np.uint64)) << mantissa_bits | mantissa
+    return bits
 
 
 def _operand(type_name: str, position: int, edge_lanes: int, count: int, seed: str) -> Bits:
@@ -73,7 +74,8 @@ def _operand(type_name: str, position: int, edge_lanes: int, count: int, seed: s
     width = max(int(element.lstrip("bsuf")), 16)  # as LLVM does, bytes live in wider registers
     if packed:
         low = _operand(element, position, edge_lanes, count, seed).astype(f"u{width // 4}")
-        return np.roll(low, count // 3) << width | low
+        pairs: Bits = np.roll(low, count // 3) << width | low
+        return pairs
     if element in FLOATS:
         edges, bits = _float_edges(*FLOATS[element]), _random_floats(*FLOATS[element], count, seed)
     else:

@@ -31,8 +31,11 @@ def _parameter_from_json(data: Any) -> Parameter:
         return bytes.fromhex(data)
     if "base" not in data:
         return Pointer(**data)
-    fields = {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}
-    return TensorMap(**fields | {"base": Pointer(**data["base"])})
+    fields: dict[str, Any] = {
+        key: tuple(value) if isinstance(value, list) else value for key, value in data.items()
+    }
+    fields["base"] = Pointer(**data["base"])
+    return TensorMap(**fields)
 
 
 def launch_to_json(launch: Launch) -> dict[str, Any]:
@@ -53,9 +56,12 @@ def launch_from_json(data: dict[str, Any]) -> Launch:
         for name, content, writable, initialized in data["allocations"]
     )
     parameters = tuple(map(_parameter_from_json, data["parameters"]))
-    return Launch(
-        **data | {"allocations": allocations, "parameters": parameters, "grid": tuple(data["grid"])}
-    )
+    restored: dict[str, Any] = {
+        "allocations": allocations,
+        "parameters": parameters,
+        "grid": tuple(data["grid"]),
+    }
+    return Launch(**data | restored)
 
 
 def fingerprint(launch: Launch) -> str:
