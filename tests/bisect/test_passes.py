@@ -1,3 +1,4 @@
+import re
 import shlex
 
 import pytest
@@ -8,8 +9,8 @@ OLD = ("--triton", "3.6.0")
 
 
 def test_wrong_numbers_are_traced_to_their_pass(bisect, ttlit, regressions, tmp_path):
-    # Without Coalesce no load is a vector, so this line fails for most pipelines that are tried.
-    text = (regressions / "locality_mixed_op.ttir").read_text() + "// PTX: ld.global.v4\n"
+    # Only the guilty pass makes a reshape, so this line fails wherever the numbers are right.
+    text = (regressions / "locality_mixed_op.ttir").read_text() + "// TTGIR: tt.reshape\n"
     (tmp_path / "sums.ttir").write_text(text)
     done = bisect("passes", "sums.ttir", *OLD, "--device", "emu")
     facts = done.facts
@@ -28,8 +29,10 @@ def test_wrong_numbers_are_traced_to_their_pass(bisect, ttlit, regressions, tmp_
     failing, cured = [
         shlex.split(line, comments=True) for line in done.stdout.split("\n") if line[:9] == "ttlit run"
     ]
-    assert "mismatch" in ttlit(*failing[1:], cwd=tmp_path).stderr
-    assert "elements checked" in ttlit(*cured[1:], cwd=tmp_path).stderr
+    for command, kind in ((failing, "mismatch"), (cured, "check failed")):
+        assert re.findall(r"^sums.ttir:\d+: ([a-z ]+):", ttlit(*command[1:], cwd=tmp_path).stderr, re.M) == [
+            kind
+        ]
 
 
 def test_a_pass_that_only_chooses_a_layout_is_said_to_expose_the_bug(bisect, regressions):

@@ -77,8 +77,7 @@ def _symptom(finding: Finding, result: Result) -> Symptom:
         summary = diagnosis.summary.split("\n")[0]
         is_assertion = summary.startswith("Assertion") or "UNREACHABLE" in summary
         gist = summary if is_assertion else _NUMBERS.sub("N", _QUOTED_TYPE.sub("T", summary))
-        if diagnosis.pass_name or not gist.startswith("killed by"):
-            gist = re.sub(r"^killed by .*", "killed by a signal", gist)  # MLIR catches some, not others
+        gist = re.sub(r"^killed by .*", "killed by a signal", gist)  # MLIR catches some, not others
         classes = diagnostics.read(diagnosis.log).pass_classes
         return Symptom(
             finding.kind, gist, summary, diagnosis.stage, diagnosis.pass_name, classes, finding.line

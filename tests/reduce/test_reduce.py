@@ -1,0 +1,135 @@
+import os
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+
+from planted import FLIP, WRONG_XOR, plant
+
+OLD = ("--triton", "3.6.0")
+
+
+def statuses(done):
+    return [rerun.returncode for rerun in done.reruns]
+
+
+def test_a_verifier_error_shrinks_and_stays_the_same_error(reduce, ttlit, regressions, tmp_path):
+    source = regressions / "flatten_dup_yield.ttir"
+    before = source.read_bytes()
+    done = reduce(source, "-o", "small.ttir", *OLD)
+    assert done.returncode == 0
+    assert 2 * done.facts["operations"]["after"] <= done.facts["operations"]["before"]
+    assert done.facts["arguments"]["after"] < done.facts["arguments"]["before"]
+    assert source.read_bytes() == before
+
+    (rerun,) = done.reruns
+    assert "pass tritongpu-fuse-nested-loops" in rerun.stderr and "region control flow edge" in rerun.stderr
+    assert ttlit("run", tmp_path / "small.ttir", "--device", "none", "--triton", "3.9.0").returncode == 0
+
+
+def test_wrong_numbers_stay_wrong_and_are_right_in_the_good_release(reduce, regressions, tmp_path):
+    done = reduce(
+        regressions / "flatten_assume.ttir", "-o", "small.ttir", *OLD, "--good", "3.9.0", "--device=emu"
+    )
+    assert done.returncode == 0
+    assert 2 * done.facts["operations"]["after"] <= done.facts["operations"]["before"]
+    assert statuses(done) == [1, 0]
+    assert "mismatch" in done.reruns[0].stderr
+    # Without the branch, the assumption would be false, and any difference would be the kernel's own fault.
+    text = (tmp_path / "small.ttir").read_text()
+    assert "scf.if" in text and "llvm.intr.assume" in text
+    assert done.facts["data_files"] == []
+
+
+SWEPT = """\
+// RUN: ttlit run %s
+// PARAM: OP, N = ("addi", 128), ("xori", 2048)
+// OPTIONS: num_stages=2
+// LET: HALF = N // 2
+// INPUT: unused = randn(HALF)
+// INPUT: x = load("data/x.npy")[:N]
+// OUTPUT: y = empty(N, dtype=i32)
+// EXPECT: y == (x + 5 if OP == "addi" else x ^ 5) * 3
+// PTX: mul
+
+#rows = #ttg.blocked<{sizePerThread = [1], threadsPerWarp = [32], warpsPerCTA = [4], order = [0]}>
+!ints = tensor<${N}xi32, #rows>
+!pointers = tensor<${N}x!tt.ptr<i32>, #rows>
+
+module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "cuda:90"} {
+  tt.func public @k(%unused: !tt.ptr<f32>, %x: !tt.ptr<i32>, %y: !tt.ptr<i32>) {
+    %five = arith.constant dense<5> : !ints
+    %three = arith.constant dense<3> : !ints
+    %lane = tt.make_range {start = 0 : i32, end = ${N} : i32} : !ints
+    %x_base = tt.splat %x : !tt.ptr<i32> -> !pointers
+    %from = tt.addptr %x_base, %lane : !pointers, !ints
+    %values = tt.load %from : !pointers
+    %changed = arith.${OP} %values, %five : !ints
+    %tripled = arith.muli %changed, %three : !ints
+    %y_base = tt.splat %y : !tt.ptr<i32> -> !pointers
+    %to = tt.addptr %y_base, %lane : !pointers, !ints
+    tt.store %to, %tripled : !pointers
+    tt.return
+  }
+}
+"""
+
+
+def test_a_swept_ttgir_file_with_data_stands_alone_in_another_folder(reduce, tmp_path):
+    (tmp_path / "in/data").mkdir(parents=True)
+    np.save(tmp_path / "in/data/x.npy", np.random.default_rng(0).integers(0, 1000, 2048, np.int32))
+    (tmp_path / "in/swept.ttgir").write_text(SWEPT)
+    plant(tmp_path / "wrong", WRONG_XOR)
+    done = reduce(
+        "in/swept.ttgir", "-o", "out/small.ttgir", "--triton", "wrong", "--good", "3.6.0", "--device=emu"
+    )
+    assert done.returncode == 0, done.stderr
+    assert statuses(done) == [1, 0]
+    text = (tmp_path / "out/small.ttgir").read_text()
+    assert "arith.xori" in text
+    for gone in ("PARAM", "LET", "${", "OPTIONS", "unused", "arith.muli", "x.npy", "PTX:"):
+        assert gone not in text
+    left = {path.relative_to(tmp_path) for path in (tmp_path / "out").rglob("*") if path.is_file()}
+    assert set(map(str, left)) == {"out/small.ttgir", *done.facts["data_files"]}
+
+
+def test_a_good_pass_is_found_for_a_failed_check_line(reduce, tmp_path):
+    (tmp_path / "flip.ttir").write_text(FLIP.replace("PTX:", "PTX-NEVER:"))
+    done = reduce("flip.ttir", *OLD)
+    assert (done.returncode, done.facts["good"]) == (0, "tritongpu-coalesce")
+    assert statuses(done) == [1, 0]
+    assert "arith.xori" not in (tmp_path / "flip.reduced.ttir").read_text()
+
+
+def test_an_interrupted_run_leaves_a_test_that_fails(ttlit, regressions, tmp_path):
+    command = ["ttlit", "reduce", regressions / "scan_times_dot.ttir", "-o", "small.ttir", *OLD, "-j1"]
+    with subprocess.Popen(
+        command, cwd=tmp_path, stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as run:
+        next(line for line in run.stderr if " after " in line)
+        run.send_signal(signal.SIGTERM)
+        summary = run.communicate()[0]
+    assert run.returncode == 130
+    assert "Interrupted" in summary and "No single operation" not in summary
+    assert "ScanOpToLLVM" in ttlit("run", "small.ttir", *OLD, "--device", "none", cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "message"),
+    [
+        (["-o", "link.ttir"], 2, "never overwritten"),
+        (["-o", "small.ttgir"], 2, "ends in .ttir"),
+        (["--good", "cse"], 2, "still fails"),
+        (["--good", "tritongpu-coalesc"], 2, "did you mean `tritongpu-coalesce`"),
+        (["--skip-pass", "tritongpu-coalesce"], 1, "does not fail"),
+    ],
+)
+def test_refusals(reduce, tmp_path, flags, status, message):
+    text = FLIP.replace("PTX:", "PTX-NEVER:")
+    (tmp_path / "flip.ttir").write_text(text)
+    os.link(tmp_path / "flip.ttir", tmp_path / "link.ttir")
+    done = reduce("flip.ttir", *OLD, *flags)
+    assert (done.returncode, message in done.stderr) == (status, True), done.stderr
+    assert (tmp_path / "link.ttir").read_text() == text
+    assert sorted(path.name for path in tmp_path.glob("*.tt*")) == ["flip.ttir", "link.ttir"]
