@@ -19,7 +19,12 @@ SPECIALIZED = [
 ]
 KERNELS = {
     80: ["dot-fp16-fp32-128x64x64-nn", "dot-i8-i32-128x64x64-tt"],
-    90: ["tma-matmul-fp8e4nv-128x128x64-specialized-device", "attention-64", "tma-copy-i16-2x1x4x8x32"],
+    90: [
+        "dot-fp8e4nv-fp32-128x64x128-nt-partial64",
+        "tma-matmul-fp8e4nv-128x128x64-specialized-device",
+        "attention-64",
+        "tma-copy-i16-2x1x4x8x32",
+    ],
     100: [
         *SPECIALIZED,
         "attention-128-specialized",

@@ -22,6 +22,7 @@ def tile(base, row, column, ROWS, COLUMNS, BR: tl.constexpr, BC: tl.constexpr, T
 def matmul(
     a, b, c, K, M: tl.constexpr, N: tl.constexpr, BK: tl.constexpr,
     TA: tl.constexpr, TB: tl.constexpr, PRECISION: tl.constexpr, DOUBLE_A: tl.constexpr,
+    PARTIAL: tl.constexpr,
 ):  # fmt: skip
     total = tl.zeros([M, N], c.dtype.element_ty)
     for k in range(0, K, BK):
@@ -29,7 +30,14 @@ def matmul(
         if DOUBLE_A:  # so that A goes through registers, or through tensor memory
             x += x
         y = tl.load(tile(b, k, 0, K, N, BK, N, TB))
-        total = tl.dot(x, y, total, input_precision=PRECISION, out_dtype=c.dtype.element_ty)
+        total = tl.dot(
+            x,
+            y,
+            total,
+            input_precision=PRECISION,
+            max_num_imprecise_acc=PARTIAL,
+            out_dtype=c.dtype.element_ty,
+        )
     tl.store(tile(c, 0, 0, M, N, M, N, False), total)
 
 
@@ -43,6 +51,7 @@ def _matmul(
     transposed: tuple[bool, bool] = (False, False),
     precision: str = "tf32",
     double_a: bool = False,
+    partial_sums: int | None = None,
     **options: int,
 ) -> Specimen:
     m, n, bk = shape
@@ -56,12 +65,13 @@ def _matmul(
         *(f"{k}{v}" for k, v in options.items()),
     ]
     words += [precision] * (types[0] == "fp32") + ["doubled"] * double_a
+    words += [f"partial{partial_sums}"] * (partial_sums is not None)
     constants: dict[str, Any] = {"M": m, "N": n, "BK": bk, "PRECISION": precision, "DOUBLE_A": double_a}
     return Specimen(
         "dot-" + "-".join(words),
         matmul,
         (stored(a, transposed[0]), stored(b, transposed[1]), Output(product), 3 * bk),
-        {**constants, "TA": transposed[0], "TB": transposed[1]},
+        {**constants, "TA": transposed[0], "TB": transposed[1], "PARTIAL": partial_sums},
         options=options,
         targets=WITH_TMA if "fp8e4nv" in types or "num_ctas" in options else ALL_TARGETS,
     )
@@ -164,6 +174,8 @@ def specimens() -> Iterator[Specimen]:
         ("fp8e4nv", "fp8e5", "fp16"),
     ):
         yield _matmul(types, transposed=(False, True))
+    for limit in (32, 64, 128):
+        yield _matmul(("fp8e4nv", "fp8e4nv", "fp32"), (128, 64, 128), (False, True), partial_sums=limit)
     for precision in ("tf32x3", "ieee", "bf16x3"):
         yield _matmul(("fp32",) * 3, (64, 32, 16), precision=precision)
     yield _matmul(("fp64",) * 3, (32, 32, 16), precision="ieee")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 from ttlit.emulator.api import Actor, Cta, Decoder, Lanes, Step, Stream, instruction
 from ttlit.emulator.ptx.syntax import Several
 from ttlit.emulator.tensor.faults import for_each
@@ -36,6 +38,20 @@ def _flags(op: Decoder, first: int, count: int, off: int, on: int) -> list[bool]
     return [value == on for value in values]
 
 
+def _is_partial_sum(op: Decoder) -> bool:
+    """Whether `add.f32` takes the result before the next `wgmma` instruction of any kind.
+
+    That is how Triton limits the error of fp8 sums. The ISA wants a wait first, and ptxas puts it in.
+    """
+    results = set(op.items(0))
+    for following in islice(op.function.body or (), op.position + 1, None):
+        if following.name.startswith(("wgmma", "bra")):
+            break
+        if following.name == "add.f32" and not results.isdisjoint(following.operands[1:]):
+            return True
+    return False
+
+
 @instruction("wgmma.mma_async.sync.aligned")
 def _mma_async(op: Decoder) -> Step:
     shape = op.match(r"m64n(\d+)k(\d+)") or op.refuse()
@@ -61,6 +77,7 @@ def _mma_async(op: Decoder) -> Step:
         op.refuse("this number of registers")
     a_layout = operand_layout(4, 16, k, 32 // a_type.bits).joined()
     d_layout = accumulator_layout(4, 16, n, 32 // result.bits).joined()
+    completes_at_once = a_type.bits == 8 and _is_partial_sum(op)
 
     def read_a(cta: Cta, lanes: Lanes, actor: Actor) -> Matrix:
         if a_descriptor is not None:
@@ -86,6 +103,9 @@ def _mma_async(op: Decoder) -> Step:
         codes = arithmetic.multiply(a, b, c, cta.machine.settings.exact_mma)
         d_registers.write(cta, lanes, *to_registers(codes, d_layout), by=WGMMA)
         d_registers.hold(actor, written=True)
+        if completes_at_once:
+            cta.commit(lanes, WGMMA)
+            cta.wait(lanes, WGMMA)
 
     return for_each(_WARPGROUP, run)
 
