@@ -29,7 +29,7 @@ def test_a_suite_written_for_a_gpu(capture, tmp_path, device):
     (tmp_path / "triple.ttir").write_text("someone's work")
     captured = capture("--max-per-kernel", "2", "--every-config", *SUITE, device=device, folder=tmp_path)
     assert captured.status == 0, captured.stdout
-    assert "9 passed" in captured.stdout
+    assert "10 passed" in captured.stdout
     assert captured.names == ["fill-2.ttir", "fill.ttir", "triple-2.ttir", "triple-3.ttir", "triple.ttir"]
     assert captured.text("triple") == "someone's work"
     assert "empty(4, " in captured.text("triple-2")

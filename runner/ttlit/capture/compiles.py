@@ -11,6 +11,7 @@ from typing import Any
 from ttlit.capture.call import Call
 from ttlit.capture.code import Code
 from ttlit.capture.recorder import Draft, Recorder, outside_the_program
+from ttlit.compiler import signature
 from ttlit.devices.launch import Bytes
 
 
@@ -25,9 +26,9 @@ class Pending:
     types: Mapping[str, Any] = field(default_factory=dict)
 
     def call(self, code: Code) -> Call:
-        signature: inspect.Signature = self.function.signature
-        known = {name: value for name, value in self.keywords.items() if name in signature.parameters}
-        bound = signature.bind(*self.arguments, **known)
+        declared: inspect.Signature = self.function.signature
+        known = {name: value for name, value in self.keywords.items() if name in declared.parameters}
+        bound = declared.bind(*self.arguments, **known)
         bound.apply_defaults()
         if callable(self.grid):
             self.grid = self.grid(dict(bound.arguments))
@@ -79,6 +80,8 @@ class Compilation:
         return None
 
     def _begin(self, code: Code) -> None:
+        if not signature.kernels(code.text):
+            return
         recorder, kernel = self._recorder, code.signature.name
         self._code = code
         if not recorder.plan.wants(kernel):

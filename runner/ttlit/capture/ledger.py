@@ -114,7 +114,8 @@ class Totals:
 
 
 def totals(ledger: Path) -> Totals:
-    latest, left_out = {}, Counter[tuple[str, str]]()
+    latest: dict[str, dict[str, str]] = {}
+    left_out = Counter[tuple[str, str]]()
     journal = ledger / _JOURNAL
     for entry in map(json.loads, journal.read_text().splitlines() if journal.exists() else ()):
         if "left_out" in entry:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -57,18 +57,16 @@ class Draft:
         trouble: str,
         device: str = "",
     ) -> None:
-        values, lines = Values(self.files.data_path.name), None
         try:
-            if call and not code.effects.follows_raw_addresses:
-                lines = BufferLines(call, values, before, None)
-        except Unsupported:
-            values = Values("")
-        notes = trouble_notes(trouble, f"{device}, " if device else "", lines, before is not None)
-        text = compose(code, call, lines, notes, self._plan.allow)
-        try:
-            self.files.write(code.suffix, text, values.file_contents(), trouble)
-        except Problem as problem:
-            self._ledger.leave_out(self._kernel, problem.message)
+            values, lines = Values(self.files.data_path.name), None
+            with suppress(Unsupported):
+                if call and not code.effects.follows_raw_addresses:
+                    lines = BufferLines(call, values, before, None)
+            notes = trouble_notes(trouble, f"{device}, " if device else "", lines, before is not None)
+            text = compose(code, call, lines, notes, self._plan.allow)
+            self.files.write(code.suffix, text, values.file_contents() if lines else None, trouble)
+        except Exception as error:
+            self._ledger.leave_out(self._kernel, _reason(error))
 
     def write_observed(
         self, compiled: Compiled, call: Call, before: Sequence[Bytes], after: Sequence[Bytes], device: str
@@ -90,11 +88,19 @@ class Draft:
             notes = observed_notes(device, lines, observation.spread, observation.caveats)
             text = compose(compiled.code, call, lines, notes, self._plan.allow)
             self.files.write(compiled.code.suffix, text, values.file_contents(), "")
-        except Problem as problem:
+        except Exception as error:
             self.files.discard()
-            reason = problem.message.split("\n")[0]
-            is_replay = isinstance(problem, Failure)
-            self._ledger.leave_out(self._kernel, f"a second run failed: {reason}" if is_replay else reason)
+            self._ledger.leave_out(self._kernel, _reason(error))
+
+
+def _reason(error: Exception) -> str:
+    """Completes "left out, because ..."."""
+    headline = str(error).split("\n")[0]
+    if isinstance(error, Failure):
+        return f"a second run of it failed ({error.kind}): {headline}"
+    return (
+        headline if isinstance(error, Problem) else f"of a bug in ttlit: {type(error).__name__}: {headline}"
+    )
 
 
 class Recorder:
@@ -151,9 +157,9 @@ class Recorder:
                         raise Unsupported("it was launched into a CUDA graph")
                     call = _call(compiled, values, grid)
                     draft = self._draft(compiled.name, call, is_trial)
-            except Unsupported as problem:
-                if self.ledger.is_new(compiled.metadata.hash, problem.message):
-                    self.ledger.leave_out(compiled.name, problem.message)
+            except Exception as error:  # if the arguments are wrong, Triton's launcher will say so
+                if self.ledger.is_new(compiled.metadata.hash, _reason(error)):
+                    self.ledger.leave_out(compiled.name, _reason(error))
             if draft:
                 device = devices.gpu_name()
                 try:

@@ -6,6 +6,7 @@ import pytest
 import torch
 import triton
 import triton.language as tl
+from torch.utils.checkpoint import checkpoint
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -62,7 +63,10 @@ def test_moving_copies():
 
 def test_training():
     layer = torch.nn.Linear(4, 4).to("cuda")
-    Tripled.apply(layer(torch.ones(4, device="cuda"))).sum().backward()
+    with torch.autocast("cuda", torch.bfloat16):
+        hidden = checkpoint(layer, torch.ones(4, device="cuda"), use_reentrant=False)
+    assert hidden.dtype == torch.bfloat16
+    Tripled.apply(hidden.float()).sum().backward()
     assert layer.bias.grad.is_cuda
     assert layer.bias.grad.tolist() == [3] * 4
 
@@ -72,6 +76,17 @@ def test_default_device_and_threads():
         assert torch.ones(4).is_cuda
     with ThreadPoolExecutor() as pool:
         assert pool.submit(lambda: tripled(torch.ones(4, device="cuda"))).result().tolist() == [3] * 4
+
+
+def test_seeds_and_saved_tensors(tmp_path):
+    draws = []
+    for _ in range(2):
+        torch.cuda.manual_seed(5)
+        draws.append(torch.randn(3, device="cuda"))
+    torch.save(draws[0].cpu(), tmp_path / "saved")
+    loaded = torch.load(tmp_path / "saved", map_location="cuda")
+    assert loaded.is_cuda
+    assert torch.equal(loaded, draws[1])
 
 
 def test_the_card():

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.utils.checkpoint
 
 from ttlit.capture.plan import Plan
 from ttlit.capture.pretend import tensors
@@ -49,6 +50,7 @@ def install(plan: Plan) -> None:
     }
     replacements: dict[str, Any] = {name: _always(answer) for name, answer in answers.items()}
     replacements |= {"Event": Event, "Stream": Stream}
+    replacements |= dict.fromkeys(("manual_seed", "manual_seed_all"), torch.default_generator.manual_seed)
     replacements |= {
         name: type(name, (Context,), {}) for name in ("device", "device_of", "_DeviceGuard", "stream")
     }
@@ -56,4 +58,25 @@ def install(plan: Plan) -> None:
         setattr(torch.cuda, name, replacement)
     for name in ("range_push", "range_pop", "mark"):
         setattr(torch.cuda.nvtx, name, nothing)
+    torch.accelerator.synchronize = nothing
+    _autocast_on_cpu()
+    _checkpoint_without_devices()
     tensors.install()
+
+
+def _autocast_on_cpu() -> None:
+    autocast: Any = torch.autocast
+    start = autocast.__init__
+
+    def start_on_cpu(self: Any, device_type: str, dtype: Any = None, *rest: Any, **keywords: Any) -> None:
+        if device_type == "cuda":
+            device_type, dtype = "cpu", dtype or torch.float16
+        start(self, device_type, dtype, *rest, **keywords)
+
+    autocast.__init__ = start_on_cpu
+
+
+def _checkpoint_without_devices() -> None:
+    """It compares what a tensor says of its device in two places, and one is out of the pretence's reach."""
+    checks = torch.utils.checkpoint._allowed_determinism_checks_to_fns
+    checks["default"] = lambda tensor: {"shape": tensor.shape, "dtype": tensor.dtype}

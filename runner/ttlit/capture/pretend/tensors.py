@@ -17,6 +17,7 @@ from torch.overrides import TorchFunctionMode
 _MARK = "_pretends_cuda"
 _CUDA, _CPU = torch.device("cuda", 0), torch.device("cpu")
 _ANSWERS = {"device": _CUDA, "is_cuda": True, "is_cpu": False, "get_device": 0}
+_BEFORE_TORCHS_OWN = 15  # the priority of a way to load storages
 _ONLY_DESCRIBE_DEVICES = (torch.device, torch._C._nn._parse_to)
 
 
@@ -79,8 +80,8 @@ class _Mode(TorchFunctionMode):
         if arguments and isinstance(arguments[0], torch.Tensor):
             if name in _ANSWERS and on_cuda:
                 return _ANSWERS[name]
-            if name in ("to", "cuda", "cpu"):
-                return self._move(name, arguments, keywords)
+            if name in ("to", "type_as", "cuda", "cpu"):
+                return self._move("to" if name == "type_as" else name, arguments, keywords)
             if name in ("pin_memory", "record_stream"):
                 return arguments[0] if name == "pin_memory" else None
 
@@ -143,7 +144,15 @@ class _Generator(torch.Generator, metaclass=_GeneratorType):
         return torch._C.Generator("cpu" if _means_cuda(device) else device)
 
 
+def _restore(storage: torch.UntypedStorage, location: str) -> torch.UntypedStorage | None:
+    if not location.startswith("cuda"):
+        return None
+    setattr(storage, _MARK, True)
+    return storage
+
+
 def install() -> None:
+    torch.serialization.register_package(_BEFORE_TORCHS_OWN, lambda storage: None, _restore)  # type: ignore[arg-type]
     _Mode().__enter__()  # type: ignore[no-untyped-call]
     # A mode holds for one thread, and is off within the calls that it handles, such as `backward`.
     patches = {
