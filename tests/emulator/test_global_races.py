@@ -17,6 +17,29 @@ def test_two_ctas_write_one_place():
     assert "CTA (1, 0, 0)" in report
 
 
+def test_every_cta_may_read_back_the_value_that_all_of_them_write():
+    code = """
+        @%first st.global.b32 [%out], 5;   // #write
+        bar.sync 0;
+        ld.global.b32 %r1, [%out];         // #read
+    """
+    always_gives(code, [5], ctas=3, out=[0])
+    last_only_reads = code.replace("@%first", "setp.lt.and.u32 %p1, %cta, 2, %first; @%p1")
+    fails(last_only_reads, "race", "write", "read", ctas=3, out=[0])
+
+
+def test_a_store_that_changes_nothing_races_only_with_a_change():
+    code = """
+        ld.global.v2.b32 {%r1, %r2}, [%out];
+        bar.sync 0;
+        @%first st.global.v2.b32 [%out], {%r1, %r2};   // #same
+    """
+    always_gives(code, [3, 4], ctas=3, out=[3, 4])
+    for change in ("st.global.b8 [%out+5], 1;", "red.global.add.u32 [%out], 1;"):
+        blind = f"@%cta0 st.global.v2.b32 [%out], {{3, 4}}; // #same\n@!%cta0 {change} // #change"
+        fails(blind, "race", "same", "change", ctas=2, out=[3, 4])
+
+
 def test_lanes_of_one_store_disagree():
     assert "different values" in fails("st.global.b32 [%out], %t; // #write", "race", "write")
 
@@ -25,7 +48,7 @@ def test_lanes_of_one_store_disagree():
 def test_one_cta_reads_what_another_writes(writer, reader):
     code = f"""
         @{reader} ld.global.u8 %r1, [%out+1];   // #read
-        @{writer} st.global.b32 [%out], 1;      // #write
+        @{writer} st.global.b32 [%out], 256;    // #write
     """
     fails(code, "race", "read", "write", ctas=2, out=[0])
 

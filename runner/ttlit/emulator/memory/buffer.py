@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -67,7 +66,10 @@ class Buffer:
                 actor.cta.fail("mismatch", message, actor.lanes)
             return
         if self._shadow:
-            self._check_write(actor, runs, size, warp_of, mode, lambda: memory.take(runs, axis=0) != values)
+            changed = memory.take(runs, axis=0) != values if mode == "write" else None
+            if changed is not None and self._unwritten is not None:
+                changed |= _in_runs(self._unwritten, size).take(runs, axis=0) != 0
+            self._check_write(actor, runs, size, warp_of, mode, changed)
         memory[runs] = values
         self.machine.stores += mode == "write"
         if self._unwritten is not None:
@@ -103,7 +105,7 @@ class Buffer:
         return Undefined(bits, Origin(message, "race", sides[1].pc))
 
     def _check_write(
-        self, actor: Actor, runs: Array, size: int, warp_of: Array, mode: Mode, changed: Callable[[], Array]
+        self, actor: Actor, runs: Array, size: int, warp_of: Array, mode: Mode, changed: Array | None
     ) -> None:
         assert self._shadow is not None
         for clash in self._shadow.access(actor, runs, size, warp_of, mode, changed):

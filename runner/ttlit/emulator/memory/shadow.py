@@ -3,13 +3,16 @@
 Each cell keeps stamps: of its last write, of two reads and of two atomic updates by different warps.
 A stamp packs a time, a column of the clocks and a site, so nothing grows with the number of CTAs.
 Cells are as wide as the narrowest access so far.
+
+A write that leaves a cell as it was is a "rewrite". No read can tell whether it came first, so it races
+only with what changes the cell.
 """
 
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
@@ -26,10 +29,11 @@ if TYPE_CHECKING:
 _SITE_BITS, _COLUMN_BITS = 18, 12
 _TIME_SHIFT = _SITE_BITS + _COLUMN_BITS
 _COLUMN_FIELD = (1 << _COLUMN_BITS) - 1 << _SITE_BITS
-_CONFLICTS: dict[Mode, tuple[Mode, ...]] = {
+_Layer = Mode | Literal["rewrite"]
+_CONFLICTS: dict[Mode, tuple[_Layer, ...]] = {
     "read": ("write", "update"),
-    "write": ("write", "update", "read"),
-    "update": ("write", "read"),
+    "write": ("write", "update", "read", "rewrite"),
+    "update": ("write", "read", "rewrite"),
     "poll": ("write",),
 }
 
@@ -97,42 +101,54 @@ class Shadow:
         self._stamps = stamps
         self._size = -(-size // 128) * 128
         self._cell = 128
-        self._layers: dict[Mode, list[Array]] = {}
+        self._layers: dict[_Layer, list[Array]] = {}
 
     def access(
-        self,
-        actor: Actor,
-        runs: Array,
-        size: int,
-        warp_of: Array,
-        mode: Mode,
-        changed: Callable[[], Array] | None = None,
+        self, actor: Actor, runs: Array, size: int, warp_of: Array, mode: Mode, changed: Array | None = None
     ) -> list[Clash]:
-        """Checks and records runs of `size` bytes. `changed` flags the bytes that a write changes."""
+        """Checks and records runs of `size` bytes. `changed` flags the bytes that a plain write changes."""
         if size < self._cell:
             for layers in self._layers.values():
                 layers[:] = [np.repeat(layer, self._cell // size) for layer in layers]
             self._cell = size
         cells = size // self._cell
+        kept = None if changed is None else _unchanged_cells(changed, self._cell)
+        rewritten = kept
         clashes = []
         for other in _CONFLICTS[mode]:
             for layer in self._layers.get(other, ()):
                 found = layer.reshape(-1, cells).take(runs, axis=0)
-                if np.count_nonzero(found):
-                    agreeing = changed if other == "write" else None
-                    clashes += self._unordered(actor, found, warp_of, other, agreeing)
-        if mode != "poll":
-            self._record(self._stamps.make(actor)[warp_of][:, None], runs, cells, mode)
+                if not np.count_nonzero(found):
+                    continue
+                open_ = self._not_known(actor, found, warp_of)
+                if kept is not None and rewritten is not None and other != "update":
+                    if other == "write":  # of writes that agree, each warp may go on to read its own
+                        rewritten = rewritten & ~open_
+                    open_ &= ~kept
+                if open_.any():
+                    clashes += self._clashes(
+                        actor, found, open_, warp_of, "write" if other == "rewrite" else other
+                    )
+        if mode == "poll":
+            return clashes
+        stamps = self._stamps.make(actor)[warp_of][:, None]
+        if rewritten is None:
+            self._record(stamps, runs, cells, mode)
+        else:
+            parts: dict[_Layer, Array] = {mode: ~rewritten, "rewrite": rewritten}
+            for layer_name, flags in parts.items():
+                run, cell = np.nonzero(flags)
+                self._record(stamps[run], runs[run] * cells + cell, 1, layer_name)
         return clashes
 
-    def _record(self, stamps: Array, runs: Array, cells: int, mode: Mode) -> None:
+    def _record(self, stamps: Array, runs: Array, cells: int, mode: _Layer) -> None:
         if mode not in self._layers:
             count = 1 if mode == "write" else 2
             self._layers[mode] = [np.zeros(self._size // self._cell, np.int64) for _ in range(count)]
         first, *others = (layer.reshape(-1, cells) for layer in self._layers[mode])
         if mode == "write":
             first[runs] = stamps
-            for stale in ("read", "update"):
+            for stale in ("read", "update", "rewrite"):
                 for layer in self._layers.get(stale, ()):
                     layer.reshape(-1, cells)[runs] = 0
             return
@@ -146,21 +162,18 @@ class Shadow:
             run, cell = np.nonzero(displaced)
             others[0][runs[run], cell] = stamps[run, 0]
 
-    def _unordered(
-        self, actor: Actor, found: Array, warp_of: Array, mode: Mode, changed: Callable[[], Array] | None
-    ) -> list[Clash]:
-        cluster = actor.cta.cluster
-        known = cluster.clocks.known
+    def _not_known(self, actor: Actor, found: Array, warp_of: Array) -> Array:
+        """Flags the stamps that the cluster's clocks do not cover."""
+        known = actor.cta.clocks.known
         times, columns = found >> _TIME_SHIFT, (found & _COLUMN_FIELD) >> _SITE_BITS
-        rows = warp_of + actor.cta.first_row
-        ours = (times >= self._stamps.turn_start) & (known[rows[:, None], columns % known.shape[1]] >= times)
-        open_ = (found != 0) & ~ours
-        if changed is not None and open_.any():
-            open_ &= changed().reshape(*found.shape, -1).any(axis=2)
-        if not open_.any():
-            return []
+        seen = known[warp_of[:, None] + actor.cta.first_row, columns % known.shape[1]] >= times
+        open_: Array = (found != 0) & ~(seen & (times >= self._stamps.turn_start))
+        return open_
+
+    def _clashes(self, actor: Actor, found: Array, open_: Array, warp_of: Array, mode: Mode) -> list[Clash]:
+        cluster, rows = actor.cta.cluster, warp_of + actor.cta.first_row
         clashes = []
-        height = len(known)
+        height = len(cluster.clocks.known)
         distinct, kinds = np.unique(found[open_], return_inverse=True)
         for pair in np.unique(kinds * height + rows[np.nonzero(open_)[0]]).tolist():
             stamp, row = int(distinct[pair // height]), pair % height
@@ -175,3 +188,11 @@ class Shadow:
                 is_nearby = theirs == cluster.number and side.stream is None
                 clashes.append(Clash(side, mode, runs, cells[runs], is_nearby))
         return clashes
+
+
+def _unchanged_cells(changed: Array, cell: int) -> Array | None:
+    """None if every cell changes."""
+    words = changed.view(f"u{min(cell, 8)}")
+    if cell > 8:
+        words = words.reshape(len(words), -1, cell // 8).any(axis=2)
+    return None if np.count_nonzero(words) == words.size else words == 0
