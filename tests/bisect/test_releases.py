@@ -44,7 +44,8 @@ def test_a_crash_that_changes_is_shown_as_different(bisect, regressions):
 def test_a_crash_is_compared_as_far_as_it_gets(bisect, regressions):
     done = bisect("releases", regressions / "scan_times_dot.ttir", "3.6.0", "3.7.1", "--device", "none")
     assert changes(done) == [("fixed", "3.6.0", "3.7.1")]
-    assert done.facts["first_difference"] == "TTGIR"
+    # The fix was in the lowering itself.
+    assert "only names differ, up to and including the input of convert-triton-gpu-to-llvm" in done.stdout
     assert "compiles; not launched" in done.stdout
 
 

@@ -95,11 +95,21 @@ def test_a_swept_ttgir_file_with_data_stands_alone_in_another_folder(reduce, tmp
 
 
 def test_a_good_pass_is_found_for_a_failed_check_line(reduce, tmp_path):
-    (tmp_path / "flip.ttir").write_text(FLIP.replace("PTX:", "PTX-NEVER:"))
+    (tmp_path / "flip.ttir").write_text(FLIP.replace("PTX:", "PTX-SM90-NEVER:"))
     done = reduce("flip.ttir", *OLD)
     assert (done.returncode, done.facts["good"]) == (0, "tritongpu-coalesce")
     assert statuses(done) == [1, 0]
     assert "arith.xori" not in (tmp_path / "flip.reduced.ttir").read_text()
+
+
+def test_an_emulator_fault_shrinks_to_a_kernel_that_is_sound_elsewhere(reduce, tmp_path):
+    (tmp_path / "flip.ttir").write_text(FLIP)
+    plant(tmp_path / "wrong", r"re.sub(r'(st\.global.*\+ )0 \]', r'\g<1>4096 ]', ptx)")
+    done = reduce("flip.ttir", "--triton", "wrong", "--good", "3.6.0")
+    assert statuses(done) == [1, 0]
+    assert "out of bounds" in done.reruns[0].stderr
+    text = (tmp_path / "flip.reduced.ttir").read_text()
+    assert "RUN: ttlit run %s --device emu" in text and "tt.load" not in text
 
 
 def test_an_interrupted_run_leaves_a_test_that_fails(ttlit, regressions, tmp_path):

@@ -49,7 +49,7 @@ def normalized(stage: str, old: str, new: str) -> tuple[list[str], list[str]]:
     if stage not in _NAMES:
         sides = [_in_scopes(lines) for lines in sides]
     shapes = [[pattern.sub(_kind, line).strip() for line in lines] for lines in sides]
-    matcher = difflib.SequenceMatcher(None, *shapes, autojunk=len(shapes[1]) > 3000)
+    matcher = difflib.SequenceMatcher(None, shapes[0], shapes[1], autojunk=len(shapes[1]) > 3000)
     pairs = [
         list(zip(pattern.finditer(sides[0][a + n]), pattern.finditer(sides[1][b + n]), strict=False))
         for a, b, size in matcher.get_matching_blocks()
@@ -82,8 +82,8 @@ def diff(stage: str, old: str, new: str, labels: tuple[str, str]) -> str:
 
 def _hunks(before: list[str], after: list[str], labels: tuple[str, str]) -> Iterator[str]:
     # A line that only moved into or out of a region is not a change.
-    stripped = ([line.strip() for line in lines] for lines in (before, after))
-    matcher = difflib.SequenceMatcher(None, *stripped, autojunk=len(after) > 3000)
+    old, new = ([line.strip() for line in lines] for lines in (before, after))
+    matcher = difflib.SequenceMatcher(None, old, new, autojunk=len(after) > 3000)
     for index, group in enumerate(matcher.get_grouped_opcodes(2)):
         if not index:
             yield from (f"--- {labels[0]}", f"+++ {labels[1]}")

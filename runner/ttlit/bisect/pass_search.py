@@ -14,6 +14,8 @@ class PassSearch:
     def __init__(self, baseline: Observation, observe: Callable[[Sequence[str]], Observation]) -> None:
         self.baseline = baseline
         self.order = [run.id for run in baseline.passes if not run.skipped]
+        last_stage = {run.id for run in baseline.passes if run.stage == baseline.passes[-1].stage}
+        self.lowering = [name for name in self.order if name in last_stage]
         self.required: set[str] = set()
         self._observe = observe
         self._seen: dict[frozenset[str], Observation] = {frozenset(): baseline}
@@ -33,10 +35,8 @@ class PassSearch:
         """The test with every pass off that can be. Its verdict is good or bad."""
         # Most required passes are in the lowering. They are found first, while the code is still
         # optimized: a dot without its tensor cores takes many times longer to compile.
-        stage = {run.id: run.stage for run in self.baseline.passes}
-        lowering = [name for name in self.order if stage[name] == stage[self.order[-1]]]
-        if len(lowering) < len(self.order):
-            self._shed(lowering)
+        if len(self.lowering) < len(self.order):
+            self._shed(self.lowering)
         return self._shed([name for name in self.order if name not in self.required])
 
     def first_to_fail(self) -> PassRun | None:
@@ -48,7 +48,10 @@ class PassSearch:
             observation = self.without(later)
             if observation.verdict not in ("good", "bad"):  # this pass makes work for a later one
                 observation = self._shed(later)
-            if observation.verdict == "bad":
+            if observation.verdict != "bad":
+                continue
+            # On a GPU, a missing barrier gives wrong numbers too. That is our doing, and not this pass's.
+            if self.without([name for name in later if name not in self.lowering]).verdict != "good":
                 return run
         return None
 

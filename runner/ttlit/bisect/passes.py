@@ -51,7 +51,13 @@ class PassFindings:
 
     @property
     def location(self) -> str | None:
-        if self.cured_by("emulator") or self.cured_by("ptxas-O0") or self.failing.symptom.stage == "cubin":
+        # Where the emulator finds a fault too, -O0 has only changed the timing or hidden it.
+        ptx_is_wrong = any(
+            experiment.name == "emulator" and experiment.observation.result.status == "failed"
+            for experiment in self.experiments
+        )
+        cured = self.cured_by("emulator") or (self.cured_by("ptxas-O0") and not ptx_is_wrong)
+        if cured or self.failing.symptom.stage == "cubin":
             return "ptxas"
         if self.culprit:
             return "pass"

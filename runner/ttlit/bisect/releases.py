@@ -123,7 +123,7 @@ def _run_all(subject: Subject, names: Sequence[str], jobs: int) -> list[Row]:
 def _letters(rows: Sequence[Row]) -> dict[str, str]:
     """A letter for each bad Triton, the same for those that fail in the same way."""
     kinds: list[Row] = []
-    letters = {}
+    letters: dict[str, str] = {}
     for row in (row for row in rows if row.verdict == "bad"):
         alike = (k for k in kinds if k.shown == row.shown and k.symptom.resembles(row.symptom))
         if (first := next(alike, row)) is row:
@@ -193,17 +193,18 @@ def _first_difference(subject: Subject, change: Change) -> tuple[str, str]:
     compiler = machine_for(change.after.options).compiler
     shared = [name for name in old if name in new]
     for name in shared:
+        last = name if " " in name else name.upper()
         language = name if name in ("llir", "ptx") else "ttgir"
         text = stages.clean(language, old[name])
         if language == "ttgir" and isinstance(respelled := compiler.translate(text), Respelled):
             text = respelled.text  # so that a change of syntax is not shown as a change of code
         labels = (f"{name}, {change.before.triton}", f"{name}, {change.after.triton}")
         if found := diffs.diff(language, text, new[name], labels):
-            return (name.upper() if " " not in name else name), found
+            return last, found
     if not shared:
         only = f": only one of them runs {code(failed_pass)}" * bool(failed_pass)
         return f"there is no stage to compare{only}", ""
-    return f"there is no difference but names in {', '.join(shared)}", ""
+    return f"only names differ, up to and including {last}", ""
 
 
 def _stages(case: Case, options: Options, symptom: Symptom) -> dict[str, str]:

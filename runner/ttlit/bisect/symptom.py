@@ -74,7 +74,7 @@ def why_not_judged(result: Result) -> str:
 def _symptom(finding: Finding, result: Result) -> Symptom:
     headline = finding.message.split("\n")[0].replace(f"{result.file}:", "line ")
     if diagnosis := result.diagnosis:
-        summary = diagnosis.summary.split("\n")[0]
+        summary = " ".join(diagnosis.summary.split("\n")[0].split())
         is_assertion = summary.startswith("Assertion") or "UNREACHABLE" in summary
         gist = summary if is_assertion else _NUMBERS.sub("N", _QUOTED_TYPE.sub("T", summary))
         gist = re.sub(r"^killed by .*", "killed by a signal", gist)  # MLIR catches some, not others
@@ -86,7 +86,8 @@ def _symptom(finding: Finding, result: Result) -> Symptom:
         buffer = re.search(r"`(?:checked part of |\()?(\w+)", headline)
         gist = buffer[1] if buffer else ""
     elif finding.kind == "check failed":
-        gist = headline.rpartition("`: ")[0] or headline
+        # Without the suffixes, which a reduction drops along with the variants that they choose.
+        gist = re.sub(r"^(`[A-Z]+)\S*:", r"\1:", headline.rpartition("`: ")[0] or headline)
     elif finding.kind == "timeout":
         gist = ""
     else:

@@ -58,7 +58,7 @@ def steps(draft: Draft, plainer: Mapping[str, tuple[str, ...]], *, thorough: boo
 
 def _on_module(edit: Edit, draft: Draft) -> Draft | None:
     module = edit(draft.module)
-    return module and replace(draft, module=module)
+    return replace(draft, module=module) if module else None
 
 
 def _on_header(edit: HeaderEdit, draft: Draft) -> Draft:

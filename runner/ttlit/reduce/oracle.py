@@ -50,14 +50,16 @@ class Oracle:
         self.vets_in_emulator = False
         self.tried = self.verified = 0
         self._compiler = machine_for(bad).compiler
-        self._rejected: set[tuple[Header, str]] = set()
+        self._rejected: set[tuple[Header, str | None]] = set()
         self._data: dict[str, bytes] = {}
         self._counting = threading.Lock()
 
     def judge(self, draft: Draft, *, remember: bool = True) -> Confirmed | None:
         ir = self._tidy(draft.module)
+        given = tuple(reference for reference in draft.header.references if not reference.derived)
+        key = (replace(draft.header, references=given), ir)
         with self._counting:
-            if ir is not None and (draft.header, ir) in self._rejected:
+            if key in self._rejected:
                 return None
             self.tried += 1
             self.verified += ir is not None
@@ -67,7 +69,7 @@ class Oracle:
             return self.confirm(draft, ir)
         except Rejected:
             if remember:
-                self._rejected.add((draft.header, ir))
+                self._rejected.add(key)
             return None
 
     def confirm(self, draft: Draft, ir: str | None = None) -> Confirmed:
