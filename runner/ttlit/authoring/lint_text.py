@@ -1,0 +1,132 @@
+"""What is wrong with a test's RUN lines and comments. None of it depends on a variant."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ttlit import irtext
+from ttlit.errors import BadTest
+from ttlit.header import comments
+from ttlit.header.model import TestFile
+
+_LINK = re.compile(r"https?://\S|\b[\w-]+(\.[\w-]+)*\.(com|org|io)/\S")
+_EXPLANATION = re.compile(
+    r"\b(bugs?|issues?|crash|fail|wrong|incorrect|miscompil|assert|abort|segfault|hangs?\b|deadlock|rac(e|ing)"
+    r"|regress|broken?|breaks|fixed (by|in)|refus|reject|corrupt|out of bounds|overrun|mismatch|uninitiali)"
+    r"|(?<![\w.])3\.\d{1,2}(\.\d+)?(?![\w.]*\w)|#\d{3,}",
+    re.I,
+)
+# `ttlit capture` names a release in every file that it writes.
+_PROVENANCE = re.compile(r"observed\b.{0,80}?\bTriton \d[\w.+]*")
+_PATTERN_LINE = re.compile(
+    r"([A-Z][A-Z0-9_-]*):\s+(?:.*(?:\{\{|\[\[).*|%?[a-z][\w:]*\.[a-z]\S*(?: [^a-z].*)?)"
+)
+
+
+@dataclass(frozen=True)
+class Command:
+    """A `ttlit run` of the file itself."""
+
+    flags: str
+    line: int
+    is_negated: bool
+
+    @property
+    def launches(self) -> bool:
+        return re.findall(r"--device[= ]\s*['\"]?(\w+)", self.flags)[-1:] != ["none"]
+
+    @property
+    def compares_runs(self) -> bool:
+        return bool(re.search(r"--(save|compare)\b", self.flags))
+
+
+def _script(file: TestFile) -> Iterator[tuple[str, int]]:
+    """The RUN lines with their continuations joined, and with the file's own `%{names}` replaced."""
+    defined: dict[str, str] = {}
+    text, first = "", None
+    for directive in file.directives:
+        if directive.keyword not in ("RUN", "DEFINE", "REDEFINE"):
+            continue
+        text, first = text + directive.text, first or directive.line
+        if text.endswith("\\"):
+            text = text[:-1] + " "
+            continue
+        if directive.keyword == "RUN":
+            for name, value in reversed(defined.items()):
+                text = text.replace(name, value)
+            yield text, first
+        else:
+            name, _, value = text.partition("=")
+            defined[name.strip()] = value.strip()
+        text, first = "", None
+
+
+def own_commands(file: TestFile) -> list[Command]:
+    return [
+        Command(found[2], line, bool(re.search(r"(^|\s)(not|!)\s", found[1])))
+        for text, line in _script(file)
+        for found in re.finditer(r"([^|;&]*?)(?<![\w.-])ttlit\s+run\b([^|;]*?)(?=&&|[|;]|$)", text)
+        if "%s" in found[2] or file.path.name in found[2]
+    ]
+
+
+def run_line_faults(file: TestFile) -> Iterator[BadTest]:
+    if not file.runs:
+        yield BadTest("the file has no RUN line, so lit checks nothing; add `// RUN: ttlit run %s`", 1)
+        return
+    script, commands, first = list(_script(file)), own_commands(file), file.runs[0].line
+    # The suite's own substitutions may stand for any command.
+    is_opaque = any(re.search(r"(^|[|;&])\s*%(?!if\b)", text) for text, _ in script)
+    if not commands and not is_opaque:
+        if file.expects or file.checks or file.expect_errors:
+            message = "no RUN line runs this file, so its expectations are never checked"
+            yield BadTest(f"{message}; add `// RUN: ttlit run %s`", first)
+        elif not any(re.search(r"%[sS]", text) for text, _ in script):
+            yield BadTest("no RUN line reads this file; add `// RUN: ttlit run %s`", first)
+    elif file.expects and commands and not any(command.launches for command in commands):
+        message = f"with `--device none`, the EXPECT on line {file.expects[0].line} never runs"
+        yield BadTest(f"{message}; drop the flag, or the EXPECT", commands[0].line)
+    for text, line in script:
+        if re.search(r"(ttlit\s+run|FileCheck|filecheck)\b[^;]*\|\|\s*(true|:|exit 0)\s*$", text):
+            yield BadTest("the `||` hides every failure; use `not`, or XFAIL for a known bug", line)
+
+
+def _prose(file: TestFile) -> dict[int, str]:
+    """The comments that are no directives, by line."""
+    taken = {line for d in file.directives for line in range(d.line, d.last_line + 1)}
+    return {
+        number: line[start:].strip("/ \t")
+        for number, line in enumerate(file.text.split("\n"), 1)
+        if number not in taken and "//" in line and (start := irtext.comment_start(line)) is not None
+    }
+
+
+def prefix_faults(file: TestFile) -> Iterator[BadTest]:
+    """The parser finds `CHECK` and suffixed lines that never run. A bare prefix shows only in its pattern."""
+    prefixes = comments.filecheck_prefixes([text for text, _ in _script(file)])
+    if "*" in prefixes:
+        return
+    for line, text in _prose(file).items():
+        found = _PATTERN_LINE.fullmatch(text)
+        if found and found[1] not in ("COM", "NOTE", "TODO", "FIXME", "SEE", "BUG"):
+            yield BadTest(
+                f"`{found[1]}:` never runs; use a stage's prefix such as `PTX:` or `PTX-SM90:`, "
+                "or give FileCheck `--check-prefix`. If it is prose, reword it",
+                line,
+            )
+
+
+def unexplained_xfails(file: TestFile) -> Iterator[BadTest]:
+    prose = _prose(file)
+    everything = _PROVENANCE.sub("", " ".join(prose.values()))
+    if _LINK.search(everything) or _EXPLANATION.search(everything):
+        return
+    own = [d for d in file.directives if d.keyword in ("XFAIL", "FAILS-WITH", "WHEN")]
+    run = {line for directive in own for line in range(directive.line, directive.last_line + 1)}
+    for line in dict.fromkeys(xfail.line for xfail in file.xfails):
+        above = next(other for other in range(line, -1, -1) if other not in run)
+        below = next(other for other in range(line, max(run) + 2) if other not in run)
+        if all(len(prose.get(other, "").split()) < 3 for other in (above, below)):
+            yield BadTest("this XFAIL has no reason; add a comment that links the bug, or explains it", line)

@@ -1,0 +1,145 @@
+"""What is wrong with a test's variants: those that run nowhere, and numbers that cannot fail."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ttlit.arrays import numeric
+from ttlit.authoring.lint_text import Command
+from ttlit.compiler.releases import OLDEST_RELEASE
+from ttlit.errors import BadTest
+from ttlit.header import features
+from ttlit.header.model import Case, TestFile
+from ttlit.header.scope import Scope
+from ttlit.header.variants import list_cases
+from ttlit.machine import EMULATED_SMS
+from ttlit.options import Options
+from ttlit.targets import DEFAULT_TARGET, SHARED_MEMORY_KIB
+from ttlit.trial import Trial
+from ttlit.verdict.numbers import Expectation, wrong_elements
+
+_GPU_SMS = 132
+
+
+@dataclass(frozen=True)
+class _Place:
+    """A machine on which the test might run, so that lint says the same wherever it runs itself."""
+
+    device: str
+    version: tuple[int, ...]
+
+    def default_target(self) -> str:
+        return DEFAULT_TARGET
+
+    def device_for(self, target: str) -> str:
+        return self.device
+
+    def num_sms(self, target: str) -> int:
+        return _GPU_SMS if self.device == "cuda" else EMULATED_SMS
+
+    def triton_version(self) -> tuple[int, ...]:
+        return self.version
+
+
+def _places(file: TestFile) -> list[_Place]:
+    """The emulator first, and the newest release first. Each release that the file names is a boundary."""
+    header = " ".join(directive.text for directive in file.directives)
+    named = re.findall(r"triton-(?:ge-|lt-)?(\d+)\.(\d+)(?:\.(\d+))?", header)
+    named += re.findall(r"triton_version\W+(\d+), *(\d+)(?:, *(\d+))?", header)
+    versions = {OLDEST_RELEASE, (99, 0, 0)}
+    for major, minor, patch in ((int(a), int(b), int(c or 0)) for a, b, c in named):
+        versions |= {(major, minor, patch), (major, minor, patch + 1), (major, minor + 1, 0)}
+    return [_Place(device, version) for device in ("emu", "cuda") for version in sorted(versions)[::-1]]
+
+
+def variant_faults(file: TestFile, commands: Sequence[Command]) -> Iterator[BadTest]:
+    places = _places(file)
+    cases = list_cases(file, places[0])
+
+    def supported(case: Case) -> list[Scope]:
+        return [scope for place in places if not features.obstacle(scope := Scope(case, place))]
+
+    runnable = [scopes for case in cases if (scopes := supported(case))]
+    if not runnable:
+        # With no TARGETS, the file takes the GPU's, which may be the one that it requires.
+        is_open = not file.targets and "ttg.target" not in file.text
+        if not is_open or not any(supported(Case(file, t, cases[0].values)) for t in SHARED_MEMORY_KIB):
+            line = (file.requires or file.unsupported)[0].line
+            yield BadTest("no variant can run anywhere; loosen REQUIRES or UNSUPPORTED", line)
+        return
+    for check in {check.prefix: check for check in reversed(file.checks)}.values():
+        if not any(s.applies(check) or not file.targets for scopes in runnable for s in scopes):
+            message = f"this `{check.prefix}` line is only for variants that REQUIRES or UNSUPPORTED rule out"
+            yield BadTest(f"{message}; fix its condition, or remove it", check.line)
+
+    # Variants for the GPU alone are large, so they are evaluated only if there is nothing else.
+    small = [scopes[0].case for scopes in runnable if scopes[0].machine.device_for("") == "emu"]
+    chosen = [(scopes[0].case, scopes[0].machine) for scopes in runnable]
+    chosen = [pair for pair in chosen if pair[0] in small] or chosen[:1]
+    # Each scope holds its tensors, so they are made one at a time.
+    yield from _number_faults(file, (Scope(*pair) for pair in chosen), commands)
+
+
+def _number_faults(file: TestFile, scopes: Iterator[Scope], commands: Sequence[Command]) -> Iterator[BadTest]:
+    compares_runs = any(command.compares_runs for command in commands)
+    launches = any(command.launches for command in commands)
+    by_target = any("target" in d.text for d in file.directives if d.keyword != "WHEN") or any(
+        re.search(rf"\b{when.name}\b", item.text)
+        for when in file.whens
+        for item in (*file.expects, *file.definitions)
+    )
+    seen, idle, wide = set(), [], dict[int | None, BadTest]()
+    for scope in scopes:
+        scope.expanded()
+        scope.options()
+        identity = (by_target and scope.case.target, scope.case.values)
+        if scope.expected_errors() or identity in seen or not file.arguments:
+            continue
+        seen.add(identity)
+        trial = Trial(scope, Options(save=compares_runs), launches=launches)
+        for expectation in trial.expectations:
+            if expectation.line not in wide and (fault := _too_wide(expectation, scope.case)):
+                wide[expectation.line] = fault
+        idle.append(_passes_untouched(trial))
+    yield from wide.values()
+    is_about_faults = any(command.is_negated for command in commands)
+    if idle and all(idle) and not (wide or compares_runs or is_about_faults):
+        yield BadTest(
+            "a kernel that did nothing would pass, as the outputs start with their expected values; "
+            "start them as `empty(...)`, or choose inputs that change them",
+            file.expects[0].line,
+        )
+
+
+def _too_wide(expectation: Expectation, case: Case) -> BadTest | None:
+    tolerance, reference = expectation.tolerance, np.atleast_1d(expectation.reference)
+    if not (tolerance.atol or tolerance.rtol or tolerance.ulp):
+        return None
+    # One NaN or infinity in the reference must not excuse the tolerance for all the other elements.
+    finite = reference[np.isfinite(numeric(reference))]
+    zeros = np.zeros(finite.shape, expectation.view.dtype.to_numpy())
+    if not numeric(finite).any() or wrong_elements(zeros, finite, tolerance).any():
+        return None
+    largest = np.abs(numeric(finite).astype(np.float64)).max()
+    return BadTest(
+        f"with {tolerance}, zeros would pass for `{expectation.subject}` in [{case.label}], where the "
+        f"largest expected magnitude is {largest:g}; tighten the tolerance, or scale the inputs",
+        expectation.line,
+    )
+
+
+def _passes_untouched(trial: Trial) -> bool:
+    storages, expectations = trial.workload.storages, trial.expectations
+    if trial.workload.twins or not trial.elements:
+        return False
+    for expectation in expectations:
+        view, storage = expectation.view, storages[expectation.view.storage]
+        if storage.is_empty and 0 not in view.shape:  # its poison fails every EXPECT
+            return False
+        if wrong_elements(view.values(storage.data), expectation.reference, expectation.tolerance).any():
+            return False
+    return True
