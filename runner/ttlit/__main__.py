@@ -13,9 +13,7 @@ def main() -> int:
     arguments = sys.argv[1:]
     try:
         if arguments[:1] == ["run"]:
-            if report := os.environ.get(wire.REPORT_VARIABLE):
-                with open(report, "a") as file:
-                    file.write("started\n")
+            wire.note_start(os.environ)
             status = _run_warm(arguments)
             if status is not None:
                 return status
@@ -41,7 +39,7 @@ def _run_warm(arguments: list[str]) -> int | None:
     folder, started = os.environ.get(wire.SESSION_VARIABLE), False
     if not folder or "--watch" in arguments:
         return None
-    request = ("ttlit.workers.runner:serve", (arguments, dict(os.environ), os.getcwd(), ttlit.__file__))
+    request = (wire.SERVE, (arguments, dict(os.environ), os.getcwd(), ttlit.__file__))
     try:
         with wire.open_socket(folder, wire.runner_name(os.environ)) as channel:
             wire.send(channel, request, (0, 1, 2))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -22,8 +23,9 @@ from ttlit.compiler.model import (
 )
 from ttlit.compiler.releases import Triton
 from ttlit.errors import BadTest, Kind, did_you_mean
+from ttlit.files import write_atomically
 from ttlit.workers.service import Service, WorkerDied, stable_environment
-from ttlit.workers.session import exclusive
+from ttlit.workers.session import exclusive, session_folder
 
 if TYPE_CHECKING:
     from ttlit.respell import Respelled, Untranslatable
@@ -94,20 +96,30 @@ class Compiler:
         return error
 
     def translate(self, text: str, timeout: float = 60) -> Respelled | Untranslatable:
-        result: Respelled | Untranslatable = self.service.submit(f"{_JOBS}:translate", text).result(timeout)
+        result: Respelled | Untranslatable
+        try:
+            result = self.service.submit(f"{_JOBS}:translate", text, False).result(timeout)
+        except WorkerDied:  # the parser aborted, so each parse now gets a process of its own
+            result = self.service.submit(f"{_JOBS}:translate", text, True).result(timeout)
         return result
 
     def compile(self, request: Request, timeout: float, *, locate: bool = True) -> Kernel:
         """Raises CompileFailure, or BadTest. To `locate` a failure's pass costs a second compile."""
         stepped = request.trace or bool(request.skip_passes)
-        attempt, changes = self._attempt(request, timeout, step=stepped), tuple[str, ...]()
+        changes: tuple[str, ...] = ()
+        memo = session_folder() / f"respelled-{self._key(request.ir)}"
+        if request.respell and memo.exists():
+            text, *listed = json.loads(memo.read_text())
+            request, changes = replace(request, ir=text, respell=False), tuple(listed)
+        attempt = self._attempt(request, timeout, step=stepped)
         if attempt.signature is None and request.respell and not attempt.timed_out:
             from ttlit.respell import Respelled
 
             translated = self.translate(request.ir, timeout)
             changes = translated.changes
             if isinstance(translated, Respelled):
-                request = replace(request, ir=translated.text)
+                write_atomically(memo, json.dumps([translated.text, *changes]))
+                request = replace(request, ir=translated.text, respell=False)
                 attempt = self._attempt(request, timeout, step=stepped)
             else:
                 attempt = _Attempt(refusal=translated)
@@ -123,11 +135,13 @@ class Compiler:
             attempt.death = self._attempt(request, timeout, step=stepped, job="compile_unguarded").death
         raise self._report(request, attempt, changes, timeout)
 
+    def _key(self, value: object) -> str:
+        return hashlib.sha256(ascii((self.service.name, value)).encode()).hexdigest()[:32]
+
     def _attempt(self, request: Request, timeout: float, *, step: bool, job: str = "compile_ir") -> _Attempt:
         attempt = _Attempt()
         # While one variant compiles, its twins wait, and then find the kernel in Triton's cache.
-        twins = hashlib.sha256(repr((self.service.name, request)).encode()).hexdigest()[:24]
-        with exclusive(f"compile-{twins}"):
+        with exclusive(f"compile-{self._key(request)}"):
             submitted = self.service.submit(f"{_JOBS}:{job}", request, self._fingerprint, step)
             try:
                 answer = submitted.result(timeout, attempt.hear)

@@ -154,7 +154,15 @@ def _parameter_bytes(parameter: Parameter, memory: _Memory) -> bytes:
         return memory.address(parameter).to_bytes(8, "little")
     if not isinstance(parameter, TensorMap):
         return parameter
-    encoded = bytearray(encode_tensor_map(parameter, memory.address(parameter.base)))
+    try:
+        encoded = bytearray(encode_tensor_map(parameter, memory.address(parameter.base)))
+    except DriverError as error:
+        name = memory.allocations[parameter.base.allocation].name
+        raise Failure(
+            "fault",
+            f"the driver refuses the descriptor of `{name}`, with the block {list(parameter.box[::-1])}: "
+            f"{error}\na block's rows must be a multiple of 16 bytes, and no longer than its swizzle",
+        ) from None
     # Drivers up to 13.1 set a bit that is only valid for tensors of 128 KiB or more.
     extent = sum((n - 1) * step for n, step in zip(parameter.shape[1:], parameter.strides, strict=True))
     if _ok(driver.cuDriverGetVersion()) <= 13010 and extent + parameter.shape[0] < 128 * 1024:

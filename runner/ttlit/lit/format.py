@@ -7,6 +7,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from ttlit.header.model import Case
 from ttlit.header.parse import read_test
 from ttlit.header.scope import Scope
 from ttlit.header.variants import NoVariantChosen, list_cases
-from ttlit.lit import outcome, script
+from ttlit.lit import outcome, script, warm
 from ttlit.machine import Machine
 from ttlit.options import Options
 from ttlit.result import Finding
@@ -139,7 +140,10 @@ class TtlitFormat(lit.formats.FileBasedTest):  # type: ignore[misc]
         report = session_folder() / f"report-{os.getpid()}"
         test.config.environment = {**test.config.environment, REPORT_VARIABLE: str(report)}
         report.write_text("")
-        result = lit.TestRunner._runShTest(test, lit_config, False, lines, base)
+        # lit's own timeout works by killing processes, so it needs real ones.
+        direct = self.settings.warm and not test.config.maxIndividualTestTime
+        with warm.without_client_processes() if direct else nullcontext():
+            result = lit.TestRunner._runShTest(test, lit_config, False, lines, base)
         return outcome.settle(test, case, result, report.read_text())
 
 

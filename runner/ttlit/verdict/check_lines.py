@@ -94,7 +94,7 @@ def run_checks(
             raise BadTest("the pattern is empty in this variant; guard the line with a WHEN name", check.line)
     checks = [replace(c, kind="NEVER") if re.fullmatch("TOTAL-0+", c.kind) else c for c in checks]
     groups: dict[tuple[str, str], list[Check]] = {}
-    for check in checks:
+    for check in (check for check in checks if not _holds_by_counting(check, stage_text)):
         if check.kind.startswith("TOTAL"):
             groups["total", str(check.line)] = [check]
         else:
@@ -111,6 +111,13 @@ def run_checks(
         outcome = _run(binary, lines, stage_text(stage), stage)
         if not outcome.passed:
             yield _failure(outcome, group)
+
+
+def _holds_by_counting(check: Check, stage_text: Callable[[str], str]) -> bool:
+    """Saves a process for each `NEVER` or `TOTAL` of one plain word, where counting is all there is to do."""
+    if not check.kind.startswith(("NEVER", "TOTAL")) or not re.fullmatch(r"[\w.:]+", check.pattern):
+        return False
+    return stage_text(check.stage.lower()).count(check.pattern) == int(check.kind[6:] or 0)
 
 
 def _check_total(check: Check, text: str, binary: str | None) -> Iterator[Failure]:

@@ -1,9 +1,4 @@
-"""The files of `--save` and `--compare`.
-
-Format 1: a safetensors file with each argument under its name. An output is as the launch left it, and
-`NAME.before` is what it started with, unless it was `empty`. With several variants, every key starts
-with `VARIANT/`. The metadata's `ttlit` entry is JSON: `{"format": 1, "variants": [...]}`.
-"""
+"""The files of `--save` and `--compare`. docs/running.md gives their format."""
 
 from __future__ import annotations
 

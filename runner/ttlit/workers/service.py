@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,8 +57,8 @@ class Service:
     def is_ready(self) -> bool:
         return (session_folder() / f"{self.name}.ready").exists()
 
-    def submit(self, function: str, *arguments: object) -> Job:
-        return Job(self, (function, arguments))
+    def submit(self, function: str, *arguments: object, descriptors: Sequence[int] = ()) -> Job:
+        return Job(self, (function, arguments), descriptors)
 
     def _connect(self) -> socket.socket:
         folder = session_folder()
@@ -95,16 +95,17 @@ class Service:
 class Job:
     """One call in a worker. Closing it before its result has come kills that worker."""
 
-    def __init__(self, service: Service, request: object) -> None:
+    def __init__(self, service: Service, request: object, descriptors: Sequence[int]) -> None:
         self._service = service
         self._request = request
-        self.events: list[Any] = []
+        self._descriptors = descriptors
+        self._started = False
         self._send()
 
     def _send(self) -> None:
         self._channel = self._service._connect()
         with suppress(ConnectionError):
-            wire.send(self._channel, self._request)
+            wire.send(self._channel, self._request, self._descriptors)
 
     def close(self) -> None:
         self._channel.close()
@@ -112,7 +113,8 @@ class Job:
     def result(self, timeout: float | None = None, on_event: Callable[[Any], None] | None = None) -> Any:
         """Returns or raises what the function did. The timeout does not count the service's start-up."""
         try:
-            self._await_start()
+            if not self._started:
+                self.await_start()
             deadline = None if timeout is None else time.monotonic() + timeout
             while True:
                 if deadline is not None:
@@ -127,18 +129,18 @@ class Job:
                     raise value
                 if tag == "died":
                     raise WorkerDied(*value)
-                self.events.append(value)
                 if on_event:
                     on_event(value)
         finally:
             self.close()
 
-    def _await_start(self) -> None:
+    def await_start(self) -> None:
         # Nothing has run before "started", so a worker or service that died idle costs no test.
         for _ in range(3):
             with suppress(EOFError):
                 (tag, _), _ = wire.receive(self._channel)
                 if tag == "started":
+                    self._started = True
                     return
             log = (session_folder() / f"{self._service.name}.log").read_text(errors="replace")
             self.close()

@@ -16,6 +16,14 @@ if TYPE_CHECKING:
 SESSION_VARIABLE = "TTLIT_SESSION"
 # Under lit, each `ttlit run` writes to this file, where no `not` or pipe can hide it.
 REPORT_VARIABLE = "TTLIT_REPORT"
+SERVE = "ttlit.workers.runner:serve"
+
+
+def note_start(environment: Mapping[str, str]) -> None:
+    """Before anything can kill it, so that lit can tell a killed run from one that was never made."""
+    if report := environment.get(REPORT_VARIABLE):
+        with open(report, "a") as file:
+            file.write("started\n")
 
 
 def runner_name(environment: Mapping[str, str]) -> str:

@@ -35,7 +35,9 @@ class Stepper:
         if not run.skipped:
             manager.run(module, *arguments)
         if self.request.trace:
-            run = replace(run, ir_after=run.ir_before if run.skipped else str(module))
+            # That pass only adds locations, and 3.3 and 3.4 crash on printing them.
+            unchanged = run.skipped or name == "enable-line-info"
+            run = replace(run, ir_after=run.ir_before if unchanged else str(module))
         job.report(("passed", run.ir_after))
         self.passes.append(run)
 

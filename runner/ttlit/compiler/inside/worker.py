@@ -64,19 +64,28 @@ def prepare() -> None:
     tempfile.tempdir = os.getcwd()  # so that what a killed ptxas leaves behind ends with the run
 
 
-def parse_error(text: str, stage: str = "ttir") -> str | None:
-    """This Triton's complaint about the text, if any. Forked, because some releases abort on an error."""
-    path = f"{SOURCE_STEM}.{stage}"
+def _parse_here(text: str) -> str | None:
+    path = f"{SOURCE_STEM}.ttir"
     Path(path).write_text(text)
     job.take_output()
+    context = ir.context()
+    ir.load_dialects(context)
+    _backend(DEFAULT_TARGET).load_dialects(context)
+    try:
+        ir.parse_mlir_module(path, context)
+    except RuntimeError:
+        return job.take_output() or "the parser stopped with no message"
+    return None
+
+
+def parse_error(text: str) -> str | None:
+    """This Triton's complaint about the text, if any. Forked, because some releases abort on an error."""
     pid = os.fork()
     if pid == 0:
         try:
-            context = ir.context()
-            ir.load_dialects(context)
-            _backend(DEFAULT_TARGET).load_dialects(context)
-            ir.parse_mlir_module(path, context)
-            os._exit(0)
+            error = _parse_here(text)
+            os.write(2, (error or "").encode())
+            os._exit(bool(error))
         finally:
             os._exit(1)
     status = os.waitpid(pid, 0)[1]
@@ -84,8 +93,8 @@ def parse_error(text: str, stage: str = "ttir") -> str | None:
     return (log or "the parser stopped with no message") if status else None
 
 
-def translate(text: str) -> respell.Respelled | respell.Untranslatable:
-    return respell.adapt(text, parse_error)
+def translate(text: str, guarded: bool) -> respell.Respelled | respell.Untranslatable:
+    return respell.adapt(text, parse_error if guarded else _parse_here)
 
 
 def _needs_gluon_passes(request: Request) -> bool:

@@ -1,0 +1,94 @@
+"""Lets lit's shell hand `ttlit run` straight to a warm worker. Starting Python costs more than most tests."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
+from typing import IO, Any
+
+import lit.TestRunner
+
+import ttlit
+from ttlit.errors import Problem
+from ttlit.workers import wire
+from ttlit.workers.runner import runner_service
+from ttlit.workers.service import WorkerDied
+
+
+class _WarmProcess:
+    """As much of `subprocess.Popen` as lit's shell uses."""
+
+    def __init__(self, arguments: list[str], cwd: str, env: dict[str, str], streams: tuple[Any, ...]) -> None:
+        self.stdin: IO[str] | None = None
+        self.stdout: IO[str] | None = None
+        self.stderr: IO[str] | None = None
+        self._status: int | None = None
+        self._trouble = ""
+        wire.note_start(env)
+        with ExitStack() as theirs:
+            descriptors: list[int] = []
+            for number, (name, stream) in enumerate(zip(("stdin", "stdout", "stderr"), streams, strict=True)):
+                if stream == subprocess.PIPE:
+                    child, parent = os.pipe()[:: -1 if number else 1]
+                    theirs.callback(os.close, child)
+                    setattr(self, name, open(parent, "r" if number else "w", errors="replace"))  # noqa: SIM115
+                    descriptors.append(child)
+                else:
+                    descriptors.append(descriptors[1] if stream == subprocess.STDOUT else stream.fileno())
+            request = (arguments[1:], dict(env), os.path.abspath(cwd), ttlit.__file__)
+            self._job = runner_service(env).submit(wire.SERVE, *request, descriptors=descriptors)
+            self._job.await_start()
+
+    def wait(self) -> int:
+        if self._status is None:
+            try:
+                self._status = int(self._job.result())
+            except WorkerDied as death:
+                self._status, self._trouble = (
+                    125,
+                    f"ttlit: the worker that ran this command died of {death}\n",
+                )
+            except Problem as problem:
+                self._status, self._trouble = 125, f"ttlit: {problem}\n"
+        return self._status
+
+    def communicate(self) -> tuple[str, str]:
+        if self.stdin:
+            self.stdin.close()
+        with ThreadPoolExecutor(1) as reader:
+            errors = reader.submit(_drain, self.stderr)
+            output = _drain(self.stdout)
+        self.wait()
+        return output, errors.result() + self._trouble
+
+
+def _drain(stream: IO[str] | None) -> str:
+    if stream is None:
+        return ""
+    with stream:
+        return stream.read()
+
+
+def _start(arguments: list[str], **given: Any) -> Any:
+    if (
+        arguments[:2] != ["ttlit", "run"]
+        or "--watch" in arguments
+        or wire.SESSION_VARIABLE not in given["env"]
+    ):
+        return subprocess.Popen(arguments, **given)
+    return _WarmProcess(
+        arguments, given["cwd"], given["env"], (given["stdin"], given["stdout"], given["stderr"])
+    )
+
+
+@contextmanager
+def without_client_processes() -> Iterator[None]:
+    lit.TestRunner.subprocess = SimpleNamespace(**vars(subprocess) | {"Popen": _start})
+    try:
+        yield
+    finally:
+        lit.TestRunner.subprocess = subprocess

@@ -1,0 +1,194 @@
+"""Times `lit` on the suite against its rivals: the same variants, the same jobs, cold Triton caches."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import random
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from ttlit.header import features
+from ttlit.header.model import Case
+from ttlit.header.parse import SUFFIXES, read_test
+from ttlit.header.scope import Scope
+from ttlit.header.variants import NoVariantChosen, list_cases
+from ttlit.machine import Machine
+from ttlit.options import Options
+from ttlit.respell import Respelled
+from ttlit.run import compile_request
+
+TOOLS = Path(__file__).resolve().parent
+SUITE = TOOLS.parent / "ir_tests"
+PARTS = ("floor", "cold", "xdist", "trivial", "scale")
+
+
+def comparable_cases(machine: Machine, target: str | None) -> list[Case]:
+    """Variants that pass, that bare `triton.compile` can compile, and that are not full-size."""
+    small = Machine("emu")
+    cases = []
+    for path in sorted(SUITE.rglob("*")):
+        file = read_test(path) if path.suffix in SUFFIXES and "Output" not in path.parts else None
+        if not file or file.frontend_passes or any(expect.form == "same" for expect in file.expects):
+            continue
+        try:
+            listed = list_cases(file, machine, target)
+        except NoVariantChosen:
+            continue
+        for case in listed:
+            scopes = [Scope(case, machine), Scope(case, small)]
+            fails = any(features.holds(x, features.available(scopes[0])) for x in file.xfails)
+            if not (fails or scopes[0].expected_errors() or any(map(features.obstacle, scopes))):
+                cases.append(case)
+    return cases
+
+
+class Bench:
+    def __init__(self, folder: Path, device: str, jobs: int) -> None:
+        self.folder, self.device, self.jobs = folder, device, jobs
+        self.machine = Machine(device)
+        self.peak_megabytes = 0.0
+
+    def timed(
+        self, command: list[Any], *, cache: Path | None = None, watch: bool = False, **env: str
+    ) -> float:
+        cache = cache or Path(tempfile.mkdtemp(dir=self.folder))
+        environment = {**os.environ, "TRITON_CACHE_DIR": str(cache), **env}
+        with tempfile.TemporaryFile("w+") as log:
+            started = time.perf_counter()
+            run = psutil.Popen(list(map(str, command)), env=environment, stdout=log, stderr=log)
+            self.peak_megabytes = 0.0
+            while watch and run.poll() is None:
+                self.peak_megabytes = max(self.peak_megabytes, _workers_megabytes(run))
+                time.sleep(0.5)
+            status, seconds = run.wait(), time.perf_counter() - started
+            if status:
+                log.seek(0)
+                print(f"this run FAILED, so its time means little:\n{log.read()[-3000:]}")
+        return seconds
+
+    def suite(self, cases: list[Case], name: str, copies: int = 1) -> list[Any]:
+        """A lit command for a fresh suite that has these variants alone."""
+        root = self.folder / name
+        for copy in range(copies):
+            for path in {case.file.path for case in cases}:
+                (root / str(copy) / path.parent.name).mkdir(parents=True, exist_ok=True)
+                shutil.copy(path, root / str(copy) / path.parent.name)
+        shutil.copy(TOOLS.parent / "lit.cfg.py", root)
+        names = [f"{case.file.path.parent.name}/{case.file.path.name}[{case.label}]" for case in cases]
+        flags = ["--skip-test-time-recording", f"--filter=/({'|'.join(map(re.escape, names))})$"]
+        targets = {case.target for case in cases}
+        flags += [f"-Dtarget={targets.pop()}"] if len(targets) == 1 else []
+        return ["lit", "-sv", f"-j{self.jobs}", f"-Ddevice={self.device}", *flags, root]
+
+    def manifest(self, cases: list[Case], name: str) -> Path:
+        """Plain IR for the rivals, respelled beforehand, which ttlit has to do on the clock."""
+        entries, translated = [], {}
+        for index, case in enumerate(cases):
+            request = compile_request(Scope(case, self.machine), Options())
+            if request.ir not in translated:
+                translated[request.ir] = self.machine.compiler.translate(request.ir)
+            result = translated[request.ir]
+            assert isinstance(result, Respelled), case.file.path
+            path = self.folder / f"{name}-{index}.{request.stage}"
+            path.write_text(result.text)
+            entry = {"ir": str(path), "target": case.target, "options": dict(request.options)}
+            entries.append(entry | {"file": str(case.file.path), "values": case.values})
+        (self.folder / name).write_text(json.dumps(entries))
+        return self.folder / name
+
+
+def _workers_megabytes(run: psutil.Process) -> float:
+    """The largest process under lit."""
+    largest = 0
+    for process in run.children(recursive=True):
+        try:
+            largest = max(largest, process.memory_info().rss)
+        except psutil.Error:
+            continue
+    return largest / 2**20
+
+
+def triton_can_launch(case: Case, machine: Machine) -> bool:
+    signature = re.search(r"tt\.func public [^{]*", Scope(case, machine).ir())
+    has_descriptor = any("desc(" in definition.text for definition in case.file.definitions)
+    return not has_descriptor and not re.search(r": (f16|f64|bf16)\b", signature[0] if signature else "")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=("cuda", "emu"), default="emu")
+    parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--sample", type=int, help="use a seeded sample of this many variants")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    arguments = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), arguments.device, arguments.jobs)
+        machine, parts = bench.machine, arguments.parts
+        cases = comparable_cases(machine, machine.default_target() if arguments.device == "cuda" else None)
+        if arguments.sample:
+            cases = random.Random(0).sample(cases, arguments.sample)
+        print(f"{len(cases)} variants, {bench.jobs} jobs, {bench.device}, Triton {machine.triton.version}")
+        manifest, lit, cache = (
+            bench.manifest(cases, "all"),
+            bench.suite(cases, "suite"),
+            Path(folder, "cache"),
+        )
+        subprocess.run(
+            [sys.executable, "-c", "import torch, ttlit.trial"], check=True
+        )  # fills the page cache
+        warm = bench.timed(lit, cache=cache)
+        print(f"lit, warm workers: {warm:.1f} s", flush=True)
+
+        if "floor" in parts:
+            floor = bench.timed([sys.executable, TOOLS / "speed" / "floor.py", manifest, bench.jobs])
+            print(f"bare triton.compile: {floor:.1f} s; lit takes {warm / floor:.2f} times that", flush=True)
+        if "xdist" in parts and bench.device == "cuda":
+            _against_xdist(bench, [case for case in cases if triton_can_launch(case, machine)])
+        if "trivial" in parts:
+            _trivial(bench)
+        if "scale" in parts:
+            for copies in (1, 10):
+                seconds = bench.timed(bench.suite(cases, f"x{copies}", copies), cache=cache, watch=True)
+                each = 1000 * seconds / (copies * len(cases))
+                largest = f"largest worker {bench.peak_megabytes:.0f} MiB"
+                print(f"{copies}x the suite, warm cache: {each:.1f} ms a test, {largest}", flush=True)
+        if "cold" in parts:
+            cold = bench.timed([*lit, "-Dwarm=off"])
+            print(f"lit, one process per test: {cold:.1f} s; warm is {cold / warm:.1f} times faster")
+
+
+def _against_xdist(bench: Bench, cases: list[Case]) -> None:
+    manifest = bench.manifest(cases, "launchable")
+    ours = bench.timed(bench.suite(cases, "subset"))
+    command = [sys.executable, "-m", "pytest", "-q", f"-n{bench.jobs}", TOOLS / "speed" / "in_process.py"]
+    theirs = bench.timed([*command, "--tb=line"], BENCHMARK_MANIFEST=str(manifest), OMP_NUM_THREADS="1")
+    print(f"pytest-xdist on {len(cases)}: {theirs:.1f} s; lit {ours:.1f} s, {theirs / ours:.2f} times faster")
+
+
+def _trivial(bench: Bench) -> None:
+    """What one more small test adds to a run of one job, against the same test in a process of its own."""
+    source, cache = SUITE / "examples" / "row_sums.ttir", bench.folder / "trivial-cache"
+    case = list_cases(read_test(source), bench.machine, "sm_90")[0]
+    alone = ["ttlit", "run", source, *case.flags, "--device", bench.device]
+    cold = [bench.timed(alone, cache=cache) for _ in range(2)][-1]
+    few, many = ([*bench.suite([case], f"trivial{n}", n), "-j1"] for n in (10, 110))
+    bench.timed(few, cache=cache)
+    each = (bench.timed(many, cache=cache) - bench.timed(few, cache=cache)) / 100
+    print(
+        f"a trivial test: {1000 * each:.0f} ms warm, {cold:.2f} s cold, 1/{cold / each:.0f} of it", flush=True
+    )
+
+
+if __name__ == "__main__":
+    main()

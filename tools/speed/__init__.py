@@ -1,0 +1,1 @@
+"""What `benchmark_runner.py` compares ttlit with."""
