@@ -122,6 +122,9 @@ class _Run:
         if kernel is None:
             return
         self._check_lines(kernel)
+        if self.file.classic_check_line and not options.emit:
+            note = f"line {self.file.classic_check_line} and its like are checked only by the RUN line's FileCheck"
+            self.update(notes=(*self.result.notes, note))
         if trial and launches:
             self._launch(trial, kernel)
 

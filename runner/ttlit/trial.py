@@ -101,9 +101,7 @@ class Trial:
         if chosen.all():
             return whole
         steps = zip(np.nonzero(chosen), whole.view.strides, strict=True)
-        positions = whole.view.offset + np.sum(
-            [index * stride for index, stride in steps], axis=0, dtype=np.int64
-        )
+        positions = np.array([index * stride for index, stride in steps], np.int64).sum(0) + whole.view.offset
         view = replace(whole.view, shape=positions.shape, positions=positions)
         return replace(
             whole, subject=f"checked part of {whole.subject}", view=view, reference=whole.reference[chosen]

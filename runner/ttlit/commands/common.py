@@ -115,7 +115,8 @@ def options_from(arguments: argparse.Namespace) -> Options:
     given = {
         field.name: getattr(arguments, field.name) for field in fields(Options) if field.name in arguments
     }
-    return Options(**given | {"skip_passes": tuple(given.get("skip_passes", ()))})
+    given["skip_passes"] = tuple(given.get("skip_passes", ()))
+    return Options(**given)
 
 
 def chosen_cases(path: Path, arguments: argparse.Namespace, machine: Machine) -> list[Case]:

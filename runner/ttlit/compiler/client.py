@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ttlit.compiler import diagnostics
 from ttlit.compiler.model import (
@@ -96,12 +96,14 @@ class Compiler:
         return error
 
     def translate(self, text: str, timeout: float = 60) -> Respelled | Untranslatable:
-        result: Respelled | Untranslatable
+        def ask(guarded: bool) -> Respelled | Untranslatable:
+            answer = self.service.submit(f"{_JOBS}:translate", text, guarded).result(timeout)
+            return cast("Respelled | Untranslatable", answer)
+
         try:
-            result = self.service.submit(f"{_JOBS}:translate", text, False).result(timeout)
+            return ask(guarded=False)
         except WorkerDied:  # the parser aborted, so each parse now gets a process of its own
-            result = self.service.submit(f"{_JOBS}:translate", text, True).result(timeout)
-        return result
+            return ask(guarded=True)
 
     def compile(self, request: Request, timeout: float, *, locate: bool = True) -> Kernel:
         """Raises CompileFailure, or BadTest. To `locate` a failure's pass costs a second compile."""

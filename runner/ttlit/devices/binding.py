@@ -166,4 +166,4 @@ def scalar_bytes(value: bool | int | float, parameter: KernelParameter) -> bytes
         raise ValueError(f"it does not fit in {bits} bits")
     if value % parameter.divisibility:
         raise ValueError(f"tt.divisibility promises a multiple of {parameter.divisibility}")
-    return (value % 2**bits).to_bytes(dtype.size, "little")
+    return (value & (1 << bits) - 1).to_bytes(dtype.size, "little")

@@ -6,7 +6,7 @@ import ast
 import builtins
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -225,7 +225,7 @@ class Evaluation:
             else:
                 yield self.value(item, local)
 
-    def _iterate(self, items: Any) -> Iterator[Any]:
+    def _iterate(self, items: Sequence[Any]) -> Iterator[Any]:
         self._steps += len(items)
         if len(items) > limits.SEQUENCE_ITEMS:
             raise BadTest(f"a loop is limited to {limits.SEQUENCE_ITEMS:,} items")

@@ -98,6 +98,7 @@ class TestFile:
     fails_with: Kind | None = None
     allow: frozenset[Kind] = frozenset()
     checks: tuple[Check, ...] = ()
+    classic_check_line: int | None = None  # the first line for a FileCheck that a RUN line calls
     runs: tuple[Located, ...] = ()
     requires: tuple[Located, ...] = ()
     unsupported: tuple[Located, ...] = ()

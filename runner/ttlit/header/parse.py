@@ -88,6 +88,9 @@ def parse_test(text: str, path: Path) -> TestFile:
             if comments.is_stage_check(directive.keyword)
             and not comments.is_classic_check(directive.keyword, prefixes)
         ),
+        classic_check_line=next(
+            (d.line for d in directives if comments.is_classic_check(d.keyword, prefixes)), None
+        ),
         runs=runs,
         requires=features.parse(named("REQUIRES"), whens),
         unsupported=features.parse(named("UNSUPPORTED"), whens),

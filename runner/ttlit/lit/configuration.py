@@ -7,6 +7,7 @@ import os
 import sys
 import sysconfig
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 from ttlit.cli import Parser
@@ -63,8 +64,8 @@ def configure(config: Any, lit_config: Any) -> None:
     except Problem as problem:
         lit_config.fatal(f"ttlit: {problem}")
     config.test_format = format.TtlitFormat(settings)
-    atexit.unregister(_print_summary)
-    atexit.register(_print_summary, os.getpid())
+    atexit.unregister(_finish)
+    atexit.register(_finish, os.getpid())
 
 
 def _settings(lit_config: Any, environment: dict[str, str]) -> format.Settings:
@@ -100,10 +101,15 @@ def _settings(lit_config: Any, environment: dict[str, str]) -> format.Settings:
     )
 
 
-def _print_summary(main_pid: int) -> None:
+def _finish(main_pid: int) -> None:
+    if os.getpid() != main_pid:
+        return
+    for folder in {os.path.dirname(test.getExecPath()) for test in format.discovered}:
+        with suppress(OSError):
+            os.rmdir(os.path.join(folder, "Output"))  # lit makes one even where no test uses %t
     results = [test.result for test in format.discovered if test.result]
     places = Counter(result.metrics["device"].todata() for result in results if "device" in result.metrics)
-    if os.getpid() == main_pid and results:
+    if results:
         print(
             f"\nttlit: {places['cuda']} variants ran on the GPU, {places['emu']} in the emulator, "
             f"{places['none']} were only compiled"

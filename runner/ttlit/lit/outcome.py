@@ -64,7 +64,9 @@ def _add_metrics(result: Any, runs: list[dict[str, Any]]) -> None:
     if not compiled:
         return
     judged = {run["device"] for run in compiled if run["status"] != "cannot judge"}
-    metrics = {"device": next((device for device in ("cuda", "emu") if device in judged), "none")}
+    metrics: dict[str, Any] = {
+        "device": next((device for device in ("cuda", "emu") if device in judged), "none")
+    }
     for name in dict.fromkeys(name for run in compiled for name in run["metrics"]):
         values = [run["metrics"][name] for run in compiled if name in run["metrics"]]
         metrics[name] = sum(values) if name.endswith("seconds") else max(values)

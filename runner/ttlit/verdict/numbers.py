@@ -63,7 +63,7 @@ def ulps(actual: Array, reference: Array) -> Array:
 
     def ordinal(values: Array) -> Array:
         bits = as_bits(values)
-        magnitude = (bits & (sign - 1)).astype(np.longdouble if sign > 2**31 else np.float64)
+        magnitude: Array = (bits & (sign - 1)).astype(np.longdouble if sign > 2**31 else np.float64)
         return np.where(bits & sign, -magnitude, magnitude)
 
     steps = np.abs(ordinal(actual) - ordinal(nearest))
