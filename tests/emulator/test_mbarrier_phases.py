@@ -59,6 +59,16 @@ def test_a_relaxed_cluster_barrier_publishes_an_mbarrier_only_with_a_fence():
     twins(code, [0], "race", "init", "use", ctas=2, cluster=2, out=[0])
 
 
+def test_an_mbarrier_must_be_invalidated_before_its_bytes_hold_data():
+    code = """
+        @%first mbarrier.init.shared.b64 [%smem+8], 1;   // #init
+        @%first mbarrier.inval.shared.b64 [%smem+8];     // #fix
+        bar.sync 0;
+        st.shared.b32 [%my_smem], %t;                    // #write
+    """
+    twins(code, [0], "leak", "init", "write", out=[0])
+
+
 def test_each_piece_of_stolen_work_is_done_once():
     code = f"""
         .reg .b128 %answer;

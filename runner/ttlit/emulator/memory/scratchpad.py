@@ -49,7 +49,7 @@ class Scratchpad(ABC):
     @abstractmethod
     def check_bounds(self, actor: Actor, footprint: Footprint) -> None: ...
 
-    def overwritten(self, footprint: Footprint) -> None:  # noqa: B027
+    def overwritten(self, actor: Actor, footprint: Footprint) -> None:  # noqa: B027
         """Called for every write."""
 
     def read(self, actor: Actor, footprint: Footprint, mode: Mode = "read") -> tuple[Array, Undefined | None]:
@@ -103,7 +103,7 @@ class Scratchpad(ABC):
     ) -> None:
         """The checks of `write`, for a caller that puts the values into `data` itself."""
         self.note(actor, footprint, mode, changed)
-        self.overwritten(footprint)
+        self.overwritten(actor, footprint)
         if filled := self._undefined & footprint.bits:
             self._undefined ^= filled
             self._copied &= self._undefined
