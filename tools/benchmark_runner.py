@@ -129,6 +129,7 @@ def main() -> None:
     parser.add_argument("--device", choices=("cuda", "emu"), default="emu")
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--sample", type=int, help="use a seeded sample of this many variants")
+    parser.add_argument("--cold-sample", type=int, help="time only this many in a process each, and scale")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()
 
@@ -147,12 +148,18 @@ def main() -> None:
         subprocess.run(
             [sys.executable, "-c", "import torch, ttlit.trial"], check=True
         )  # fills the page cache
+        print(f"importing torch: {bench.timed([sys.executable, '-c', 'import torch']):.1f} s")
         warm = bench.timed(lit, cache=cache)
         print(f"lit, warm workers: {warm:.1f} s", flush=True)
 
         if "floor" in parts:
             floor = bench.timed([sys.executable, TOOLS / "speed" / "floor.py", manifest, bench.jobs])
             print(f"bare triton.compile: {floor:.1f} s; lit takes {warm / floor:.2f} times that", flush=True)
+        if "cold" in parts:
+            some = random.Random(1).sample(cases, min(arguments.cold_sample or len(cases), len(cases)))
+            cold = bench.timed([*bench.suite(some, "cold"), "-Dwarm=off"])
+            ratio = cold / len(some) * len(cases) / warm
+            print(f"lit, a process per test, on {len(some)}: {cold:.1f} s; warm is {ratio:.1f} times faster")
         if "xdist" in parts and bench.device == "cuda":
             _against_xdist(bench, [case for case in cases if triton_can_launch(case, machine)])
         if "trivial" in parts:
@@ -162,10 +169,7 @@ def main() -> None:
                 seconds = bench.timed(bench.suite(cases, f"x{copies}", copies), cache=cache, watch=True)
                 each = 1000 * seconds / (copies * len(cases))
                 largest = f"largest worker {bench.peak_megabytes:.0f} MiB"
-                print(f"{copies}x the suite, warm cache: {each:.1f} ms a test, {largest}", flush=True)
-        if "cold" in parts:
-            cold = bench.timed([*lit, "-Dwarm=off"])
-            print(f"lit, one process per test: {cold:.1f} s; warm is {cold / warm:.1f} times faster")
+                print(f"{copies}x, warm cache: {seconds:.1f} s, {each:.1f} ms a test, {largest}", flush=True)
 
 
 def _against_xdist(bench: Bench, cases: list[Case]) -> None:
@@ -181,10 +185,10 @@ def _trivial(bench: Bench) -> None:
     source, cache = SUITE / "examples" / "row_sums.ttir", bench.folder / "trivial-cache"
     case = list_cases(read_test(source), bench.machine, "sm_90")[0]
     alone = ["ttlit", "run", source, *case.flags, "--device", bench.device]
-    cold = [bench.timed(alone, cache=cache) for _ in range(2)][-1]
-    few, many = ([*bench.suite([case], f"trivial{n}", n), "-j1"] for n in (10, 110))
-    bench.timed(few, cache=cache)
-    each = (bench.timed(many, cache=cache) - bench.timed(few, cache=cache)) / 100
+    few, many = ([*bench.suite([case], f"trivial{n}", n), "-j1"] for n in (10, 210))
+    bench.timed(alone, cache=cache)  # fills the cache
+    cold = bench.timed(alone, cache=cache)
+    each = (bench.timed(many, cache=cache) - bench.timed(few, cache=cache)) / 200
     print(
         f"a trivial test: {1000 * each:.0f} ms warm, {cold:.2f} s cold, 1/{cold / each:.0f} of it", flush=True
     )

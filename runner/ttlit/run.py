@@ -123,7 +123,9 @@ class _Run:
             return
         self._check_lines(kernel)
         if self.file.classic_check_line and not options.emit:
-            note = f"line {self.file.classic_check_line} and its like are checked only by the RUN line's FileCheck"
+            note = (
+                f"lines such as {self.file.classic_check_line} are for the RUN line's FileCheck, not this run"
+            )
             self.update(notes=(*self.result.notes, note))
         if trial and launches:
             self._launch(trial, kernel)
