@@ -14,7 +14,8 @@ from ttlit.header.model import TestFile
 _LINK = re.compile(r"https?://\S|\b[\w-]+(\.[\w-]+)*\.(com|org|io)/\S")
 _EXPLANATION = re.compile(
     r"\b(bugs?|issues?|crash|fail|wrong|incorrect|miscompil|assert|abort|segfault|hangs?\b|deadlock|rac(e|ing)"
-    r"|regress|broken?|breaks|fixed (by|in)|refus|reject|corrupt|out of bounds|overrun|mismatch|uninitiali)"
+    r"|regress|broken?|breaks|fixed (by|in)|refus|reject|corrupt|out of bounds|overrun|mismatch"
+    r"|uninitiali|verifier|stops with)"
     r"|(?<![\w.])3\.\d{1,2}(\.\d+)?(?![\w.]*\w)|#\d{3,}",
     re.I,
 )
@@ -29,9 +30,13 @@ _PATTERN_LINE = re.compile(
 class Command:
     """A `ttlit run` of the file itself."""
 
+    before: str  # such as `not` or `env NAME=1`
     flags: str
     line: int
-    is_negated: bool
+
+    @property
+    def is_negated(self) -> bool:
+        return bool(re.search(r"(^|\s)(not|!)\s", self.before))
 
     @property
     def launches(self) -> bool:
@@ -65,7 +70,7 @@ def _script(file: TestFile) -> Iterator[tuple[str, int]]:
 
 def own_commands(file: TestFile) -> list[Command]:
     return [
-        Command(found[2], line, bool(re.search(r"(^|\s)(not|!)\s", found[1])))
+        Command(found[1], found[2], line)
         for text, line in _script(file)
         for found in re.finditer(r"([^|;&]*?)(?<![\w.-])ttlit\s+run\b([^|;]*?)(?=&&|[|;]|$)", text)
         if "%s" in found[2] or file.path.name in found[2]

@@ -43,12 +43,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name in ("atol", "rtol", "ulp"):
         add(f"--{name}", type=common.at_least(0, float), metavar="X", help="a tolerance for --compare")
     add("--json", type=Path, metavar="FILE", help="write the results for a program to read")
+    add("--dump", type=Path, metavar="DIR", help="keep every stage, the IR after each pass, and the buffers")
+    add("--watch", action="store_true", help="run again whenever a test, its data or Triton changes")
     add("-v", "--verbose", action="store_true", help="on a compiler failure, show all that it printed")
 
 
 def main(arguments: argparse.Namespace) -> int:
     options = replace(common.options_from(arguments), save=bool(arguments.save_to))
     _check_flags(arguments, options)
+    if arguments.dump:
+        options = replace(options, keep=True, trace=True)
+    if arguments.watch:
+        from ttlit.authoring.watch import watch
+
+        watch(arguments.files, options, lambda: run_once(arguments, options))
     return run_once(arguments, options)
 
 
@@ -59,6 +67,8 @@ def _check_flags(arguments: argparse.Namespace, options: Options) -> None:
         raise BadTest("--atol, --rtol and --ulp belong to --compare; an EXPECT has its own, in `close(...)`")
     if len(arguments.files) > 1 and (options.save or options.compare):
         raise BadTest("--save and --compare take one test file")
+    if arguments.dump and arguments.dump.exists() and not arguments.dump.is_dir():
+        raise BadTest(f"--dump takes a folder, and {arguments.dump} is a file; name another")
     tests = {path.resolve() for path in arguments.files}
     for path in (arguments.save_to, arguments.json):
         if path and (path.resolve() in tests or path.suffix in (".ttir", ".ttgir", ".glir")):
@@ -70,7 +80,7 @@ def run_once(arguments: argparse.Namespace, options: Options) -> int:
     cases, results = _choose(arguments, machine)
     for result in results:
         print(result.render(), file=sys.stderr)
-    if cases and (options.emit or options.trace):
+    if cases and (options.emit or arguments.trace):
         common.only_case(cases, "--emit" if options.emit else "--list-passes")
 
     with _progress(len(cases)) as show:
@@ -86,10 +96,10 @@ def run_once(arguments: argparse.Namespace, options: Options) -> int:
             results += run_many(cases, options, min(arguments.jobs, len(cases)), report)
         elif cases:
             results.append(run_case(cases[0], options, machine))
-            _print_requested(results[-1], options)
+            _print_requested(results[-1], lists_passes=arguments.trace)
             report(results[-1])
 
-    arguments.results += results
+    arguments.results = results
     _write_files(arguments, results)
     if len(results) > 1:
         print(_tally(results), file=sys.stderr)
@@ -146,8 +156,8 @@ def _progress(total: int) -> Iterator[Callable[[str, int], None]]:
         yield show
 
 
-def _print_requested(result: Result, options: Options) -> None:
-    if options.trace:
+def _print_requested(result: Result, *, lists_passes: bool) -> None:
+    if lists_passes:
         passes = (
             result.kernel.passes if result.kernel else result.diagnosis.passes if result.diagnosis else ()
         )
@@ -163,6 +173,10 @@ def _write_files(arguments: argparse.Namespace, results: list[Result]) -> None:
 
         saved.write(arguments.save_to, runs)
         print(printable(f"saved {count(len(runs), 'run')} to {arguments.save_to}"), file=sys.stderr)
+    for result in (result for result in results if result.variant and arguments.dump):
+        from ttlit.authoring.keep import dump
+
+        print(printable(f"dumped to {dump(result, arguments.dump, arguments.files)}"), file=sys.stderr)
     if arguments.json:
         report = {"format": JSON_FORMAT, "results": [result.to_json() for result in results]}
         write_atomically(arguments.json, json.dumps(report, indent=2) + "\n")

@@ -10,6 +10,7 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
+from ttlit.authoring.update import update_failed_test
 from ttlit.cli import Parser
 from ttlit.commands import common
 from ttlit.errors import Problem, did_you_mean
@@ -64,6 +65,7 @@ def configure(config: Any, lit_config: Any) -> None:
     except Problem as problem:
         lit_config.fatal(f"ttlit: {problem}")
     config.test_format = format.TtlitFormat(settings)
+    lit_config.test_updaters = list(dict.fromkeys([*lit_config.test_updaters, update_failed_test]))
     atexit.unregister(_finish)
     atexit.register(_finish, os.getpid())
 

@@ -1,0 +1,96 @@
+"""Makes up arguments that fit a kernel's signature."""
+
+from __future__ import annotations
+
+import keyword
+import math
+import re
+from collections.abc import Iterator
+
+from ttlit.capture.effects import Effects
+from ttlit.compiler.model import KernelParameter, Signature
+from ttlit.devices.binding import descriptor_block, pointee
+from ttlit.dtypes import DTYPES, DType
+from ttlit.errors import BadTest
+from ttlit.header import vocabulary
+
+_DESCRIPTOR_ROW = 16  # elements, so that a row of any type is a multiple of 16 bytes
+
+
+def argument_lines(signature: Signature, effects: Effects, ir: str) -> list[str]:
+    """The INPUT and OUTPUT lines, then a blank EXPECT for each OUTPUT. `ir` still has its locations."""
+    tiles = [tuple(map(int, sizes[:-1].split("x"))) for sizes in re.findall(r"<((?:\d+x)+)!tt\.ptr", ir)]
+    elements = max(map(math.prod, tiles), default=1)
+    # With one dimension an integer is usually the length, and with more a side or a stride.
+    extent = min(
+        (side for tile in tiles if math.prod(tile) == elements for side in tile if side > 1), default=1
+    )
+    lines, outputs, names = [], [], set[str]()
+    for position, parameter in _own_parameters(signature):
+        name = _name(parameter, position, ir, names)
+        names.add(name)
+        block, element = descriptor_block(parameter.type), pointee(parameter.type)
+        if not block and not element:
+            lines.append(f"INPUT: {name} = {_scalar(parameter, extent, signature.line)}")
+            continue
+        is_written = position in effects.writes
+        is_blank = is_written and position not in effects.reads
+        if block:
+            shape = (*block[0][:-1], max(block[0][-1], _DESCRIPTOR_ROW))
+            value = f"desc({_tensor(shape, block[1], is_blank=is_blank)})"
+        else:
+            value = _tensor((elements,), str(element), is_blank=is_blank)
+        lines.append(f"{'OUTPUT' if is_written else 'INPUT'}: {name} = {value}")
+        outputs += [name] * is_written
+    return lines + [f"EXPECT: {name} == ..." for name in outputs]
+
+
+def _own_parameters(signature: Signature) -> Iterator[tuple[int, KernelParameter]]:
+    """All but the shapes and strides that a descriptor fills in."""
+    position, types = 0, [parameter.type for parameter in signature.parameters]
+    while position < len(types):
+        yield position, signature.parameters[position]
+        rank = len(block[0]) if (block := descriptor_block(types[position])) else 0
+        position += 1
+        if types[position : position + 2 * rank] == ["i32"] * rank + ["i64"] * rank:
+            position += 2 * rank
+
+
+def _name(parameter: KernelParameter, position: int, ir: str, taken: set[str]) -> str:
+    name = parameter.name
+    # Where a parameter is only numbered, its location may still have the name from Python.
+    if re.fullmatch(r"%arg\d+", name) and (at := re.search(rf"public @.*?{name}: [^%\n]*?loc\(([^()]*)", ir)):
+        alias = re.search(rf"^{re.escape(at[1])} = loc\((.*)", ir, re.M)
+        found = re.match(r'"([A-Za-z_][\w.]*)"(?!:)', alias[1] if alias else at[1])
+        name = found[1] if found else name
+    name = re.sub(r"\W", "_", name, flags=re.A).strip("_")
+    name = name if name[:1].isalpha() else f"arg{position}"
+    while name in taken or name in vocabulary.RESERVED | vocabulary.VALUES or keyword.iskeyword(name):
+        name += "_"
+    return name
+
+
+def _dtype(element: str) -> DType | None:
+    return DTYPES.get(re.sub(r"^ui", "u", re.sub(r"^si", "i", element)))
+
+
+def _tensor(shape: tuple[int, ...], element: str, *, is_blank: bool) -> str:
+    sizes = ", ".join(map(str, shape))
+    if element.startswith("!"):
+        return f"zeros({sizes}, dtype=i64)"
+    dtype = _dtype(element) or DTYPES["u8"]  # the other types are all bytes
+    if is_blank or dtype.is_float:
+        return f"{'empty' if is_blank else 'randn'}({sizes}{f', dtype={dtype}' * (dtype.name != 'f32')})"
+    return f"randint(0, {2 if dtype.name == 'i1' else 8}, {shape}, dtype={dtype})"
+
+
+def _scalar(parameter: KernelParameter, extent: int, line: int) -> str:
+    dtype = _dtype(parameter.type)
+    if dtype is None:
+        raise BadTest(
+            f"no launch can pass `{parameter}`; a kernel takes pointers, descriptors and scalars", line
+        )
+    if dtype.is_float or dtype.name == "i1":
+        return "1.0" if dtype.is_float else str(parameter.divisibility == 1)
+    step, largest = parameter.divisibility, 2 ** (8 * dtype.size - 1) - 1
+    return str(min(-(-extent // step), largest // step) * step)

@@ -1,0 +1,102 @@
+"""Finds the IR in what Triton printed, and what the pipeline printed after it says of the compile."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from ttlit import irtext
+from ttlit.compiler import diagnostics
+from ttlit.errors import BadTest
+from ttlit.targets import parse_target
+
+_MODULE = re.compile(r'(module\s*(@\S+\s*)?(attributes\b|\{)|"builtin\.module"\()')
+_ALIAS = re.compile(r"[#!][\w$.-]+\s*=.*|\s*")
+_BRACE = re.compile(rf"{irtext.STRING}|//.*|[{{}}()]")
+_PIPELINE = re.compile(r'\{-#(?=(?:(?!#-\}).)*?\bpipeline:\s*"([^"]*))', re.S)
+
+
+@dataclass(frozen=True)
+class Dump:
+    ir: str  # all other lines are empty, so that each keeps its number
+    pipeline: str = ""
+    complaint: str = ""  # the assertion or the first error
+
+    def _setting(self, name: str) -> int | None:
+        found = re.search(rf"(?<![\w-]){name}=(\d+)", self.pipeline)
+        return int(found[1]) if found else None
+
+    def stage(self, suffix: str) -> str:
+        if not re.search(r"ttg\.num-warps|#ttg\.", irtext.without_comments(self.ir)):
+            return "ttir"
+        is_gluon = "resolve-auto-encodings" in self.pipeline or "#gluon." in self.ir
+        return "glir" if is_gluon or (suffix in (".glir", ".source") and not self.pipeline) else "ttgir"
+
+    @property
+    def target(self) -> str | None:
+        if found := re.search(r"\b(target=hip|arch(-generation-name)?=gfx)[\w:]*", self.pipeline):
+            raise BadTest(f"the pipeline has `{found[0]}`; ttlit runs NVIDIA targets, so give --target", 1)
+        if found := re.search(r"(?:target=cuda:|compute-capability=)(\d+)", self.pipeline):
+            return parse_target(f"sm_{found[1]}", 1)
+        # Triton adds this pass only for targets that have no TMA.
+        return "sm_80" if "rewrite-tensor-descriptor-to-pointer" in self.pipeline else None
+
+    @property
+    def options(self) -> dict[str, int]:
+        """Those of a compile from TTIR. Later stages have theirs in the module."""
+        settings = {
+            name: self._setting(name.replace("_", "-")) for name in ("num_warps", "num_ctas", "num_stages")
+        }
+        return {name: value for name, value in settings.items() if value is not None}
+
+    def needs_frontend_passes(self, target: str, suffix: str) -> bool:
+        if self.pipeline:
+            return "convert-triton-to-tritongpu" not in self.pipeline
+        is_lowered_there = "!tt.tensordesc" in self.ir and int(target[3:]) < 90
+        is_inlined_there = bool(re.search(r"tt\.func private(?!.*noinline = true)", self.ir))
+        return suffix == ".source" or is_lowered_there or is_inlined_there or "tt.make_tensor_ptr" in self.ir
+
+
+def has_pipeline(text: str) -> bool:
+    return bool(_PIPELINE.search(text))
+
+
+def extract(text: str) -> Dump | None:
+    """The module before the first pipeline, or else the first module. None if the text shows no module."""
+    pipeline = _PIPELINE.search(text)
+    lines = text[: pipeline.start() if pipeline else None].split("\n")
+    # A log or a quotation puts the same margin before every line.
+    margins = [lines[-1]] if pipeline else []
+    margins += ["", *(line[: found.start()] for line in lines if (found := _MODULE.search(line)))]
+    for margin in dict.fromkeys(margins):
+        bare = [line.removeprefix(margin) if line.strip() != margin.strip() else "" for line in lines]
+        starts = [number for number, line in enumerate(bare) if _MODULE.match(line)]
+        if starts and not margin.lstrip().startswith("//"):
+            reading = diagnostics.read("\n".join(line.removeprefix(margin) for line in text.split("\n")))
+            error = reading.first_error
+            complaint = " ".join(reading.fatal[:2]) or (error.text if error else "")
+            return Dump(
+                _module_at(bare, starts[-1 if pipeline else 0]), pipeline[1] if pipeline else "", complaint
+            )
+    return None
+
+
+def _module_at(lines: list[str], first: int) -> str:
+    """The module that starts on that line, with the aliases around it."""
+    depth, last = 0, first
+    for last in range(first, len(lines)):
+        tokens = _BRACE.findall(lines[last])
+        depth += sum((token in ("{", "(")) - (token in ("}", ")")) for token in tokens)
+        if depth <= 0:
+            break
+    else:
+        raise BadTest("this module is cut off before its closing `}`; paste all of it", first + 1)
+    while first and _ALIAS.fullmatch(lines[first - 1]):
+        first -= 1
+    # Only locations are defined after a module. Any other alias belongs to the next one.
+    defined = {line.split()[0] for line in lines[first : last + 1] if line.startswith("#")}
+    for line in lines[last + 1 :]:
+        if line.strip() and (not re.match(r"#\w+ = loc\(", line) or line.split()[0] in defined):
+            break
+        last += 1
+    return "\n" * first + "\n".join(lines[first : last + 1]) + "\n"

@@ -1,0 +1,132 @@
+"""Refreshes a file's generated check lines, for `ttlit update` and for `lit --update-tests`."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ttlit.authoring.block import Source
+from ttlit.authoring.generate import check_lines
+from ttlit.authoring.lint_text import own_commands
+from ttlit.bisect.subject import _with_run_line
+from ttlit.compiler import stages
+from ttlit.compiler.model import BadOption, CompileFailure
+from ttlit.errors import BadTest, CannotJudge, Problem
+from ttlit.files import write_atomically
+from ttlit.header import features
+from ttlit.header.model import Case, TestFile
+from ttlit.header.parse import parse_test, read_text
+from ttlit.header.scope import Scope
+from ttlit.header.variants import list_cases, module_target
+from ttlit.machine import Machine
+from ttlit.options import Options
+from ttlit.result import Finding, count
+from ttlit.run import compile_request
+from ttlit.targets import DEFAULT_TARGET
+from ttlit.workers.session import exclusive
+from ttlit.workers.wire import REPORT_VARIABLE
+
+# Only switches: a variable that names a file would let a stranger's test choose the code that runs.
+_SWITCH = re.compile(r"\b((?:TRITON|DISABLE|ALLOW|NVPTX)_\w+(?<!PATH)(?<!DIR)(?<!HOME))=(0|1|true|false)\s")
+
+
+def update_file(path: Path, options: Options, environment: Mapping[str, str], jobs: int = 1) -> str:
+    """Says what it did. If it raises, the file is as it was."""
+    read_text(path)  # refuses what is no text file
+    with exclusive(f"update-{hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:24]}"):
+        before = path.read_bytes()
+        source = Source.of(before)
+        file = parse_test(source.own_text, path)
+        options = _as_run_lines_compile(options, file)
+        machine = Machine("emu", options.triton, {**environment, **dict(options.compiler_environment)})
+        taken = {*file.overridable, *(definition.name for definition in file.definitions)}
+        lines = check_lines(_compile(file, options, machine, jobs), taken)
+        after = source.with_block(lines)
+        if after == before:
+            return "up to date" if lines else "no instruction here is of a kind that gets a check line"
+        if not path.exists() or path.read_bytes() != before:
+            raise BadTest("the file changed while it was compiled; run the update again", 1)
+        write_atomically(path, after)
+    return f"wrote {count(len(lines), 'generated line')} for Triton {machine.triton.version}"
+
+
+def _as_run_lines_compile(options: Options, file: TestFile) -> Options:
+    commands = own_commands(file)
+    for command in (command for command in commands if re.search(r"\s-D\s*\w+=", command.flags)):
+        message = "check lines also run under this `-D`, where generated ones may not hold; make it a PARAM"
+        raise BadTest(message, command.line)
+    switches = {tuple(_SWITCH.findall(command.before)) for command in commands}
+    agreed = switches.pop() if len(switches) == 1 else ()
+    return replace(_with_run_line(options, file), compiler_environment=agreed)
+
+
+def _compile(file: TestFile, options: Options, machine: Machine, jobs: int) -> dict[Case, str]:
+    """The PTX of each variant whose check lines run with this Triton, on a GPU or in the emulator."""
+    # Lines for the local GPU alone would be an error on every other machine.
+    target = None if file.targets or module_target(file) else DEFAULT_TARGET
+    machines = (machine, Machine("cuda", options.triton))
+    compiler = machine.compiler
+
+    def ptx(case: Case) -> str | None:
+        scopes = [s for m in machines if not features.obstacle(s := Scope(case, m, options.seed))]
+        if not scopes or scopes[0].expected_errors():
+            return None
+        try:
+            kernel = compiler.compile(
+                replace(compile_request(scopes[0], options), want_sass=False), options.timeout
+            )
+        except BadOption as error:
+            raise BadTest(error.message, dict(file.options)[error.option].line) from None
+        except CompileFailure as failure:
+            if any(features.holds(x, features.available(scope)) for x in file.xfails for scope in scopes):
+                return None
+            failure.message = f"in [{case.label}], so nothing was written: {failure.message}"
+            raise
+        if "ptx" not in kernel.stages:
+            raise CannotJudge("Triton kept no ptx; unset TRITON_STORE_BINARY_ONLY")
+        return stages.clean("ptx", kernel.stages["ptx"])
+
+    cases = list_cases(file, machine, target)
+    pool = ThreadPoolExecutor(jobs)
+    try:
+        compiled = {case: text for case, text in zip(cases, pool.map(ptx, cases), strict=True) if text}
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    if not compiled:
+        message = f"no variant compiles with Triton {machine.triton.version}, so nothing was written"
+        raise CannotJudge(f"{message}; choose another with --triton", 1)
+    return compiled
+
+
+def update_failed_test(result: Any, test: Any, commands: Any) -> str | None:
+    """lit calls this for each failed command. Any other failure than a generated line's changes nothing."""
+    report = test.config.environment.get(REPORT_VARIABLE)
+    if not report or not getattr(test, "case", None):
+        return None
+    path, failed = Path(test.getSourcePath()), []
+    with suppress(OSError, ValueError):
+        runs = [
+            run
+            for line in Path(report).read_text().splitlines()
+            if line[:1] == "["
+            for run in json.loads(line)
+        ]
+        failed = [f["message"] for run in runs for f in run["findings"] if f["kind"] == "check failed"]
+    try:
+        # The file as lit found it: another variant may have refreshed it since.
+        generated = Source.of(test.case.file.text.encode()).generated
+        if not any(message.startswith(f"`{line.lstrip('/ ')}`") for message in failed for line in generated):
+            return None
+        return (
+            f"{path}: {update_file(path, test.config.test_format.settings.options, test.config.environment)}"
+        )
+    except Problem as problem:
+        return Finding.of(problem).render(str(path))
