@@ -61,3 +61,9 @@ def test_bad_usage(capture, arguments, fix):
     assert captured.status == 2
     assert fix in captured.stderr
     assert "Traceback" not in captured.stderr
+
+
+def test_cpu_tensors_and_a_kernel_that_is_compiled_ahead(capture, replay):
+    captured = capture("--no-pretend", "ahead_of_time.py")
+    assert (captured.status, captured.stdout) == (0, "False [2, 3, 4, 5]\n"), captured.stderr
+    assert replay(captured.tests) == {"increment": "passed"}

@@ -92,7 +92,7 @@ def test_torch_compile(inductor, replay, edited, device):
 
 def test_what_an_h100_gave_holds_in_the_emulator(replay, edited, tmp_path):
     files = sorted(shutil.copytree(FROM_AN_H100, tmp_path / "copy").glob("*ir"))
-    assert len(files) >= 3
+    assert len(files) == 6
     assert_passes_until_edited(files, replay, edited, "emu")
 
 

@@ -6,6 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 
@@ -49,7 +50,8 @@ def can_read_gpu() -> bool:
 
 def wait_for_gpu(stream: int, timeout: float | None, on_timeout: Callable[[], None]) -> None:
     """Polls, because a blocking wait could not be interrupted."""
-    queue = torch.cuda.ExternalStream(stream) if stream else torch.cuda.default_stream()
+    cuda: Any = torch.cuda
+    queue = cuda.ExternalStream(stream) if stream else cuda.default_stream()
     started = time.monotonic()
     while not queue.query():
         if timeout is not None and time.monotonic() - started > timeout:

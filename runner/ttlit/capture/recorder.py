@@ -5,7 +5,6 @@ A test is written before the step that may never return, and is completed or rem
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -152,7 +151,7 @@ class Recorder:
         with outside_the_program():
             draft = None
             try:
-                if self.plan.wants(compiled.name) and math.prod(grid):
+                if self.plan.wants(compiled.name) and all(grid):
                     if not devices.can_read_gpu():
                         raise Unsupported("it was launched into a CUDA graph")
                     call = _call(compiled, values, grid)
@@ -194,7 +193,7 @@ class Recorder:
     def launch_in_emulator(
         self, compiled: Compiled, values: Sequence[Any], grid: Sequence[int], is_trial: bool
     ) -> None:
-        if not math.prod(grid):
+        if not all(grid):
             return
         name, device = compiled.name, "in the emulator"
         with outside_the_program():

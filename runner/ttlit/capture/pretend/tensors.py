@@ -58,7 +58,7 @@ def _means_cuda(device: Any) -> bool:
 
 class _Mode(TorchFunctionMode):
     def __init__(self, *, in_backward: bool = False) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._in_backward = in_backward  # where torch makes the gradients out of this mode's sight
 
     def __torch_function__(
