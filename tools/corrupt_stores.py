@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ttlit.arrays import Array
+from ttlit.arrays import Array, numeric
 from ttlit.compiler.model import Kernel
 from ttlit.devices.launch import Bytes
 from ttlit.errors import Problem
@@ -48,6 +48,7 @@ CORRUPTIONS: dict[str, Callable[[Array, Array], Array]] = {
 
 class CorruptibleTrial(Trial):
     corruption: str | None = None
+    is_corrupted = False  # moving equal values about, for one, changes nothing
     launched: list[Bytes] | None = None
 
     def _execute(self, kernel: Kernel, contents: Sequence[Bytes], repetition: int = 0) -> list[Bytes]:
@@ -55,10 +56,12 @@ class CorruptibleTrial(Trial):
         after = [data.copy() for data in self.launched]
         for view in (a.view for a in self.workload.arguments if a.role == "OUTPUT" and a.view):
             bits, before = view.bits(self.launched[view.storage]).copy(), view.bits(contents[view.storage])
-            written = bits != before
+            # Infinities and NaNs are left alone: a NaN with one bit flipped is still the same value.
+            written = (bits != before) & np.isfinite(numeric(bits.view(view.dtype.to_numpy())))
             if self.corruption and written.any():
                 bits[written] = CORRUPTIONS[self.corruption](bits[written], before[written])
                 view.write_bits(after[view.storage], bits)
+        self.is_corrupted = not all(map(np.array_equal, after, self.launched))
         return after
 
 
@@ -81,11 +84,12 @@ def survivors(case: Case, options: Options) -> list[str] | None:
             return None
     except Problem:
         return None
-    passing = []
+    passing, tried = [], 0
     for trial.corruption in CORRUPTIONS:
-        if not trial.judge(kernel):
+        if not trial.judge(kernel) and trial.is_corrupted:
             passing.append(trial.corruption)
-    return passing
+        tried += trial.is_corrupted
+    return passing if tried else None
 
 
 def examine(path: Path, releases: Sequence[str | None]) -> str:
