@@ -39,6 +39,7 @@ def test_wrong_numbers_stay_wrong_and_are_right_in_the_good_release(reduce, regr
     # Without the branch, the assumption would be false, and any difference would be the kernel's own fault.
     text = (tmp_path / "small.ttir").read_text()
     assert "scf.if" in text and "llvm.intr.assume" in text
+    assert "tt.make_range" in text  # or every lane would store to one address
     assert done.facts["data_files"] == []
 
 

@@ -25,6 +25,19 @@ def guarded(module: Module, hazards: Collection[str]) -> Module | None:
     return replace(module, root=module.root.spliced(guards)) if guards else None
 
 
+def colliding_stores(module: Module) -> int:
+    """How many stores send a whole tensor to one address. Which element lands there is up to the layout."""
+    uniform: set[Value] = set()
+    count = 0
+    for operation in module.body():
+        is_splat = operation.name == "arith.constant" and "[" not in (operation.attribute("value") or "")
+        tensors = [operand for operand in operation.operands if operand.type.startswith("tensor<")]
+        if is_splat or (operation.operands and not operation.regions and uniform.issuperset(tensors)):
+            uniform.update(operation.results)
+        count += operation.name == "tt.store" and bool(tensors) and operation.operands[0] in uniform
+    return count
+
+
 def _guard(operation: Operation) -> tuple[str, list[Operation]]:
     dialect, _, name = operation.name.partition(".")
     if operation.name == "llvm.intr.assume":

@@ -47,6 +47,7 @@ class Oracle:
         self.timeout = bad.timeout
         self.slack = 0.0
         self.hazards: tuple[str, ...] = ()
+        self.colliding_stores = 0
         self.vets_in_emulator = False
         self.tried = self.verified = 0
         self._compiler = machine_for(bad).compiler
@@ -55,6 +56,8 @@ class Oracle:
         self._counting = threading.Lock()
 
     def judge(self, draft: Draft, *, remember: bool = True) -> Confirmed | None:
+        if self.bad.device != "none" and definedness.colliding_stores(draft.module) > self.colliding_stores:
+            return None
         ir = self._tidy(draft.module)
         given = tuple(reference for reference in draft.header.references if not reference.derived)
         key = (replace(draft.header, references=given), ir)

@@ -142,6 +142,7 @@ def _shrink(case: Case, oracle: Oracle, output: Output, jobs: int) -> _Outcome:
 def _calibrate(oracle: Oracle, draft: Draft) -> Confirmed:
     """Confirms the unreduced draft, and sets each of the oracle's guards that this draft can pass."""
     is_numeric, launches = oracle.symptom.kind in WRONG_NUMBERS, oracle.bad.device != "none"
+    oracle.colliding_stores = definedness.colliding_stores(draft.module)
     if oracle.symptom.kind == "timeout" and oracle.good:  # or every hang would be waited for in full
         began = time.perf_counter()
         try:
