@@ -6,6 +6,8 @@ import sys
 from functools import cache
 
 import pytest
+import triton
+from packaging.version import Version
 
 from census.build import compile_specimen
 from census.examine import examine
@@ -21,7 +23,6 @@ KERNELS = {
     80: ["dot-fp16-fp32-128x64x64-nn", "dot-i8-i32-128x64x64-tt"],
     90: [
         "dot-fp8e4nv-fp32-128x64x128-nt-partial64",
-        "tma-matmul-fp8e4nv-128x128x64-specialized-device",
         "attention-64",
         "tma-copy-i16-2x1x4x8x32",
     ],
@@ -51,6 +52,16 @@ def test_kernel(target, name):
     specimen = specimens()[name]
     finding = examine(specimen, compile_specimen(specimen, target), "emu")
     assert (finding.gaps, finding.wrong) == ([], [])
+
+
+@pytest.mark.xfail(
+    Version(triton.__version__) < Version("3.8"),
+    reason="these releases load a tile over mbarriers that they never invalidated",
+    raises=AssertionError,
+    strict=True,
+)
+def test_warp_specialization_on_hopper():
+    test_kernel(90, "tma-matmul-fp8e4nv-128x128x64-specialized-device")
 
 
 @pytest.mark.parametrize("name", ["gluon-pair-bf16-128-pairs2", "gluon-pair-scaled"])
