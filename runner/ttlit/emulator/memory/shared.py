@@ -53,7 +53,8 @@ class SharedMemory(Scratchpad):
                 problem = (
                     f"overwrites the mbarrier initialized at {made_at}, which was never invalidated\n"
                     f"  Until `mbarrier.inval`, its state can replace the data in {self.name_cell(cell)}.\n"
-                    "  Hopper's automatic warp specialization does this before Triton 3.8; `ALLOW: leak` waives it."
+                    "  Hopper's automatic warp specialization does this before Triton 3.8; "
+                    "`ALLOW: leak` waives it."
                 )
                 actor.cta.report("leak", problem, actor.lanes)
                 self.set_mbarrier(cell, None)
