@@ -1,5 +1,6 @@
 """Tests that are captured on either device pass on both, and fail when their arithmetic is changed."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -78,6 +79,18 @@ def test_a_change_of_half_a_percent_fails(four, replay, edited):
     assert replay(changed) == {"matmul": "failed: mismatch"}
 
 
+def test_tolerances_are_those_of_the_manual(rounding):
+    found = {file.stem: float(re.search(r"rtol=([\d.e-]+)", file.read_text())[1]) for file in rounding.tests}
+    assert found == {
+        **dict.fromkeys(["layer_norm", "functions", "functions-2", "atomic_sums"], 1e-5),
+        **dict.fromkeys(["long_dot", "long_dot-2", "long_dot-3"], 1e-4),
+        **dict.fromkeys(["attention", "attention-3"], 1e-3),
+        "attention-2": 8e-3,
+        "long_dot-4": 1e-2,
+    }
+
+
+@pytest.mark.gpu
 def test_each_cause_of_rounding(rounding, replay, edited, device):
     assert (rounding.status, len(rounding.tests)) == (0, 11), rounding.stderr
     assert_passes_until_edited(rounding.tests, replay, edited, device)
