@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from emulator.snippets import twins
+from emulator.snippets import launch_of, line_of, twins, without_fix
+from ttlit.emulator import Settings, emulate
 
 
 def wait(barrier, parity):
@@ -66,7 +67,10 @@ def test_an_mbarrier_must_be_invalidated_before_its_bytes_hold_data():
         bar.sync 0;
         st.shared.b32 [%my_smem], %t;                    // #write
     """
-    twins(code, [0], "leak", "init", "write", out=[0])
+    assert emulate(launch_of(code, ctas=2), Settings()) == ""
+    (warning,) = emulate(launch_of(without_fix(code), ctas=2), Settings()).splitlines()
+    assert warning.startswith(f"k:{line_of(code, 'write')}: warning: ")
+    assert f"initialized at k:{line_of(code, 'init')}, which was never invalidated" in warning
 
 
 def test_each_piece_of_stolen_work_is_done_once():

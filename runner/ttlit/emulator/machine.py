@@ -31,6 +31,9 @@ from ttlit.errors import Failure, Kind
 
 
 class Machine(Timeline):
+    launch: Launch
+    cluster_grid: tuple[int, int, int]
+
     def __init__(self, launch: Launch, settings: Settings, program: Program, overtakers: Overtakers) -> None:
         self.launch = launch
         self.settings = settings
@@ -48,6 +51,7 @@ class Machine(Timeline):
         self.cancelled = 0  # clusters whose work a running one took over
         self.early_read: int | None = None  # the step whose uninitialized value was reported
         self.racing: set[int] = set()  # the steps that were found in races
+        self.warning = ""  # the first, as a line of text
         self.printed: list[str] = []
         self.state: dict[Hashable, Any] = {}  # for instruction modules, under keys of their own
 
@@ -81,6 +85,8 @@ class Machine(Timeline):
 
 
 class Cluster:
+    number: int
+
     def __init__(self, machine: Machine, number: int) -> None:
         self.number = number
         self.clocks = Clocks(machine, machine.columns)
@@ -152,6 +158,11 @@ class Cta:
         """Fails the test, unless it waives this kind of check."""
         if kind not in self.machine.settings.allow:
             self.fail(kind, problem, lanes)
+
+    def warn(self, problem: str) -> None:
+        machine = self.machine
+        if not machine.warning:
+            machine.warning = f"{machine.place(self.pc)}: warning: `{machine.spelling(self.pc)}` {problem}\n"
 
     def fail(self, kind: Kind, problem: str, lanes: Lanes) -> NoReturn:
         raise Failure(kind, self.describe(problem, lanes), self.machine.program.instructions[self.pc].line)

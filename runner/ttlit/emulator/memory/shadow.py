@@ -192,7 +192,8 @@ class Shadow:
 
 def _unchanged_cells(changed: Array, cell: int) -> Array | None:
     """None if every cell changes."""
-    words = changed.view(f"u{min(cell, 8)}")
-    if cell > 8:
-        words = words.reshape(len(words), -1, cell // 8).any(axis=2)
-    return None if np.count_nonzero(words) == words.size else words == 0
+    width = min(cell, 8)
+    kept: Array = changed.view(f"u{width}") == 0
+    if cell > width:
+        kept = np.logical_and.reduce(kept.reshape(len(kept), -1, cell // width), axis=2)
+    return kept if np.count_nonzero(kept) else None

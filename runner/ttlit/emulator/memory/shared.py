@@ -49,14 +49,10 @@ class SharedMemory(Scratchpad):
         """The bytes of an mbarrier are the hardware's until `mbarrier.inval`, even if nothing uses it."""
         if hit := self._mbarrier_bits & footprint.bits:
             for cell in [cell for cell in self.mbarriers if hit >> cell & 0xFF]:
-                made_at = self.mbarriers[cell].made_at
-                problem = (
-                    f"overwrites the mbarrier initialized at {made_at}, which was never invalidated\n"
-                    f"  Until `mbarrier.inval`, its state can replace the data in {self.name_cell(cell)}.\n"
-                    "  Hopper's automatic warp specialization does this before Triton 3.8; "
-                    "`ALLOW: leak` waives it."
+                actor.cta.warn(
+                    f"overwrites the mbarrier initialized at {self.mbarriers[cell].made_at}, which was never "
+                    "invalidated; PTX leaves this undefined, so a GPU may corrupt the data"
                 )
-                actor.cta.report("leak", problem, actor.lanes)
                 self.set_mbarrier(cell, None)
 
     def check_bounds(self, actor: Actor, footprint: Footprint) -> None:
