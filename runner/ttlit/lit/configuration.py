@@ -10,7 +10,7 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
-from ttlit.authoring.update import update_failed_test
+from ttlit.authoring.lit_updater import update_failed_test
 from ttlit.cli import Parser
 from ttlit.commands import common
 from ttlit.errors import Problem, did_you_mean
