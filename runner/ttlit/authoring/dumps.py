@@ -72,13 +72,14 @@ def extract(text: str) -> Dump | None:
         bare = [line.removeprefix(margin) if line.strip() != margin.strip() else "" for line in lines]
         starts = [number for number, line in enumerate(bare) if _MODULE.match(line)]
         if starts and not margin.lstrip().startswith("//"):
-            reading = diagnostics.read("\n".join(line.removeprefix(margin) for line in text.split("\n")))
-            error = reading.first_error
-            complaint = " ".join(reading.fatal[:2]) or (error.text if error else "")
-            return Dump(
-                _module_at(bare, starts[-1 if pipeline else 0]), pipeline[1] if pipeline else "", complaint
-            )
+            ir = _module_at(bare, starts[-1 if pipeline else 0])
+            return Dump(ir, pipeline[1] if pipeline else "", _complaint("\n".join(bare)) or _complaint(text))
     return None
+
+
+def _complaint(log: str) -> str:
+    reading = diagnostics.read(log)
+    return " ".join(reading.fatal[:2]) or (reading.first_error.text if reading.first_error else "")
 
 
 def _module_at(lines: list[str], first: int) -> str:

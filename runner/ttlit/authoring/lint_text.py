@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ttlit import irtext
+from ttlit.authoring import block
 from ttlit.errors import BadTest
 from ttlit.header import comments
 from ttlit.header.model import TestFile
@@ -105,6 +106,7 @@ def _prose(file: TestFile) -> dict[int, str]:
         number: line[start:].strip("/ \t")
         for number, line in enumerate(file.text.split("\n"), 1)
         if number not in taken and "//" in line and (start := irtext.comment_start(line)) is not None
+        if line.strip() not in (block.FIRST, block.LAST)
     }
 
 

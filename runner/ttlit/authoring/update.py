@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import os
 import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ttlit.authoring.block import Source
 from ttlit.authoring.generate import check_lines
@@ -19,7 +16,7 @@ from ttlit.authoring.lint_text import own_commands
 from ttlit.bisect.subject import _with_run_line
 from ttlit.compiler import stages
 from ttlit.compiler.model import BadOption, CompileFailure
-from ttlit.errors import BadTest, CannotJudge, Problem
+from ttlit.errors import BadTest, CannotJudge
 from ttlit.files import write_atomically
 from ttlit.header import features
 from ttlit.header.model import Case, TestFile
@@ -28,11 +25,10 @@ from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases, module_target
 from ttlit.machine import Machine
 from ttlit.options import Options
-from ttlit.result import Finding, count
+from ttlit.result import count
 from ttlit.run import compile_request
 from ttlit.targets import DEFAULT_TARGET
 from ttlit.workers.session import exclusive
-from ttlit.workers.wire import REPORT_VARIABLE
 
 # Only switches: a variable that names a file would let a stranger's test choose the code that runs.
 _SWITCH = re.compile(r"\b((?:TRITON|DISABLE|ALLOW|NVPTX)_\w+(?<!PATH)(?<!DIR)(?<!HOME))=(0|1|true|false)\s")
@@ -104,29 +100,3 @@ def _compile(file: TestFile, options: Options, machine: Machine, jobs: int) -> d
         message = f"no variant compiles with Triton {machine.triton.version}, so nothing was written"
         raise CannotJudge(f"{message}; choose another with --triton", 1)
     return compiled
-
-
-def update_failed_test(result: Any, test: Any, commands: Any) -> str | None:
-    """lit calls this for each failed command. Any other failure than a generated line's changes nothing."""
-    report = test.config.environment.get(REPORT_VARIABLE)
-    if not report or not getattr(test, "case", None):
-        return None
-    path, failed = Path(test.getSourcePath()), []
-    with suppress(OSError, ValueError):
-        runs = [
-            run
-            for line in Path(report).read_text().splitlines()
-            if line[:1] == "["
-            for run in json.loads(line)
-        ]
-        failed = [f["message"] for run in runs for f in run["findings"] if f["kind"] == "check failed"]
-    try:
-        # The file as lit found it: another variant may have refreshed it since.
-        generated = Source.of(test.case.file.text.encode()).generated
-        if not any(message.startswith(f"`{line.lstrip('/ ')}`") for message in failed for line in generated):
-            return None
-        return (
-            f"{path}: {update_file(path, test.config.test_format.settings.options, test.config.environment)}"
-        )
-    except Problem as problem:
-        return Finding.of(problem).render(str(path))
