@@ -23,6 +23,7 @@ from ttlit.trial import Trial
 from ttlit.verdict.numbers import Expectation, wrong_elements
 
 _GPU_SMS = 132
+_NUMERIC_KEYWORDS = ("LET", "GRID", "INPUT", "OUTPUT", "SCRATCH", "EXPECT")
 
 
 @dataclass(frozen=True)
@@ -87,11 +88,10 @@ def variant_faults(file: TestFile, commands: Sequence[Command]) -> Iterator[BadT
 def _number_faults(file: TestFile, scopes: Iterator[Scope], commands: Sequence[Command]) -> Iterator[BadTest]:
     compares_runs = any(command.compares_runs for command in commands)
     launches = any(command.launches for command in commands)
-    by_target = any("target" in d.text for d in file.directives if d.keyword != "WHEN") or any(
-        re.search(rf"\b{when.name}\b", item.text)
-        for when in file.whens
-        for item in (*file.expects, *file.definitions)
-    )
+    # A target's twin has the same numbers, unless they name the target or a condition.
+    numeric_lines = [d.text for d in file.directives if d.keyword in _NUMERIC_KEYWORDS]
+    words = set(re.findall(r"\w+", " ".join(numeric_lines)))
+    by_target = bool(words & {"target", *(when.name for when in file.whens)})
     seen, idle, wide = set(), [], dict[int | None, BadTest]()
     for scope in scopes:
         scope.expanded()

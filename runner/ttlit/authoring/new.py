@@ -5,12 +5,13 @@ from __future__ import annotations
 import codecs
 import re
 import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from ttlit import irtext
 from ttlit.authoring import dumps
-from ttlit.capture.code import _READ_BY_LIT
+from ttlit.capture.code import escape_strings
 from ttlit.compiler.model import Request
 from ttlit.errors import BadTest, CannotJudge
 from ttlit.header import comments
@@ -55,12 +56,12 @@ def new_test(path: Path, target: str | None, machine: Machine) -> NewTest:
     lines += ["GRID: 1", *argument_lines(signature, effects, dump.ir)]
     heading = "".join(f"// {line}".rstrip() + "\n" for line in lines) + "\n"
 
-    if dump.ir == text and _escaped(text) == text and not _reads_as_directives(text):
+    if dump.ir == text and escape_strings(text) == text and not _reads_as_directives(text):
         data = path.read_bytes()
         mark = codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8)
         heading = heading.replace("\n", "\r\n") if b"\r\n" in data else heading
         return NewTest(mark + heading.encode() + data.removeprefix(mark), stage, drops_text=False)
-    code = _escaped(irtext.without_locations(irtext.without_comments(dump.ir)))
+    code = escape_strings(irtext.without_locations(irtext.without_comments(dump.ir)))
     code = "".join(f"{line.rstrip()}\n" for line in code.split("\n") if line.strip())
     return NewTest((heading + code).encode(), stage, drops_text=True)
 
@@ -68,7 +69,7 @@ def new_test(path: Path, target: str | None, machine: Machine) -> NewTest:
 def _find_ir(text: str, machine: Machine) -> tuple[dumps.Dump, str]:
     """Also gives the IR in the syntax of the Triton in use."""
     whole = dumps.Dump(text)
-    candidates = [lambda: dumps.extract(text) or whole]
+    candidates: list[Callable[[], dumps.Dump]] = [lambda: dumps.extract(text) or whole]
     # Several modules in a row parse as one, but they are the same kernel after one pass and another.
     if not dumps.has_pipeline(text) and "IR Dump " not in text:
         candidates.insert(0, lambda: whole)
@@ -81,11 +82,6 @@ def _find_ir(text: str, machine: Machine) -> tuple[dumps.Dump, str]:
     # A compile words the parser's complaint, and finds its line.
     machine.compiler.compile(Request(code, "ttir", "sm_90"), Options.timeout)
     raise BadTest(f"Triton {machine.triton.version} cannot parse the IR; try --triton with its release", 1)
-
-
-def _escaped(text: str) -> str:
-    """The same IR, with no string that lit or ttlit would take for a directive or a substitution."""
-    return re.sub(irtext.STRING, lambda s: _READ_BY_LIT.sub(lambda c: f"\\{ord(c[0]):02X}", s[0]), text)
 
 
 def _reads_as_directives(text: str) -> bool:

@@ -29,6 +29,15 @@ _NOT_WRITTEN = (
 _READ_BY_LIT = re.compile(r"\$(?=\{)|(?<=END)\.|(?<=[A-Z]{3}):")
 
 
+def escape_strings(text: str) -> str:
+    """The same IR, with no string that lit or ttlit would take for a directive or a substitution."""
+
+    def escape(string: re.Match[str]) -> str:
+        return _READ_BY_LIT.sub(lambda found: f"\\{ord(found[0]):02X}", string[0])
+
+    return re.sub(irtext.STRING, escape, text)
+
+
 @dataclass(frozen=True, eq=False)
 class Code:
     printed: str  # by Triton, with locations
@@ -38,11 +47,8 @@ class Code:
 
     @functools.cached_property
     def text(self) -> str:
-        def escape(string: re.Match[str]) -> str:
-            return _READ_BY_LIT.sub(lambda found: f"\\{ord(found[0]):02X}", string[0])
-
         bare = irtext.without_locations(irtext.without_comments(self.printed))
-        lines = re.sub(irtext.STRING, escape, bare).split("\n")
+        lines = escape_strings(bare).split("\n")
         return "".join(f"{line.rstrip()}\n" for line in lines if line.strip())
 
     @functools.cached_property
