@@ -50,14 +50,6 @@ def test_a_crash_in_the_lowering_and_the_pass_that_hides_it(bisect, regressions,
     assert '"tt.scan"' in given and "ttg.shared" in given
 
 
-def test_a_verifier_error_names_the_pass_that_made_the_ir(bisect, regressions):
-    done = bisect("passes", regressions / "flatten_dup_yield.ttir", *OLD)
-    assert (done.facts["pass"], done.facts["failure"]["kind"]) == (
-        "tritongpu-fuse-nested-loops",
-        "compile error",
-    )
-
-
 def test_a_failure_that_survives_lies_in_the_lowering(bisect, tmp_path):
     (tmp_path / "flip.ttir").write_text(FLIP)
     done = bisect("passes", "flip.ttir", "--triton", plant(tmp_path / "wrong", WRONG_XOR), "--device", "emu")

@@ -1,5 +1,3 @@
-import pytest
-
 from ttlit.bisect.probe import LLVM_OFF, PTXAS_OFF
 from ttlit.header.model import Case
 from ttlit.header.parse import parse_test
@@ -18,11 +16,10 @@ tt.func public @k(%p: !tt.ptr<i32>, %x: i32, %y: i32) {
 """
 
 
-@pytest.mark.parametrize("release", ["3.3.1", None])
-def test_each_optimizer_really_goes_off(release, tmp_path):
+def test_each_optimizer_really_goes_off(tmp_path):
     case = Case(parse_test(KERNEL, tmp_path / "k.ttir"), "sm_90")
     plain, no_llvm, no_ptxas = (
-        run_isolated(case, Options("none", release, keep=True, compiler_environment=variables)).kernel
+        run_isolated(case, Options("none", keep=True, compiler_environment=variables)).kernel
         for variables in ((), LLVM_OFF, PTXAS_OFF)
     )
     assert "xor i32" not in plain.stages["llir"]

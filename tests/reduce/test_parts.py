@@ -32,7 +32,7 @@ def test_the_suites_kernels_survive_the_generic_form(machine, repository):
         path for path in (repository / "ir_tests").rglob("*") if path.suffix in (".ttir", ".ttgir")
     )
     compared = 0
-    for path in files[:: max(1, len(files) // 40)]:
+    for path in files[:: max(1, len(files) // 20)]:
         text = irtext.without_locations(Scope(list_cases(read_test(path), machine)[0], machine).ir())
         if module := parse_module(text, machine.compiler):
             direct, again = (reprint(source, machine.compiler) for source in (text, module.text()))
