@@ -23,6 +23,7 @@ from samples import (
     editable_triton,
     write,
 )
+from ttlit.workers.runner import in_worker, runner_service
 
 RUN = "RUN: ttlit run %s"
 
@@ -167,6 +168,21 @@ def test_shards_cover_each_variant_exactly_once(tmp_path):
     assert len(seen) == len(set(seen)) == 12
 
 
+def test_tests_use_the_workers_that_lit_started(tmp_path):
+    listing = "RUN: sh -c 'ls $TTLIT_SESSION' | grep -c -E '(runner|compiler).*socket' | grep -x 2"
+    done = lit(make_suite(tmp_path, {"t": copy_test(RUN, listing)}))
+    assert set(done.codes.values()) == {"PASS"}, done.stdout
+
+
+def test_a_worker_serves_one_job_after_another():
+    pids = set()
+    for _ in range(20):
+        runner_service().start()
+        time.sleep(0.01)
+        pids.add(in_worker("os:getpid"))
+    assert len(pids) == 1
+
+
 def test_a_misspelt_param_is_refused(tmp_path):
     done = subprocess.run(
         ["lit", "--param", "devise=emu", make_suite(tmp_path, {})], capture_output=True, text=True
@@ -180,7 +196,7 @@ def processes_of(folder):
     found = []
     for process in psutil.process_iter():
         try:
-            if process.environ().get("TMPDIR") == str(folder) and process.status() != "zombie":
+            if process.environ().get("TMPDIR", "").startswith(str(folder)) and process.status() != "zombie":
                 found.append(process)
         except psutil.Error:
             pass

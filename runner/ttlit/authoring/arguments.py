@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from ttlit.capture.effects import Effects
 from ttlit.compiler.model import KernelParameter, Signature
-from ttlit.devices.binding import descriptor_block, pointee
+from ttlit.devices.binding import descriptor_block, extent_parameters, pointee
 from ttlit.dtypes import DTYPES, DType
 from ttlit.errors import BadTest
 from ttlit.header import vocabulary
@@ -47,13 +47,10 @@ def argument_lines(signature: Signature, effects: Effects, ir: str) -> list[str]
 
 def _own_parameters(signature: Signature) -> Iterator[tuple[int, KernelParameter]]:
     """All but the shapes and strides that a descriptor fills in."""
-    position, types = 0, [parameter.type for parameter in signature.parameters]
-    while position < len(types):
+    position = 0
+    while position < len(signature.parameters):
         yield position, signature.parameters[position]
-        rank = len(block[0]) if (block := descriptor_block(types[position])) else 0
-        position += 1
-        if types[position : position + 2 * rank] == ["i32"] * rank + ["i64"] * rank:
-            position += 2 * rank
+        position += 1 + extent_parameters(signature.parameters, position)
 
 
 def _name(parameter: KernelParameter, position: int, ir: str, taken: set[str]) -> str:

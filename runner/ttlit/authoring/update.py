@@ -13,7 +13,7 @@ from pathlib import Path
 from ttlit.authoring.block import Source
 from ttlit.authoring.generate import check_lines
 from ttlit.authoring.lint_text import own_commands
-from ttlit.bisect.subject import _with_run_line
+from ttlit.bisect.subject import with_run_line
 from ttlit.compiler import stages
 from ttlit.compiler.model import BadOption, CompileFailure
 from ttlit.errors import BadTest, CannotJudge
@@ -61,7 +61,7 @@ def _as_run_lines_compile(options: Options, file: TestFile) -> Options:
         raise BadTest(message, command.line)
     switches = {tuple(_SWITCH.findall(command.before)) for command in commands}
     agreed = switches.pop() if len(switches) == 1 else ()
-    return replace(_with_run_line(options, file), compiler_environment=agreed)
+    return replace(with_run_line(options, file), compiler_environment=agreed)
 
 
 def _compile(file: TestFile, options: Options, machine: Machine, jobs: int) -> dict[Case, str]:

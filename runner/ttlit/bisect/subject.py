@@ -59,7 +59,7 @@ class Failing:
 
 def load_subject(arguments: argparse.Namespace) -> Subject:
     file = read_test(arguments.file)
-    options = _with_run_line(common.options_from(arguments), file)
+    options = with_run_line(common.options_from(arguments), file)
     if options.device == "auto" and not any(argument.role == "OUTPUT" for argument in file.arguments):
         options = replace(options, device="none")
     file = replace(file, checks=file.checks + tuple(_classic_checks(file)))
@@ -92,7 +92,7 @@ def first_failing(cases: Sequence[Case], options: Options) -> Failing:
     )
 
 
-def _with_run_line(options: Options, file: TestFile) -> Options:
+def with_run_line(options: Options, file: TestFile) -> Options:
     """Where the user gave no flag, takes the one on which all RUN lines agree."""
     parser = Parser(add_help=False, allow_abbrev=False)
     common.add_run_flags(parser)

@@ -121,7 +121,7 @@ def _release(version: str) -> Path:
 
 def _install(version: str, target: Path) -> None:
     if importlib.util.find_spec("pip") or not shutil.which("uv"):
-        command = [sys.executable, "-m", "pip", "install", "--no-compile"]
+        command = [sys.executable, "-m", "pip", "install"]
     else:
         command = ["uv", "pip", "install", "--python", sys.executable]
     command += ["--quiet", "--no-deps", "--only-binary=:all:", "--target", str(target), f"triton=={version}"]

@@ -40,6 +40,13 @@ def pointee(parameter_type: str) -> str | None:
     return found[1] if found else None
 
 
+def extent_parameters(parameters: Sequence[KernelParameter], index: int) -> int:
+    """How many of the parameters after a descriptor can be its shape and strides."""
+    rank = len(block[0]) if (block := descriptor_block(parameters[index].type)) else 0
+    following = [parameter.type for parameter in parameters[index + 1 : index + 1 + 2 * rank]]
+    return 2 * rank if following == ["i32"] * rank + ["i64"] * rank else 0
+
+
 def bind(arguments: Sequence[Argument], signature: Signature) -> list[Bound]:
     readings = list(itertools.islice(_readings(signature.parameters, len(arguments)), 4096))
     fitting, first_error = [], None
@@ -70,12 +77,7 @@ def bind(arguments: Sequence[Argument], signature: Signature) -> list[Bound]:
 
 def _readings(parameters: Sequence[KernelParameter], count: int) -> Iterator[list[Sequence[KernelParameter]]]:
     """Every way to share the parameters among `count` arguments."""
-    tails = {}
-    for index, parameter in enumerate(parameters):
-        if block := descriptor_block(parameter.type):
-            wanted = ["i32"] * len(block[0]) + ["i64"] * len(block[0])
-            if [p.type for p in parameters[index + 1 : index + 1 + len(wanted)]] == wanted:
-                tails[index] = len(wanted)
+    tails = {index: n for index in range(len(parameters)) if (n := extent_parameters(parameters, index))}
     spare = len(parameters) - count
     for size in range(len(tails), -1, -1):
         if not sum(sorted(tails.values())[:size]) <= spare <= sum(sorted(tails.values())[::-1][:size]):

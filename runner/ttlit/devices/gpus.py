@@ -32,7 +32,7 @@ class Gpu:
 
 
 def _driver_environment() -> dict[str, str]:
-    prefixes = ("CUDA_", "NV", "LD_", "PYTHON", "HOME", "TMPDIR")
+    prefixes = ("CUDA_", "NV", "LD_", "PYTHON", "HOME")
     return {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
 
 

@@ -134,9 +134,7 @@ class TtlitFormat(lit.formats.FileBasedTest):  # type: ignore[misc]
         lines = script.shell_lines(test, directives, scope, flags, filecheck, check_file)
 
         if self.settings.warm:
-            runner = runner_service(test.config.environment)
-            runner.start()  # again, in case something killed it
-            compile_ahead(_upcoming(case), options, machine, runner)
+            compile_ahead(_upcoming(case), options, machine, runner_service(test.config.environment))
         report = session_folder() / f"report-{os.getpid()}"
         test.config.environment = {**test.config.environment, REPORT_VARIABLE: str(report)}
         report.write_text("")

@@ -33,7 +33,8 @@ def runner_service(environment: Mapping[str, str] | None = None) -> Service:
 
 def preload() -> None:
     import ttlit.commands.run
-    import ttlit.emulator
+    import ttlit.emulator.instructions
+    import ttlit.emulator.tensor.instructions
     import ttlit.respell
     import ttlit.trial  # noqa: F401
 

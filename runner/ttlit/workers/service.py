@@ -52,7 +52,9 @@ class Service:
     eager_workers: int = 0
 
     def start(self) -> None:
-        self._connect().close()
+        # Not by connecting to a live one, which would take the hang-up for a cancelled job.
+        if not (session_folder() / f"{self.name}.socket").exists():
+            self._connect().close()
 
     def is_ready(self) -> bool:
         return (session_folder() / f"{self.name}.ready").exists()
@@ -81,7 +83,7 @@ class Service:
             fcntl.flock(pid, fcntl.LOCK_EX)
             process = subprocess.Popen(
                 [sys.executable, "-c", _BOOTSTRAP, package_parent, *arguments],
-                env={**self.environment, wire.SESSION_VARIABLE: str(folder)},
+                env={**self.environment, wire.SESSION_VARIABLE: str(folder), "TMPDIR": str(folder)},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -151,8 +153,9 @@ class Job:
 def stable_environment(environment: Mapping[str, str] | None = None) -> dict[str, str]:
     """The environment without what changes from test to test and means nothing to a worker."""
     volatile = ("_", "PWD", "OLDPWD", "SHLVL", "LIT_CURRENT_TESTCASE", "PYTEST_CURRENT_TEST")
+    temporary = ("TMP", "TMPDIR", "TEMP", "TEMPDIR")  # lit changes them once the services have started
     return {
         name: value
         for name, value in (os.environ if environment is None else environment).items()
-        if name not in volatile and not name.startswith("TTLIT_")
+        if name not in volatile + temporary and not name.startswith("TTLIT_")
     }

@@ -151,7 +151,7 @@ def main() -> None:
     supervisor = _Supervisor(folder, socket.socket(fileno=int(listener)), prepare)
     signal.signal(signal.SIGTERM, lambda *_: supervisor.stop(name))
     if is_alive(folder):
-        session_folder()
+        tempfile.tempdir = str(session_folder())  # so that what a killed worker leaves ends with the run
         gc.disable()
         job.set_up(preload)
         gc.freeze()  # a collection in a worker would otherwise copy every page that it visits

@@ -28,7 +28,7 @@ def note_start(environment: Mapping[str, str]) -> None:
 
 def runner_name(environment: Mapping[str, str]) -> str:
     """Variables that act when Python or torch starts cannot be set afterwards, so they choose the service."""
-    at_start = ("PYTHON", "LD_", "ATEN_", "TORCH_", "NPY_", "ONEDNN_", "MKL_C", "MKL_E", "OPENBLAS_C", "TMP")
+    at_start = ("PYTHON", "LD_", "ATEN_", "TORCH_", "NPY_", "ONEDNN_", "MKL_C", "MKL_E", "OPENBLAS_C")
     chosen = sorted(item for item in environment.items() if item[0].startswith(at_start))
     return f"runner-{zlib.crc32(ascii([sys.prefix, chosen]).encode()):08x}"
 

@@ -27,7 +27,6 @@ from ttlit.compiler.model import SOURCE_STEM, Kernel, Request, Signature, Stoppe
 from ttlit.errors import BadTest, Problem
 from ttlit.targets import DEFAULT_TARGET, capability
 from ttlit.workers import job
-from ttlit.workers.session import session_folder
 
 
 def _backend(target: str) -> Any:
@@ -60,8 +59,7 @@ def _knobs() -> str:
 
 
 def prepare() -> None:
-    os.chdir(tempfile.mkdtemp(dir=session_folder()))
-    tempfile.tempdir = os.getcwd()  # so that what a killed ptxas leaves behind ends with the run
+    os.chdir(tempfile.mkdtemp())
 
 
 def _parse_here(text: str) -> str | None:
