@@ -83,6 +83,7 @@ FAULTS = [
     (copy_test("ptx: ret"), 6, "did you mean `PTX:`"),
     (copy_test("PXT: ret"), 6, "did you mean `PTX:`"),
     (copy_test("PTX-NOT ret"), 6, "needs a colon"),
+    (copy_test("PTX st.global"), 6, "needs a colon"),
     (copy_test("TTIR: tt.load"), 6, "did you mean `TTGIR:`"),
     (copy_test("TARGETS: sm_90", "PTX-SM100: ret"), 7, "no variant would run"),
     (copy_test("WHEN: BIG = 1 > 2", "PTX-BIG: ret"), 7, "no variant would run"),
@@ -190,6 +191,7 @@ def test_files_as_people_save_them(ttlit, tmp_path):
         "TMA: not used",
         "See: docs/a.md",
     )
+    prose += ("PTX code.", "Output: y[M, N]")
     text = "//RUN: ttlit run %s\n" + copy_test(*prose, "PTX:\tst.global", "GRID: \\", "  1", "PTX-NEXT: ret")
     text = text.replace("// INPUT: n", "\t//INPUT:\tn").replace("\n", "\r\n")
     path = tmp_path / "a folder" / "it's a test.ttir"

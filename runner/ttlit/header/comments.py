@@ -21,6 +21,7 @@ _LIT = re.compile(rf"({'|'.join(LIT_KEYWORDS)}):|END\.")
 _LABELLED = re.compile(r"([A-Za-z][\w-]*(?:\{\w*\})?)(\s*)([:：]?)(.*)")  # noqa: RUF001
 _OTHER_STAGE_NAMES = {"LLVM": "LLIR", "LLVMIR": "LLIR", "TTIR": "TTGIR", "GLIR": "TTGIR", "ASM": "PTX"}
 _CHECK_KIND = re.compile(r"-(NEXT|SAME|EMPTY|NOT|DAG|LABEL|NEVER|(COUNT|TOTAL)-\d+)$")
+_INSTRUCTION = re.compile(r"[a-z]\w*(\.[\w:]+)+")
 _PREFIX_FLAG = re.compile(r"--?check-prefix(?:es)?[= ]\s*(\S+)")
 _PROSE = ("NOTE", "NOTES", "TODO", "FIXME", "BUG", "COM", "SEE", "WHY", "REQUIRED", "DEFINED", "ALLOC", "SET")
 
@@ -112,7 +113,7 @@ def _is_directive(found: re.Match[str], prefixes: set[str], line: int) -> bool:
     upper = word.upper().replace("_", "-")
     head = re.split(r"[-{]", upper)[0]
     if not colon:
-        is_check = head in (*STAGES, "CHECK") and (_CHECK_KIND.search(upper) or len(body.split()) == 1)
+        is_check = head in (*STAGES, "CHECK") and (_CHECK_KIND.search(upper) or _INSTRUCTION.fullmatch(body))
         is_header = word in (*KEYWORDS, *LIT_KEYWORDS) and (_is_code(body) or body.startswith("ttlit "))
         if word.isupper() and body and (is_check or is_header):
             raise BadTest(f"`{word}` needs a colon: write `{word}:`", line)
@@ -138,6 +139,8 @@ def _is_directive(found: re.Match[str], prefixes: set[str], line: int) -> bool:
     elif shouted and head in _OTHER_STAGE_NAMES and (upper != head or len(body.split()) < 5):
         close = [_OTHER_STAGE_NAMES[head] + upper[len(head) :]]
     looks_meant = _is_code(body) or body.startswith("ttlit ") or (head in STAGES and word.islower())
+    if close and close[0] in ("INPUT", "OUTPUT", "SCRATCH", "LET", "PARAM", "WHEN"):
+        looks_meant &= "=" in body  # so that `Input: x[M, N]` stays prose
     if close and (looks_meant or (shouted and (len(upper) > 3 or len(body.split()) < 3))):
         raise BadTest(
             f"unknown directive `{word}:`; did you mean `{close[0]}:`? If it is prose, reword it", line
