@@ -99,6 +99,7 @@ def test_the_package_agrees_with_llvm():
         "{{^}}ld",
         "st{{$}}",
     ]
+    patterns += ["l{{[^]]*}}d", r"{{%r\d}}", "{{%[[:alpha:]][]1]}}"]
     kinds = ["", "", "NEXT", "SAME", "NOT", "NOT", "DAG", "LABEL", "COUNT-2", "NEVER", "TOTAL-2", "EMPTY"]
     passes = 0
     for _ in range(700):

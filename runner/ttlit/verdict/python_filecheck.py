@@ -14,6 +14,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
+import filecheck.parser
 from filecheck.compiler import compile_uops
 from filecheck.error import CheckError, ParseError
 from filecheck.finput import FInput
@@ -22,6 +23,30 @@ from filecheck.options import parse_argv_options
 from filecheck.parser import Parser
 
 Span = tuple[int, int]
+
+_BRACKET_OR_ESCAPE = re.compile(r"\\(.)|\[(\^?)(\]?(?:\[:\w+:\]|[^\]])*)\]")
+_CLASSES = {
+    **{"alpha": "A-Za-z", "upper": "A-Z", "lower": "a-z", "digit": "0-9", "alnum": "A-Za-z0-9"},
+    **{"xdigit": "A-Fa-f0-9", "space": r"\s", "blank": r" \t", "punct": r"!-/:-@\[-`{-~"},
+    **{"print": " -~", "graph": "!-~", "cntrl": r"\x00-\x1f\x7f"},
+}
+
+
+def _python_regex(posix: str) -> str:
+    """The package's own translation breaks `[^]]`, and lets `\\d` mean a digit, which to LLVM is a d."""
+
+    def member(found: re.Match[str]) -> str:
+        return _CLASSES[found[1]] if found[1] else re.escape(found[0])
+
+    def translate(found: re.Match[str]) -> str:
+        if escaped := found[1]:
+            return found[0] if escaped in "123456789" else re.escape(escaped)
+        return "[" + "^\\n" * bool(found[2]) + re.sub(r"\[:(\w+):\]|[^-]", member, found[3]) + "]"
+
+    return _BRACKET_OR_ESCAPE.sub(translate, posix)
+
+
+filecheck.parser.posix_to_python_regex = _python_regex
 
 
 class _Matcher:
