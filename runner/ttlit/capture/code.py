@@ -15,7 +15,7 @@ from ttlit import irtext
 from ttlit.capture.effects import Effects, effects_of
 from ttlit.capture.flow import Flow, read_flow
 from ttlit.compiler import signature
-from ttlit.compiler.model import Kernel, Signature
+from ttlit.compiler.model import Kernel, Signature, launch_facts
 
 # Defaults differ between releases, so these are written even when they are the default.
 _ALWAYS_WRITTEN = ("num_warps", "num_stages", "enable_fp_fusion")
@@ -144,13 +144,7 @@ class Compiled:
             stages={"ttgir": self._stages["ttgir"], "ptx": _in_first_file(self._stages["ptx"])},
             cubin=self._stages["cubin"],
             triton=triton.__version__,
-            num_warps=facts["num_warps"],
-            num_ctas=facts["num_ctas"],
-            shared_bytes=facts["shared"] or 0,
-            tensor_memory_columns=facts.get("tmem_size") or 0,
-            scratch_bytes=(facts.get("global_scratch_size") or 0, facts.get("profile_scratch_size") or 0),
-            cooperative=bool(facts.get("launch_cooperative_grid")),
-            descriptors=tuple(facts.get("tensordesc_meta") or ()),
+            **launch_facts(facts),
         )
 
 

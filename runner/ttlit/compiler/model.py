@@ -80,6 +80,19 @@ class Kernel:
     seconds: float = field(default=0.0, compare=False)  # when it was compiled, even if now from the cache
 
 
+def launch_facts(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of a Kernel that come from Triton's metadata, of which older releases have less."""
+    return {
+        "num_warps": metadata["num_warps"],
+        "num_ctas": metadata["num_ctas"],
+        "shared_bytes": metadata["shared"] or 0,
+        "tensor_memory_columns": metadata.get("tmem_size") or 0,
+        "scratch_bytes": tuple(metadata.get(f"{kind}_scratch_size") or 0 for kind in ("global", "profile")),
+        "cooperative": bool(metadata.get("launch_cooperative_grid")),
+        "descriptors": tuple(metadata.get("tensordesc_meta") or ()),
+    }
+
+
 @dataclass(frozen=True)
 class Diagnosis:
     """Where and why a compile stopped."""

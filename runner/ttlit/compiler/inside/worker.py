@@ -23,7 +23,7 @@ from triton.compiler import compiler
 from ttlit import irtext, respell
 from ttlit.compiler import signature
 from ttlit.compiler.inside import options, stepwise
-from ttlit.compiler.model import SOURCE_STEM, Kernel, Request, Signature, Stopped
+from ttlit.compiler.model import SOURCE_STEM, Kernel, Request, Signature, Stopped, launch_facts
 from ttlit.errors import BadTest, Problem
 from ttlit.targets import DEFAULT_TARGET, capability
 from ttlit.workers import job
@@ -212,13 +212,7 @@ def compile_ir(request: Request, salt: str, step: bool) -> Kernel | Stopped | re
         stages=stages,
         cubin=compiled.asm["cubin"],
         triton=triton.__version__,
-        num_warps=facts["num_warps"],
-        num_ctas=facts["num_ctas"],
-        shared_bytes=facts["shared"] or 0,
-        tensor_memory_columns=facts.get("tmem_size") or 0,
-        scratch_bytes=(facts.get("global_scratch_size") or 0, facts.get("profile_scratch_size") or 0),
-        cooperative=bool(facts.get("launch_cooperative_grid")),
-        descriptors=tuple(facts.get("tensordesc_meta") or ()),
+        **launch_facts(facts),
         passes=tuple(compilation.stepper.passes),
         respelled=reconciled.changes if reconciled else (),
         log=job.take_output(),
