@@ -275,7 +275,12 @@ def test_a_stopped_run_leaves_nothing_behind(tmp_path, command, stop):
     arguments = ["lit", "-j2", suite] if command == "lit" else ["ttlit", "run", "-j2", suite / "slow.ttir"]
     environment = {**os.environ, "TMPDIR": str(temporary)}
     run = subprocess.Popen(
-        arguments, env=environment, start_new_session=True, stderr=subprocess.PIPE, text=True
+        arguments,
+        env=environment,
+        start_new_session=True,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
     )
     wait_until(
         lambda: list(temporary.glob("ttlit-*/runner-*.ready")) and list(temporary.rglob("kernel.ttir"))
