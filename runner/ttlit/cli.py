@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import ttlit
 from ttlit.errors import BadTest, Problem, did_you_mean
-from ttlit.result import Finding, Result
+from ttlit.result import Result
 from ttlit.workers.job import internal_error
 from ttlit.workers.wire import REPORT_VARIABLE
 
@@ -67,8 +67,8 @@ def main(argv: Sequence[str]) -> int:
     except Exception as error:
         problem = error if isinstance(error, Problem) else internal_error(error)
         # A command that works on one file names it `file`, so that a problem's line has its place.
-        place = str(getattr(arguments, "file", None) or "ttlit")
-        arguments.results.append(Result(place, findings=(Finding.of(problem),)))
+        place = getattr(arguments, "file", None) or "ttlit"
+        arguments.results.append(Result.of(place, problem))
         print(arguments.results[-1].render(), file=sys.stderr)
         status = arguments.results[-1].exit_status
     if name == "run" and (report := os.environ.get(REPORT_VARIABLE)):

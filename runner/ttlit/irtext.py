@@ -39,6 +39,11 @@ def without_locations(text: str) -> str:
     return "".join(kept) + text[position:]
 
 
+def bare(text: str) -> str:
+    """What the compiler is given."""
+    return without_locations(without_resources(text))
+
+
 def _depths(text: str, start: int) -> Iterator[tuple[int, str, int]]:
     depth = 0
     for found in _BRACKET.finditer(text, start):

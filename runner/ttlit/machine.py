@@ -10,10 +10,9 @@ from ttlit.compiler.client import Compiler
 from ttlit.compiler.releases import Triton, find_triton
 from ttlit.devices.gpus import Gpu, begin_probe, find_gpus
 from ttlit.errors import NotApplicable
-from ttlit.targets import DEFAULT_TARGET
+from ttlit.targets import DEFAULT_TARGET, EMULATED_SMS
 
 DEVICES = ("auto", "cuda", "emu", "none")
-EMULATED_SMS = 4
 
 
 class Machine:

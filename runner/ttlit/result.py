@@ -11,7 +11,7 @@ from ttlit.errors import BadTest, Failure, NotApplicable, Problem
 
 if TYPE_CHECKING:
     from ttlit.arrays import Array
-    from ttlit.compiler.model import Diagnosis, Kernel
+    from ttlit.compiler.model import Diagnosis, Kernel, PassRun
 
 Status = Literal["passed", "compiled", "saved", "failed", "bad test", "unsupported", "cannot judge"]
 JSON_FORMAT = 1
@@ -63,6 +63,17 @@ class Result:
     kernel: Kernel | None = None  # with Options.keep or Options.trace
     buffers: Mapping[str, Array] | None = None  # with Options.save or Options.keep, as `--save` names them
     expected: Mapping[str, Array] | None = None  # with Options.keep, under "LINE:SUBJECT"
+
+    @staticmethod
+    def of(file: object, problem: Problem) -> Result:
+        """For a problem that came before any variant ran."""
+        return Result(str(file), findings=(Finding.of(problem),))
+
+    @property
+    def passes(self) -> tuple[PassRun, ...]:
+        """As far as the compile got."""
+        source = self.kernel or self.diagnosis
+        return source.passes if source else ()
 
     @property
     def status(self) -> Status:

@@ -45,7 +45,7 @@ def rerun_command(case: Case, options: Options) -> str:
 def compile_request(scope: Scope, options: Options) -> Request:
     file = scope.case.file
     return Request(
-        ir=irtext.without_locations(irtext.without_resources(scope.ir())),
+        ir=irtext.bare(scope.ir()),
         stage=file.stage,
         target=scope.case.target,
         options=tuple(scope.options().items()),

@@ -24,6 +24,7 @@ SHARED_MEMORY_KIB = {
     "sm_121": 99,
 }
 TENSOR_MEMORY_COLUMNS = 512
+EMULATED_SMS = 4  # both a header's `num_sms` and the kernel's `%nsmid`
 
 
 def parse_target(text: str, line: int | None = None) -> str:

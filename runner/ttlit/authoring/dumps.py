@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ttlit import irtext
 from ttlit.compiler import diagnostics
 from ttlit.errors import BadTest
-from ttlit.targets import parse_target
+from ttlit.targets import capability, parse_target
 
 _MODULE = re.compile(r'(module\s*(@\S+\s*)?(attributes\b|\{)|"builtin\.module"\()')
 _ALIAS = re.compile(r"[#!][\w$.-]+\s*=.*|\s*")
@@ -52,7 +52,7 @@ class Dump:
     def needs_frontend_passes(self, target: str, suffix: str) -> bool:
         if self.pipeline:
             return "convert-triton-to-tritongpu" not in self.pipeline
-        is_lowered_there = "!tt.tensordesc" in self.ir and int(target[3:]) < 90
+        is_lowered_there = "!tt.tensordesc" in self.ir and capability(target) < 90
         is_inlined_there = bool(re.search(r"tt\.func private(?!.*noinline = true)", self.ir))
         return suffix == ".source" or is_lowered_there or is_inlined_there or "tt.make_tensor_ptr" in self.ir
 

@@ -5,22 +5,18 @@ from __future__ import annotations
 from pathlib import Path
 
 from triton._C.libtriton import ir
-from triton.backends.compiler import GPUTarget
-from triton.compiler.compiler import make_backend
 
 from ttlit import irtext
 from ttlit.capture.effects import Effects, effects_of
 from ttlit.capture.flow import Flow
+from ttlit.compiler.inside.contexts import new_context
 from ttlit.compiler.model import SOURCE_STEM, Signature
 from ttlit.compiler.signature import the_kernel
-from ttlit.targets import DEFAULT_TARGET, capability
 
 
 def read_interface(text: str) -> tuple[Signature, Effects]:
     """The text is known to parse."""
-    context = ir.context()
-    ir.load_dialects(context)
-    make_backend(GPUTarget("cuda", capability(DEFAULT_TARGET), 32)).load_dialects(context)
+    context = new_context()
     path = Path(f"{SOURCE_STEM}.mlir")
     path.write_text(text, encoding="utf-8")
     module = ir.parse_mlir_module(str(path), context)

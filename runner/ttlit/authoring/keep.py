@@ -30,8 +30,7 @@ def dump(result: Result, root: Path, tests: Sequence[Path]) -> Path:
         raise BadTest(f"--dump would overwrite a test in {folder}; name another folder")
     _clear(folder)
 
-    kernel, diagnosis = result.kernel, result.diagnosis
-    passes = kernel.passes if kernel else diagnosis.passes if diagnosis else ()
+    kernel, diagnosis, passes = result.kernel, result.diagnosis, result.passes
     files: dict[str, str | bytes] = {"report.txt": result.render() + "\n", **_pass_files(passes)}
     files["compiler.log"] = kernel.log if kernel else diagnosis.log if diagnosis else ""
     if kernel:

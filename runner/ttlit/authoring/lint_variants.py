@@ -16,9 +16,8 @@ from ttlit.header import features
 from ttlit.header.model import Case, TestFile
 from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases
-from ttlit.machine import EMULATED_SMS
 from ttlit.options import Options
-from ttlit.targets import DEFAULT_TARGET, SHARED_MEMORY_KIB
+from ttlit.targets import DEFAULT_TARGET, EMULATED_SMS, SHARED_MEMORY_KIB
 from ttlit.trial import Trial
 from ttlit.verdict.numbers import Expectation, wrong_elements
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from ttlit import irtext
 from ttlit.authoring import dumps
 from ttlit.capture.code import escape_strings
+from ttlit.compiler import stages
 from ttlit.compiler.model import Request
 from ttlit.errors import BadTest, CannotJudge
 from ttlit.header import comments
@@ -61,8 +62,7 @@ def new_test(path: Path, target: str | None, machine: Machine) -> NewTest:
         mark = codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8)
         heading = heading.replace("\n", "\r\n") if b"\r\n" in data else heading
         return NewTest(mark + heading.encode() + data.removeprefix(mark), stage, drops_text=False)
-    code = escape_strings(irtext.without_locations(irtext.without_comments(dump.ir)))
-    code = "".join(f"{line.rstrip()}\n" for line in code.split("\n") if line.strip())
+    code = escape_strings(stages.clean(stage, dump.ir))
     return NewTest((heading + code).encode(), stage, drops_text=True)
 
 
@@ -75,7 +75,7 @@ def _find_ir(text: str, machine: Machine) -> tuple[dumps.Dump, str]:
         candidates.insert(0, lambda: whole)
     for candidate in candidates:
         dump = candidate()
-        code = irtext.without_locations(irtext.without_resources(irtext.without_comments(dump.ir)))
+        code = irtext.bare(irtext.without_comments(dump.ir))
         translated = machine.compiler.translate(code)
         if isinstance(translated, Respelled):
             return dump, translated.text

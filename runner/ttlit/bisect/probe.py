@@ -30,8 +30,7 @@ class Observation:
 
     @property
     def passes(self) -> tuple[PassRun, ...]:
-        source = self.result.kernel or self.result.diagnosis
-        return source.passes if source else ()
+        return self.result.passes
 
     @property
     def active(self) -> list[PassRun]:

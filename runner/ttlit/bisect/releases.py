@@ -149,15 +149,14 @@ def _details(row: Row, letters: dict[str, str], subject: Subject) -> str:
     total = len(subject.cases)
     if row.verdict == "skip":
         return code(why_not_judged(row.result))
+    where = f" {report.device_of(row.result)}" * (row.result.device != "none")
     if row.verdict == "good":
         unjudged = sum(result.exit_status != 0 for result in row.results)
         done = "compiles; not launched" if row.result.status == "compiled" else "passes"
-        where = f" {report.device_of(row.result)}" * (row.result.device != "none")
         return done + where + f"; {unjudged} of {total} variants not judged" * bool(unjudged)
     failed = sum(result.status == "failed" for result in row.results)
     name = f"failure {letters[row.triton]}, " * (len(set(letters.values())) > 1)
     share = f"{failed} of {total} variants, first {code(row.result.variant)}, " * (total > 1)
-    where = f" {report.device_of(row.result)}" * (row.result.device != "none")
     return f"{name}{share}{code(row.symptom)}{where}"
 
 
@@ -215,8 +214,7 @@ def _stages(case: Case, options: Options, symptom: Symptom) -> dict[str, str]:
     texts = {
         name: made[name] for name in ("ttgir", "llir", "ptx") if name in made and name != case.file.stage
     }
-    source = result.kernel or result.diagnosis
-    passes = source.passes if source and symptom.in_compiler else ()
+    passes = result.passes if symptom.in_compiler else ()
     lowering = next((run for run in passes if run.stage == "llir"), None)
     if lowering and case.file.stage != "ttgir":
         texts = {"ttgir": lowering.ir_before} | texts

@@ -14,7 +14,7 @@ from typing import Any
 from ttlit import irtext
 from ttlit.capture.effects import Effects, effects_of
 from ttlit.capture.flow import Flow, read_flow
-from ttlit.compiler import signature
+from ttlit.compiler import signature, stages
 from ttlit.compiler.model import Kernel, Signature, launch_facts
 
 # Defaults differ between releases, so these are written even when they are the default.
@@ -47,9 +47,7 @@ class Code:
 
     @functools.cached_property
     def text(self) -> str:
-        bare = irtext.without_locations(irtext.without_comments(self.printed))
-        lines = escape_strings(bare).split("\n")
-        return "".join(f"{line.rstrip()}\n" for line in lines if line.strip())
+        return escape_strings(stages.clean(self.stage, self.printed))
 
     @functools.cached_property
     def suffix(self) -> str:

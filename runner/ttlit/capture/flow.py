@@ -128,9 +128,9 @@ def read_flow(text: str, backend: Any) -> Flow | None:
     """None if Triton cannot read back what it printed."""
     from triton._C.libtriton import ir
 
-    context = ir.context()
-    ir.load_dialects(context)
-    backend.load_dialects(context)
+    from ttlit.compiler.inside.contexts import new_context
+
+    context = new_context(backend)
     with tempfile.NamedTemporaryFile("w", suffix=".mlir", encoding="utf-8") as file:
         file.write(text)
         file.flush()

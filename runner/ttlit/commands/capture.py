@@ -21,11 +21,10 @@ from pathlib import Path
 from ttlit import capture
 from ttlit.capture.ledger import Totals, totals
 from ttlit.capture.plan import STAGES, Plan
-from ttlit.commands.common import at_least
+from ttlit.commands.common import add_exact_mma_flag, add_timeout_flag, at_least
 from ttlit.compiler.releases import find_triton
 from ttlit.devices.gpus import find_gpus
 from ttlit.errors import WAIVABLE, BadTest, CannotJudge, NotApplicable
-from ttlit.options import Options
 from ttlit.result import count, printable
 from ttlit.targets import DEFAULT_TARGET, parse_target
 from ttlit.workers.session import session_folder
@@ -80,17 +79,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--max-per-kernel", type=at_least(0), metavar="N", help="at most N tests of each kernel name")
     add("--max-size", type=_size, default="256M", metavar="SIZE", help="of a launch's buffers (default 256M)")
     add("--every-config", action="store_true", help="keep each config that an autotuner tries")
-    add(
-        "--timeout",
-        type=at_least(0.001, float),
-        default=Options.timeout,
-        metavar="S",
-        help="seconds after which a launch counts as hung (default %(default)g)",
-    )
+    add_timeout_flag(parser, "seconds after which a launch counts as hung")
     add("--allow", choices=WAIVABLE, action="append", default=[], help="emulator: waive this kind of check")
-    add(
-        "--exact-mma", action="store_true", help="emulator: round like the tensor cores, bit for bit (slower)"
-    )
+    add_exact_mma_flag(parser)
     add(
         "--no-pretend",
         dest="pretend",

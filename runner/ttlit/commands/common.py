@@ -77,19 +77,11 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--seed", type=int, default=0, metavar="N", help="seed of the random inputs (default 0)")
     add("--repeat", type=at_least(1), default=1, metavar="N", help="launch and judge N times")
-    add(
-        "--timeout",
-        type=at_least(0.001, float),
-        default=Options.timeout,
-        metavar="S",
-        help="seconds for the compile, and for each launch (default %(default)g)",
-    )
+    add_timeout_flag(parser, "seconds for the compile, and for each launch")
     add(
         "--filecheck", choices=IMPLEMENTATIONS, default="auto", help="LLVM's FileCheck, or the Python package"
     )
-    add(
-        "--exact-mma", action="store_true", help="emulator: round like the tensor cores, bit for bit (slower)"
-    )
+    add_exact_mma_flag(parser)
     add(
         "--schedule",
         type=at_least(0),
@@ -103,6 +95,22 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="NAME[#N]",
         help="leave out a pass, or only its Nth run",
+    )
+
+
+def add_timeout_flag(parser: argparse.ArgumentParser, meaning: str) -> None:
+    parser.add_argument(
+        "--timeout",
+        type=at_least(0.001, float),
+        default=Options.timeout,
+        metavar="S",
+        help=f"{meaning} (default %(default)g)",
+    )
+
+
+def add_exact_mma_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--exact-mma", action="store_true", help="emulator: round like the tensor cores, bit for bit (slower)"
     )
 
 

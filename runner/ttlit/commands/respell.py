@@ -86,16 +86,12 @@ def _variants(text: str, path: Path, machine: Machine) -> Iterator[tuple[str, st
     code = irtext.without_comments(text)
     if "${" not in code and "EXPECT-ERROR:" not in text:
         # A dump has no header, and its comments need not be ours.
-        yield "", _bare(code)
+        yield "", irtext.bare(code)
         return
     for case in list_cases(parse_test(text, path), machine):
         scope = Scope(case, machine)
         if not scope.expected_errors():
-            yield case.label, _bare(scope.ir())
-
-
-def _bare(ir: str) -> str:
-    return irtext.without_locations(irtext.without_resources(ir))
+            yield case.label, irtext.bare(scope.ir())
 
 
 def _untranslatable(refusal: Untranslatable, label: str, machine: Machine) -> BadTest:

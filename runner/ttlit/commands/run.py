@@ -15,11 +15,11 @@ from ttlit.commands import common
 from ttlit.errors import BadTest, Problem
 from ttlit.files import write_atomically
 from ttlit.header.model import Case
-from ttlit.header.parse import read_test
+from ttlit.header.parse import SUFFIXES, read_test
 from ttlit.header.variants import NoVariantChosen, list_cases
 from ttlit.machine import Machine
 from ttlit.options import Options
-from ttlit.result import JSON_FORMAT, Finding, Result, count, printable, worst_exit
+from ttlit.result import JSON_FORMAT, Result, count, printable, worst_exit
 from ttlit.run import machine_for, run_case
 
 INTERMIXED = True
@@ -71,7 +71,7 @@ def _check_flags(arguments: argparse.Namespace, options: Options) -> None:
         raise BadTest(f"--dump takes a folder, and {arguments.dump} is a file; name another")
     tests = {path.resolve() for path in arguments.files}
     for path in (arguments.save_to, arguments.json):
-        if path and (path.resolve() in tests or path.suffix in (".ttir", ".ttgir", ".glir")):
+        if path and (path.resolve() in tests or path.suffix in SUFFIXES):
             raise BadTest(f"{path} is a test file, and would be overwritten; name another file")
 
 
@@ -110,14 +110,11 @@ def _choose(arguments: argparse.Namespace, machine: Machine) -> tuple[list[Case]
     """The cases to run, and a result for each file that gives none through its own fault."""
     files, faults, unchosen = [], [], []
 
-    def fault(path: Path, problem: Problem) -> Result:
-        return Result(str(path), findings=(Finding.of(problem),))
-
     for path in dict.fromkeys(arguments.files):
         try:
             files.append(read_test(path))
         except Problem as problem:
-            faults.append(fault(path, problem))
+            faults.append(Result.of(path, problem))
     cases = []
     for file in files:
         # With several files, a flag need only fit some of them.
@@ -128,9 +125,9 @@ def _choose(arguments: argparse.Namespace, machine: Machine) -> tuple[list[Case]
         try:
             cases += list_cases(file, machine, arguments.target, defines)
         except NoVariantChosen as problem:
-            unchosen.append(fault(file.path, problem))
+            unchosen.append(Result.of(file.path, problem))
         except Problem as problem:
-            faults.append(fault(file.path, problem))
+            faults.append(Result.of(file.path, problem))
     for result in unchosen if cases else ():
         print(printable(f"{result.file}: note: not run: {result.findings[0].message}"), file=sys.stderr)
     return cases, faults + ([] if cases else unchosen)
@@ -158,10 +155,9 @@ def _progress(total: int) -> Iterator[Callable[[str, int], None]]:
 
 def _print_requested(result: Result, *, lists_passes: bool) -> None:
     if lists_passes:
-        passes = (
-            result.kernel.passes if result.kernel else result.diagnosis.passes if result.diagnosis else ()
+        common.write_out(
+            "".join(f"{run.stage:6}{run.id}{' (skipped)' * run.skipped}\n" for run in result.passes)
         )
-        common.write_out("".join(f"{run.stage:6}{run.id}{' (skipped)' * run.skipped}\n" for run in passes))
     if result.emitted is not None:
         common.write_out(result.emitted)
 

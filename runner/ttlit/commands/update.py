@@ -10,7 +10,7 @@ from pathlib import Path
 from ttlit.authoring.update import update_file
 from ttlit.commands import common
 from ttlit.errors import Problem
-from ttlit.result import Finding, Result, printable, worst_exit
+from ttlit.result import Result, printable, worst_exit
 
 INTERMIXED = True
 
@@ -27,7 +27,7 @@ def main(arguments: argparse.Namespace) -> int:
         try:
             report = printable(f"{path}: {update_file(path, options, os.environ, arguments.jobs)}")
         except Problem as problem:
-            result = Result(str(path), findings=(Finding.of(problem),))
+            result = Result.of(path, problem)
             report = result.render()
             statuses.append(result.exit_status)
         print(report, file=sys.stderr)

@@ -24,6 +24,7 @@ from ttlit.compiler.model import (
 from ttlit.compiler.releases import Triton
 from ttlit.errors import BadTest, Kind, did_you_mean
 from ttlit.files import write_atomically
+from ttlit.targets import capability
 from ttlit.workers.service import Service, WorkerDied, stable_environment
 from ttlit.workers.session import exclusive, session_folder
 
@@ -209,12 +210,14 @@ class Compiler:
 
 def _advice(request: Request) -> list[str]:
     needs_frontend = "tt.make_tensor_ptr" in request.ir or (
-        "!tt.tensordesc" in request.ir and int(request.target[3:]) < 90
+        "!tt.tensordesc" in request.ir and capability(request.target) < 90
     )
     if request.stage == "ttir" and needs_frontend and not request.frontend_passes:
         return ["block pointers, and descriptors below sm_90, need `// FRONTEND-PASSES: on`"]
     if request.stage != "ttir" and "ttg.target" not in request.ir:
-        return [f'the module has no `ttg.target = "cuda:{request.target[3:]}"`, which some passes need']
+        return [
+            f'the module has no `ttg.target = "cuda:{capability(request.target)}"`, which some passes need'
+        ]
     return []
 
 

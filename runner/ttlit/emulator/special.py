@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ttlit.emulator.lanes import FULL_WARP, WARP, Array
+from ttlit.targets import EMULATED_SMS
 
 if TYPE_CHECKING:
     from ttlit.emulator.machine import Cta
 
-NUM_SMS = 4
 # These change as the kernel runs, so `mov` reads them itself.
 TIMERS = ("%clock", "%clock64", "%clock_hi", "%globaltimer", "%globaltimer_lo", "%globaltimer_hi")
 
@@ -29,8 +29,8 @@ _SINGLES: dict[str, Callable[[Cta], int | Array]] = {
     "%laneid": lambda cta: cta.everyone.ids % WARP,
     "%warpid": lambda cta: cta.everyone.warp_of,
     "%nwarpid": lambda cta: 64,
-    "%smid": lambda cta: (cta.cluster.number * cta.machine.launch.cluster + cta.rank) % NUM_SMS,
-    "%nsmid": lambda cta: NUM_SMS,
+    "%smid": lambda cta: (cta.cluster.number * cta.machine.launch.cluster + cta.rank) % EMULATED_SMS,
+    "%nsmid": lambda cta: EMULATED_SMS,
     "%gridid": lambda cta: 1,
     "%cluster_ctarank": lambda cta: cta.rank,
     "%cluster_nctarank": lambda cta: cta.machine.launch.cluster,

@@ -94,7 +94,7 @@ def _preface(failing: Failing, good: Good | None) -> str:
 
 def _shrink(case: Case, oracle: Oracle, output: Output, jobs: int) -> _Outcome:
     start = in_worker("ttlit.reduce.values:start", case, oracle.bad)
-    text = irtext.without_locations(irtext.without_resources(start.ir))
+    text = irtext.bare(start.ir)
     if oracle.bad.respell and isinstance(
         adapted := machine_for(oracle.bad).compiler.translate(text), Respelled
     ):

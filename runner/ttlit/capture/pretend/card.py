@@ -7,8 +7,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from ttlit.machine import EMULATED_SMS
-from ttlit.targets import SHARED_MEMORY_KIB, capability
+from ttlit.targets import EMULATED_SMS, SHARED_MEMORY_KIB, capability
 
 
 @dataclass(frozen=True)

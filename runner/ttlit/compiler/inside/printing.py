@@ -5,11 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 
 from triton._C.libtriton import ir
-from triton.backends.compiler import GPUTarget
-from triton.compiler import compiler
 
+from ttlit.compiler.inside.contexts import new_context
 from ttlit.compiler.model import SOURCE_STEM
-from ttlit.targets import DEFAULT_TARGET, capability
 
 _MARK = "ttlit_generic"
 
@@ -18,9 +16,7 @@ def reprint(text: str, generic: bool) -> str | None:
     """None if the text does not verify. Some releases abort instead, which ends only this worker."""
     path = f"{SOURCE_STEM}.mlir"
     Path(path).write_text(text)
-    context = ir.context()
-    ir.load_dialects(context)
-    compiler.make_backend(GPUTarget("cuda", capability(DEFAULT_TARGET), 32)).load_dialects(context)
+    context = new_context()
     try:
         module = ir.parse_mlir_module(path, context)
     except RuntimeError:

@@ -17,20 +17,15 @@ from unittest import mock
 
 import triton
 from triton._C.libtriton import ir
-from triton.backends.compiler import GPUTarget
 from triton.compiler import compiler
 
 from ttlit import irtext, respell
 from ttlit.compiler import signature
 from ttlit.compiler.inside import options, stepwise
+from ttlit.compiler.inside.contexts import backend_for, new_context
 from ttlit.compiler.model import SOURCE_STEM, Kernel, Request, Signature, Stopped, launch_facts
 from ttlit.errors import BadTest, Problem
-from ttlit.targets import DEFAULT_TARGET, capability
 from ttlit.workers import job
-
-
-def _backend(target: str) -> Any:
-    return compiler.make_backend(GPUTarget("cuda", capability(target), 32))
 
 
 def preload() -> None:
@@ -42,7 +37,7 @@ def preload() -> None:
     _knobs()
     for target in ("sm_80", "sm_90", "sm_100"):
         with suppress(Exception):  # a compile for that target will say what is wrong
-            backend = _backend(target)
+            backend = backend_for(target)
             backend.hash()
             backend.parse_options({}).hash()
 
@@ -66,9 +61,7 @@ def _parse_here(text: str) -> str | None:
     path = f"{SOURCE_STEM}.ttir"
     Path(path).write_text(text)
     job.take_output()
-    context = ir.context()
-    ir.load_dialects(context)
-    _backend(DEFAULT_TARGET).load_dialects(context)
+    context = new_context()
     try:
         ir.parse_mlir_module(path, context)
     except RuntimeError:
@@ -173,7 +166,7 @@ def compile_unguarded(request: Request, salt: str, step: bool) -> Kernel | Stopp
 
 
 def compile_ir(request: Request, salt: str, step: bool) -> Kernel | Stopped | respell.Untranslatable:
-    backend = _backend(request.target)
+    backend = backend_for(request.target)
     options.check_options(request, backend)
     if request.stage == "glir" and not hasattr(backend, "gluon_to_ttgir"):
         raise BadTest(f"Triton {triton.__version__} does not compile .glir files; use 3.6 or later", 1)

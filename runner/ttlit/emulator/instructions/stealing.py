@@ -19,7 +19,7 @@ from ttlit.emulator.memory.addresses import OFFSET_MASK, RANK_SHIFT, SHARED_WIND
 from ttlit.emulator.memory.spaces import CLUSTER
 from ttlit.emulator.order.clocks import Stream
 from ttlit.emulator.registers import Origin, Undefined
-from ttlit.emulator.special import NUM_SMS
+from ttlit.targets import EMULATED_SMS
 
 ANSWERS = Stream("a wait on its mbarrier", must_finish=True)
 
@@ -27,7 +27,7 @@ ANSWERS = Stream("a wait on its mbarrier", must_finish=True)
 def _cancel(machine: Machine) -> list[int]:
     if ANSWERS not in machine.state:  # the clusters that would fill the other SMs count as started
         machine.state[ANSWERS] = machine.unstarted
-        machine.unstarted = chain(list(islice(machine.unstarted, NUM_SMS - 1)), machine.unstarted)
+        machine.unstarted = chain(list(islice(machine.unstarted, EMULATED_SMS - 1)), machine.unstarted)
     waiting: Iterator[int] = machine.state[ANSWERS]
     number = next(waiting, None)
     if number is None:

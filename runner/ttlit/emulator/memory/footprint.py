@@ -8,7 +8,7 @@ from operator import or_
 
 import numpy as np
 
-from ttlit.emulator.lanes import Array, Lanes, bits_of, flags_of
+from ttlit.emulator.lanes import Array, bits_of, flags_of
 
 
 class Footprint:
@@ -25,10 +25,6 @@ class Footprint:
         self.low = int(self.runs.min()) * size
         self.high = int(self.runs.max()) * size + size
         self._of_warp: dict[int, int] = {}
-
-    @staticmethod
-    def of_lanes(starts: Array, size: int, lanes: Lanes) -> Footprint:
-        return Footprint(starts, size, lanes.warp_of if len(lanes.warps) > 1 else None)
 
     @staticmethod
     def union(footprints: Sequence[Footprint], warps: Sequence[int]) -> Footprint:
