@@ -71,6 +71,14 @@ VERDICTS = {
     "xfail_absorbs_no_bad_header": ("UNRESOLVED", copy_test(RUN, "XFAIL: *", "EXPCT: y == 1")),
     "xfail_of_its_kind": ("XFAIL", copy_test(RUN, "XFAIL: *", "FAILS-WITH: unwritten", n=3)),
     "xfail_of_another_kind": ("FAIL", copy_test(RUN, "XFAIL: *", "FAILS-WITH: mismatch", n=3)),
+    "xfail_of_the_kind_that_holds": (
+        "XFAIL",
+        copy_test(RUN, "XFAIL: *", "FAILS-WITH: unwritten if target == 'sm_90'", "FAILS-WITH: crash", n=3),
+    ),
+    "xfail_of_a_kind_that_does_not_hold": (
+        "FAIL",
+        copy_test(RUN, "XFAIL: *", "FAILS-WITH: unwritten if target != 'sm_90'", "FAILS-WITH: crash", n=3),
+    ),
     "xfail_that_needs_a_launch": (
         "UNSUPPORTED",
         copy_test(f"{RUN} --device none", "XFAIL: *", "FAILS-WITH: race"),

@@ -66,6 +66,13 @@ class ExpectError:
 
 
 @dataclass(frozen=True)
+class FailsWith:
+    kind: Kind
+    condition: str
+    line: int
+
+
+@dataclass(frozen=True)
 class Check:
     stage: str
     conditions: tuple[str, ...]  # targets such as SM90, and WHEN names
@@ -95,7 +102,7 @@ class TestFile:
     grid: Located | None = None
     expects: tuple[Expect, ...] = ()
     expect_errors: tuple[ExpectError, ...] = ()
-    fails_with: Kind | None = None
+    fails_with: tuple[FailsWith, ...] = ()
     allow: frozenset[Kind] = frozenset()
     checks: tuple[Check, ...] = ()
     classic_check_line: int | None = None  # the first line for a FileCheck that a RUN line calls

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import codecs
+import itertools
 import keyword
 import re
 from pathlib import Path
@@ -14,12 +15,12 @@ from ttlit.errors import KINDS, WAIVABLE, BadTest, Kind, did_you_mean
 from ttlit.header import comments, features, syntax, vocabulary
 from ttlit.header.checks import parse_check
 from ttlit.header.expects import parse_expect, parse_expect_error
-from ttlit.header.model import Definition, Directive, Located, Param, Role, TestFile
+from ttlit.header.model import Definition, Directive, FailsWith, Located, Param, Role, TestFile
 from ttlit.header.scope import constant_text, template_lines
 from ttlit.targets import parse_target
 
 SUFFIXES = (".ttir", ".ttgir", ".glir")
-_ONCE = ("TARGETS", "GRID", "FRONTEND-PASSES", "FAILS-WITH")
+_ONCE = ("TARGETS", "GRID", "FRONTEND-PASSES")
 _ROLES = ("LET", "WHEN", "INPUT", "OUTPUT", "SCRATCH")
 
 
@@ -80,7 +81,7 @@ def parse_test(text: str, path: Path) -> TestFile:
         grid=next((Located(directive.text, directive.line) for directive in named("GRID")), None),
         expects=tuple(parse_expect(directive, definitions) for directive in named("EXPECT")),
         expect_errors=tuple(map(parse_expect_error, named("EXPECT-ERROR"))),
-        fails_with=next((_kind(d.text, KINDS, d) for d in named("FAILS-WITH")), None),
+        fails_with=_fails_with(named("FAILS-WITH")),
         allow=frozenset(map(_allow, named("ALLOW"))),
         checks=tuple(
             parse_check(directive, whens, path)
@@ -184,6 +185,23 @@ def _kind(text: str, known: tuple[Kind, ...], directive: Directive) -> Kind:
     return words
 
 
+def _fails_with(directives: list[Directive]) -> tuple[FailsWith, ...]:
+    """The last line has no condition, so that no variant is left to absorb any failure."""
+    lines = []
+    for directive, following in itertools.zip_longest(directives, directives[1:]):
+        kind, *condition = re.split(r"\s+if\s+", directive.text, maxsplit=1)
+        if following and not condition:
+            raise BadTest(
+                f"`FAILS-WITH:` is already given on line {directive.line}; "
+                "keep one, or end that line with `if CONDITION`",
+                following.line,
+            )
+        if condition and not following:
+            raise BadTest("add a last `FAILS-WITH:` with no `if`, for the other variants", directive.line)
+        lines.append(FailsWith(_kind(kind, KINDS, directive), "".join(condition) or "True", directive.line))
+    return tuple(lines)
+
+
 def _allow(directive: Directive) -> Kind:
     found = re.fullmatch(r'([^"]+?)\s*"(.*\S.*)"', directive.text)
     if not found:
@@ -223,6 +241,8 @@ def _check_names(file: TestFile) -> None:
         check(located.text, located.line)
     for error in file.expect_errors:
         check(error.condition, error.line)
+    for failure in file.fails_with:
+        check(failure.condition, failure.line)
     for expect in file.expects:
         for text in (expect.subject, expect.reference or "0", *(text for _, text in expect.keywords)):
             check(text, expect.line)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from ttlit import irtext
-from ttlit.errors import BadTest, Problem
+from ttlit.errors import BadTest, Kind, Problem
 from ttlit.header import comments, syntax, vocabulary
 from ttlit.header.checks import target_suffix
 from ttlit.header.expressions import Evaluation, ir_text, is_tensor, literal_text
@@ -177,6 +177,10 @@ class Scope:
 
     def expected_errors(self) -> list[ExpectError]:
         return [error for error in self.case.file.expect_errors if self.holds(error.condition, error.line)]
+
+    def expected_failure(self) -> Kind | None:
+        """The one kind that this variant's XFAIL absorbs. None stands for any."""
+        return next((f.kind for f in self.case.file.fails_with if self.holds(f.condition, f.line)), None)
 
     def applies(self, check: Check) -> bool:
         whens = {when.name: when.line for when in self.case.file.whens}

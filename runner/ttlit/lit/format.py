@@ -142,7 +142,7 @@ class TtlitFormat(lit.formats.FileBasedTest):  # type: ignore[misc]
         direct = self.settings.warm and not test.config.maxIndividualTestTime
         with warm.without_client_processes() if direct else nullcontext():
             result = lit.TestRunner._runShTest(test, lit_config, False, lines, base)
-        return outcome.settle(test, case, result, report.read_text())
+        return outcome.settle(test, scope, result, report.read_text())
 
 
 def _upcoming(own: Case) -> Iterator[Case]:

@@ -8,12 +8,12 @@ from typing import Any
 
 import lit.Test
 
-from ttlit.header.model import Case
+from ttlit.header.scope import Scope
 
 _COMPILE_KINDS = ("crash", "compile error", "check failed", "timeout")
 
 
-def settle(test: Any, case: Case, result: Any, report: str) -> Any:
+def settle(test: Any, scope: Scope, result: Any, report: str) -> Any:
     lines = report.splitlines()
     finished = [json.loads(line) for line in lines if line.startswith("[") and line.endswith("]")]
     runs = [run for command in finished for run in command]
@@ -39,23 +39,23 @@ def settle(test: Any, case: Case, result: Any, report: str) -> Any:
     if "unsupported" in statuses and "failed" not in statuses:
         return overrule(lit.Test.UNSUPPORTED, first_message("unsupported"))
 
-    file = case.file
+    file = scope.case.file
     own = [run for run in runs if run["file"] == os.path.realpath(file.path)]
     if not own and (file.expects or file.checks or file.expect_errors):
         return overrule(
             lit.Test.UNRESOLVED, "no `ttlit run %s` ran, so the file's expectations were not checked"
         )
 
-    if file.fails_with and test.isExpectedToFail():
+    if test.isExpectedToFail() and (absorbed := scope.expected_failure()):
         if result.code is lit.Test.FAIL:
             # With no failure of ours, it was another command of the line, usually FileCheck.
             kinds = {finding["kind"] for run in runs for finding in run["findings"]} or {"check failed"}
-            if kinds != {file.fails_with}:
+            if kinds != {absorbed}:
                 test.xfail_not = True
                 found = " and ".join(sorted(kinds))
-                return overrule(lit.Test.FAIL, f"XFAIL absorbs only `{file.fails_with}`, but this is {found}")
-        elif statuses == {"compiled"} and file.fails_with not in _COMPILE_KINDS:
-            return overrule(lit.Test.UNSUPPORTED, f"the expected `{file.fails_with}` needs a launch")
+                return overrule(lit.Test.FAIL, f"XFAIL absorbs only `{absorbed}`, but this is {found}")
+        elif statuses == {"compiled"} and absorbed not in _COMPILE_KINDS:
+            return overrule(lit.Test.UNSUPPORTED, f"the expected `{absorbed}` needs a launch")
     return result
 
 
