@@ -1,9 +1,12 @@
 """Waits that are right only if the barrier is in the phase that they mean."""
 
-import numpy as np
+from dataclasses import replace
 
-from emulator.snippets import launch_of, line_of, twins, without_fix
-from ttlit.emulator import Settings, emulate
+import numpy as np
+import pytest
+
+from emulator.snippets import inputs, launch_of, twins, without_fix
+from ttlit.devices.gpus import find_gpus, run_on_gpu
 
 
 def wait(barrier, parity):
@@ -60,17 +63,63 @@ def test_a_relaxed_cluster_barrier_publishes_an_mbarrier_only_with_a_fence():
     twins(code, [0], "race", "init", "use", ctas=2, cluster=2, out=[0])
 
 
-def test_an_mbarrier_must_be_invalidated_before_its_bytes_hold_data():
-    code = """
-        @%first mbarrier.init.shared.b64 [%smem+8], 1;   // #init
-        @%first mbarrier.inval.shared.b64 [%smem+8];     // #fix
-        bar.sync 0;
-        st.shared.b32 [%my_smem], %t;                    // #write
+def reused_mbarrier(write):
+    """Data goes where an mbarrier was. Using many others then makes an H100 write that one back."""
+    others = "".join(
+        f"mbarrier.init.shared.b64 [%smem+{at}], 1; mbarrier.arrive.shared.b64 _, [%smem+{at}];"
+        for at in range(64, 2048, 8)
+    )
+    return f"""
+        @!%first ret;
+        mbarrier.init.shared.b64 [%smem], 1;     // #init
+        mbarrier.inval.shared.b64 [%smem];       // #fix
+        mbarrier.init.shared.b64 [%smem+32], 1;
+        {write}                                  // #write
+        {others}
+        ld.volatile.shared.b32 %r1, [%smem];
+        st.global.b32 [%my_out], %r1;
     """
-    assert emulate(launch_of(code, ctas=2), Settings()) == ""
-    (warning,) = emulate(launch_of(without_fix(code), ctas=2), Settings()).splitlines()
-    assert warning.startswith(f"k:{line_of(code, 'write')}: warning: ")
-    assert f"initialized at k:{line_of(code, 'init')}, which was never invalidated" in warning
+
+
+WRITES = {
+    "store": "ld.global.b32 %r1, [%in]; st.volatile.shared.b32 [%smem], %r1;",
+    "bulk copy": "fence.proxy.async; mbarrier.arrive.expect_tx.shared.b64 _, [%smem+32], 16; "
+    "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%smem], [%in], 16, [%smem+32]; "
+    + wait(32, 0),
+}
+SHAPE = {"shared": 2048, "out": [0]}
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_an_mbarrier_must_be_invalidated_before_its_bytes_hold_data(write):
+    report = twins(reused_mbarrier(WRITES[write]), inputs(1), "race", "init", "write", **SHAPE)
+    assert "never invalidated" in report
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("write", WRITES)
+def test_the_gpu_writes_back_an_mbarrier_that_was_not_invalidated(write):
+    def intact(code):
+        launch = launch_of(code, **SHAPE)
+        run_on_gpu(replace(launch, ptx=launch.ptx.replace("sm_100a", "sm_90a")), find_gpus(), 10)
+        return np.array_equal(launch.allocations[1].data.view(np.uint32), inputs(1))
+
+    code = reused_mbarrier(WRITES[write])
+    assert intact(code)
+    assert not intact(without_fix(code))
+
+
+def test_an_mbarrier_destroys_the_data_that_was_there():
+    code = """
+        @!%first ret;
+        st.shared.b32 [%smem+4], 7;
+        mbarrier.init.shared.b64 [%smem], 1;
+        mbarrier.inval.shared.b64 [%smem];
+        st.shared.b32 [%smem+4], 7;         // #fix
+        ld.shared.b32 %r1, [%smem+4];       // #read
+        st.global.b32 [%my_out], %r1;       // #store
+    """
+    twins(code, [7], "uninitialized", "read", "store", out=[0])
 
 
 def test_each_piece_of_stolen_work_is_done_once():

@@ -10,7 +10,7 @@ __all__ = ["Settings", "emulate", "gaps"]
 
 
 def emulate(launch: Launch, settings: Settings) -> str:
-    """Updates the launch's allocations in place, and returns any warning and what the kernel printed."""
+    """Updates the launch's allocations in place, and returns what the kernel printed."""
     # Imported here, so that asking for `Settings` alone stays cheap.
     from ttlit.emulator.passes import Passes
 

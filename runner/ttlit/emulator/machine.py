@@ -51,7 +51,6 @@ class Machine(Timeline):
         self.cancelled = 0  # clusters whose work a running one took over
         self.early_read: int | None = None  # the step whose uninitialized value was reported
         self.racing: set[int] = set()  # the steps that were found in races
-        self.warning = ""  # the first, as a line of text
         self.printed: list[str] = []
         self.state: dict[Hashable, Any] = {}  # for instruction modules, under keys of their own
 
@@ -158,11 +157,6 @@ class Cta:
         """Fails the test, unless it waives this kind of check."""
         if kind not in self.machine.settings.allow:
             self.fail(kind, problem, lanes)
-
-    def warn(self, problem: str) -> None:
-        machine = self.machine
-        if not machine.warning:
-            machine.warning = f"{machine.place(self.pc)}: warning: `{machine.spelling(self.pc)}` {problem}\n"
 
     def fail(self, kind: Kind, problem: str, lanes: Lanes) -> NoReturn:
         raise Failure(kind, self.describe(problem, lanes), self.machine.program.instructions[self.pc].line)

@@ -40,7 +40,7 @@ class Passes:
             printed = "".join(f"\n    {line}" for line in lines)
             message = found.message + (f"\n  The last that the kernel printed:{printed}" if lines else "")
             raise Failure(found.kind, message, found.line) from None
-        return self.machine.warning + "".join(self.machine.printed)
+        return "".join(self.machine.printed)
 
     def _run_checked(self, settings: Settings) -> None:
         overtakers = Overtakers()

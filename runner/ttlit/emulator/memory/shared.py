@@ -42,17 +42,19 @@ class SharedMemory(Scratchpad):
         if barrier is not None:
             self.mbarriers[cell] = barrier
             self._mbarrier_bits |= 0xFF << cell
+            self.forget(span(cell, 8))
         elif self.mbarriers.pop(cell, None):
             self._mbarrier_bits ^= 0xFF << cell
 
     def overwritten(self, actor: Actor, footprint: Footprint) -> None:
-        """The bytes of an mbarrier are the hardware's until `mbarrier.inval`, even if nothing uses it."""
+        """Until `mbarrier.inval`, a GPU may write an mbarrier back over its bytes, even an unused one."""
         if hit := self._mbarrier_bits & footprint.bits:
             for cell in [cell for cell in self.mbarriers if hit >> cell & 0xFF]:
-                actor.cta.warn(
+                message = (
                     f"overwrites the mbarrier initialized at {self.mbarriers[cell].made_at}, which was never "
-                    "invalidated; PTX leaves this undefined, so a GPU may corrupt the data"
+                    "invalidated; a GPU can write that mbarrier back over the data at any time"
                 )
+                actor.cta.report("race", message, actor.lanes)
                 self.set_mbarrier(cell, None)
 
     def check_bounds(self, actor: Actor, footprint: Footprint) -> None:
