@@ -8,7 +8,7 @@ import os
 import random
 import re
 import shutil
-import subprocess
+import statistics
 import sys
 import tempfile
 import time
@@ -30,6 +30,7 @@ from ttlit.run import compile_request
 TOOLS = Path(__file__).resolve().parent
 SUITE = TOOLS.parent / "ir_tests"
 PARTS = ("floor", "cold", "xdist", "trivial", "scale")
+ROUNDS = 3
 
 
 def comparable_cases(machine: Machine, target: str | None) -> list[Case]:
@@ -75,6 +76,15 @@ class Bench:
                 log.seek(0)
                 print(f"this run FAILED, so its time means little:\n{log.read()[-3000:]}")
         return seconds
+
+    def medians(self, sides: dict[str, list[Any]], **env: str) -> list[float]:
+        """The sides take turns, so that a busy spell of the machine slows all of them."""
+        rounds = [[self.timed(command, **env) for command in sides.values()] for _ in range(ROUNDS)]
+        by_side = list(zip(*rounds, strict=True))
+        for name, times in zip(sides, by_side, strict=True):
+            listed = ", ".join(f"{seconds:.1f}" for seconds in times)
+            print(f"{name}: {statistics.median(times):.1f} s, the median of {listed}", flush=True)
+        return [statistics.median(times) for times in by_side]
 
     def suite(self, cases: list[Case], name: str, copies: int = 1) -> list[Any]:
         """A lit command for a fresh suite that has these variants alone."""
@@ -140,21 +150,21 @@ def main() -> None:
         if arguments.sample:
             cases = random.Random(0).sample(cases, arguments.sample)
         print(f"{len(cases)} variants, {bench.jobs} jobs, {bench.device}, Triton {machine.triton.version}")
-        manifest, lit, cache = (
-            bench.manifest(cases, "all"),
-            bench.suite(cases, "suite"),
-            Path(folder, "cache"),
-        )
-        subprocess.run(
-            [sys.executable, "-c", "import torch, ttlit.trial"], check=True
-        )  # fills the page cache
-        print(f"importing torch: {bench.timed([sys.executable, '-c', 'import torch']):.1f} s")
-        warm = bench.timed(lit, cache=cache)
-        print(f"lit, warm workers: {warm:.1f} s", flush=True)
-
+        manifest, lit = bench.manifest(cases, "all"), bench.suite(cases, "suite")
+        cache = Path(folder, "cache")
+        # Fills the page cache and Python's bytecode caches, and the Triton cache for the `scale` part.
+        print(f"lit, first run: {bench.timed(lit, cache=cache):.1f} s", flush=True)
+        sides = {"lit": lit}
         if "floor" in parts:
-            floor = bench.timed([sys.executable, TOOLS / "speed" / "floor.py", manifest, bench.jobs])
-            print(f"bare triton.compile: {floor:.1f} s; lit takes {warm / floor:.2f} times that", flush=True)
+            sides["bare triton.compile"] = [
+                sys.executable,
+                TOOLS / "speed" / "floor.py",
+                manifest,
+                bench.jobs,
+            ]
+        warm, *floor = bench.medians(sides)
+        if floor:
+            print(f"lit takes {warm / floor[0]:.2f} times the floor", flush=True)
         if "cold" in parts:
             some = random.Random(1).sample(cases, min(arguments.cold_sample or len(cases), len(cases)))
             cold = bench.timed([*bench.suite(some, "cold"), "-Dwarm=off"])
@@ -174,10 +184,10 @@ def main() -> None:
 
 def _against_xdist(bench: Bench, cases: list[Case]) -> None:
     manifest = bench.manifest(cases, "launchable")
-    ours = bench.timed(bench.suite(cases, "subset"))
     command = [sys.executable, "-m", "pytest", "-q", f"-n{bench.jobs}", TOOLS / "speed" / "in_process.py"]
-    theirs = bench.timed([*command, "--tb=line"], BENCHMARK_MANIFEST=str(manifest), OMP_NUM_THREADS="1")
-    print(f"pytest-xdist on {len(cases)}: {theirs:.1f} s; lit {ours:.1f} s, {theirs / ours:.2f} times faster")
+    sides = {"lit": bench.suite(cases, "subset"), "pytest-xdist": [*command, "--tb=line"]}
+    ours, theirs = bench.medians(sides, BENCHMARK_MANIFEST=str(manifest), OMP_NUM_THREADS="1")
+    print(f"on {len(cases)} variants, lit is {theirs / ours:.2f} times faster than pytest-xdist", flush=True)
 
 
 def _trivial(bench: Bench) -> None:
