@@ -41,6 +41,13 @@ def test_a_pass_that_only_chooses_a_layout_is_said_to_expose_the_bug(bisect, reg
     assert "only exposes a bug in the lowering" in done.stdout
 
 
+def test_a_clean_up_that_only_finishes_the_fault_is_not_blamed(bisect, repository):
+    path = repository / "ir_tests" / "auto_warp_specialize" / "short_loops.ttir"
+    done = bisect("passes", path, *OLD, "--device", "emu", "--target", "sm_90")
+    assert done.facts["first_to_fail"].startswith("canonicalize#")
+    assert (done.facts["pass"], done.facts["confirmed"]) == ("nvgpu-warp-specialization", True)
+
+
 def test_a_crash_in_the_lowering_and_the_pass_that_hides_it(bisect, regressions, tmp_path):
     done = bisect("passes", regressions / "scan_times_dot.ttir", *OLD)
     assert (done.returncode, done.facts["pass"]) == (0, "convert-triton-gpu-to-llvm")

@@ -137,7 +137,9 @@ def _evidence(findings: PassFindings) -> Iterator[str]:
 def _blame(findings: PassFindings, culprit: PassRun, works: str) -> Iterator[str]:
     if first := findings.first_to_fail:
         yield f"As they are turned on in order, {code(first.id)} is the first with which it fails."
-        if first is not culprit:
+        if findings.evidence == "hides":
+            yield f"Leaving out that pass alone is not enough. {code(culprit.id)} runs before it."
+        elif first is not culprit:
             yield f"That pass changed only layouts, and so did {code(culprit.id)} before it."
     if findings.cure:
         yield f"Confirmed: with only {code(findings.cure)} left out, the test {works}."

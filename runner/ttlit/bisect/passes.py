@@ -97,9 +97,8 @@ def bisect_passes(failing: Failing, jobs: int) -> PassFindings:
     if not findings.cure:
         say("leaving out each optional pass alone")
         findings.hidden_by = hiding_passes(probe, search.optional, jobs)
-        if failing.symptom.is_check and findings.hidden_by and not findings.culprit:
-            findings.cure, findings.evidence = findings.hidden_by[-1], "hides"
-            findings.culprit = next(run for run in search.optional if run.name == findings.cure)
+        if first or failing.symptom.is_check:
+            _blame_hiding_pass(findings, search)
     findings.optional = [run.id for run in search.optional]
     findings.required = [name for name in search.order if name in search.required]
     findings.experiments = back_end_experiments(probe, baseline)
@@ -125,6 +124,16 @@ def _trace_layouts_back(findings: PassFindings, search: PassSearch) -> None:
             findings.hidden_by = [findings.cure] * bool(findings.cure)
             findings.culprit, findings.cure = run, cure
             return
+
+
+def _blame_hiding_pass(findings: PassFindings, search: PassSearch) -> None:
+    """Where other passes can stand in for the first to fail, it only finishes what an earlier one began."""
+    first = findings.first_to_fail
+    earlier = itertools.takewhile(lambda run: not first or run.id != first.id, search.optional)
+    hiding = list(dict.fromkeys(run.name for run in earlier if run.name in findings.hidden_by))
+    if hiding:
+        findings.cure, findings.evidence, findings.only_layouts = hiding[-1], "hides", False
+        findings.culprit = next(run for run in search.optional if run.name == findings.cure)
 
 
 def _traced(probe: Probe, passes: Sequence[str]) -> Observation:
