@@ -93,6 +93,12 @@ def test_edits_take_any_control_flow_down_to_what_must_stay(machine):
     ]
 
 
+DESCRIPTOR = """%r = arith.addi %n, %n : i32
+    %stride = arith.extsi %n : i32 to i64
+    %unit = arith.constant 1 : i64
+    %d = tt.make_tensor_descriptor %y, [%one, %n], [%stride, %unit] : !tt.ptr<i32>, !tt.tensordesc<8x4xi32>"""
+
+
 @pytest.mark.parametrize(
     ("line", "defined", "undefined"),
     [
@@ -103,6 +109,8 @@ def test_edits_take_any_control_flow_down_to_what_must_stay(machine):
         ),
         ("%r = arith.divsi %one, %n : i32", 2, 0),
         ("%r = arith.shli %one, %n : i32", 31, 32),
+        (DESCRIPTOR, 4, 0),
+        (DESCRIPTOR, 4, 6),
     ],
 )
 def test_undefined_behaviour_becomes_an_assertion(machine, tmp_path, line, defined, undefined):

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from ttlit.generic_ir.model import Module, Operation, Value, constant, element_type, with_element
 
-HAZARDS = ("assumption", "division", "shift", "step")
+HAZARDS = ("assumption", "division", "shift", "step", "descriptor")
 
 _DIVISIONS = ("divsi", "divui", "remsi", "remui", "ceildivsi", "ceildivui", "floordivsi")
-_NOT_EQUAL, _GREATER, _UNSIGNED_LESS = 1, 4, 6
+_EQUAL, _NOT_EQUAL, _GREATER, _UNSIGNED_LESS = 0, 1, 4, 6
 
 
 def guarded(module: Module, hazards: Collection[str]) -> Module | None:
@@ -51,7 +52,21 @@ def _guard(operation: Operation) -> tuple[str, list[Operation]]:
         )
     if operation.name == "scf.for":
         return "step", _comparison(operation.operands[2], _GREATER, 0)
+    if operation.name == "tt.make_tensor_descriptor":
+        return "descriptor", list(_descriptor_checks(*operation.operands))
     return "", []
+
+
+def _descriptor_checks(base: Value, *sizes: Value) -> Iterator[Operation]:
+    """A tensor map wraps a size of 0 around, and keeps its outer strides in units of 16 bytes."""
+    for size in sizes:
+        yield from _comparison(size, _GREATER, 0)
+    bits = re.search(r"\d+", base.type)
+    for stride in sizes[len(sizes) // 2 : -1]:
+        unit, rest = constant(stride.type, 128 // max(int(bits[0]) if bits else 8, 8)), Value(stride.type)
+        assert unit
+        yield from (unit, Operation("arith.remsi", (stride, unit.results[0]), (rest,)))
+        yield from _comparison(rest, _EQUAL, 0)
 
 
 def _comparison(value: Value, predicate: int, number: int) -> list[Operation]:
