@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import importlib
 import json
 import os
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 from typing import NoReturn
 
 import ttlit
@@ -45,6 +47,14 @@ def _usage() -> str:
     )
 
 
+@functools.cache
+def load_command(name: str) -> tuple[ModuleType, Parser]:
+    command = importlib.import_module(f"ttlit.commands.{name}")
+    parser = Parser(prog=f"ttlit {name}", description=command.__doc__, allow_abbrev=False)
+    command.add_arguments(parser)
+    return command, parser
+
+
 def main(argv: Sequence[str]) -> int:
     if not argv or argv[0] in ("-h", "--help", "--version"):
         print(
@@ -57,10 +67,10 @@ def main(argv: Sequence[str]) -> int:
         if name not in COMMANDS:
             hint = did_you_mean(name, COMMANDS) or f"; the commands are {', '.join(COMMANDS)}"
             raise BadTest(f"unknown command `{name}`{hint}")
-        command = importlib.import_module(f"ttlit.commands.{name}")
-        parser = Parser(prog=f"ttlit {name}", description=command.__doc__, allow_abbrev=False)
-        command.add_arguments(parser)
-        parse = parser.parse_intermixed_args if getattr(command, "INTERMIXED", False) else parser.parse_args
+        command, parser = load_command(name)
+        # Intermixed parsing is slow, and only needed where a flag stands between two files.
+        is_mixed = getattr(command, "INTERMIXED", False) and parser.parse_known_args(argv[1:])[1]
+        parse = parser.parse_intermixed_args if is_mixed else parser.parse_args
         status = int(command.main(parse(argv[1:], arguments)))
     except SystemExit as stop:  # from --help
         return int(stop.code or 0)

@@ -124,7 +124,7 @@ def test_verdict(whole_run, name):
 
 def test_the_run_ends_by_saying_where_variants_ran(whole_run):
     summary = whole_run.stdout.strip().split("\n")[-1]
-    assert summary == "ttlit: 0 variants ran on the GPU, 16 in the emulator, 3 were only compiled"
+    assert summary == "ttlit: 0 variants ran on the GPU, 18 in the emulator, 3 were only compiled"
     assert whole_run.returncode == 1
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import importlib
 import os
 import sys
 import sysconfig
@@ -56,10 +57,10 @@ def configure(config: Any, lit_config: Any) -> None:
         settings = _settings(lit_config, environment)
         if settings.warm:
             environment[SESSION_VARIABLE] = str(session_folder())
+            machine = Machine(settings.options.device, settings.options.triton, environment)
+            machine.warm_up(os.cpu_count() or 1)
             runner_service(environment).start()
-            Machine(settings.options.device, settings.options.triton, environment).warm_up(
-                os.cpu_count() or 1
-            )
+            importlib.import_module("ttlit.respell")  # once, and not in each of lit's workers
         else:
             environment.pop(SESSION_VARIABLE, None)
     except Problem as problem:

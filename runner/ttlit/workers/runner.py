@@ -32,11 +32,15 @@ def runner_service(environment: Mapping[str, str] | None = None) -> Service:
 
 
 def preload() -> None:
-    import ttlit.commands.run
+    import ttlit.cli
     import ttlit.emulator.instructions
     import ttlit.emulator.tensor.instructions
     import ttlit.respell
-    import ttlit.trial  # noqa: F401
+    import ttlit.trial
+
+    with suppress(ImportError):  # only the tests that use it need it
+        import ttlit.verdict.python_filecheck
+    ttlit.cli.load_command("run")
 
 
 @contextmanager

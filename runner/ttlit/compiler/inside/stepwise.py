@@ -6,13 +6,14 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
 from triton._C import libtriton
 
+from ttlit.compiler.inside import patching
 from ttlit.compiler.model import PassRun, Request
 from ttlit.workers import job
 
@@ -89,14 +90,9 @@ def _redirected(add: Callable[..., Any]) -> Callable[..., Any]:
 
 @contextmanager
 def stepping(stepper: Stepper) -> Iterator[None]:
-    originals = {(module, name): getattr(module, name) for module, name in _adders(libtriton)}
-    manager = libtriton.ir.pass_manager
-    for (module, name), add in originals.items():
-        setattr(module, name, _redirected(add))
-    libtriton.ir.pass_manager = functools.partial(_Recorder, manager, stepper)
-    try:
+    with ExitStack() as patches:
+        for module, name in list(_adders(libtriton)):
+            patches.enter_context(patching.attribute(module, name, _redirected(getattr(module, name))))
+        recorder = functools.partial(_Recorder, libtriton.ir.pass_manager, stepper)
+        patches.enter_context(patching.attribute(libtriton.ir, "pass_manager", recorder))
         yield
-    finally:
-        libtriton.ir.pass_manager = manager
-        for (module, name), add in originals.items():
-            setattr(module, name, add)

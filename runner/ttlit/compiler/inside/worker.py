@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import triton
 from triton._C.libtriton import ir
@@ -21,7 +20,7 @@ from triton.compiler import compiler
 
 from ttlit import irtext, respell
 from ttlit.compiler import signature
-from ttlit.compiler.inside import options, stepwise
+from ttlit.compiler.inside import options, patching, stepwise
 from ttlit.compiler.inside.contexts import backend_for, new_context
 from ttlit.compiler.model import SOURCE_STEM, Kernel, Request, Signature, Stopped, launch_facts
 from ttlit.errors import BadTest, Problem
@@ -29,11 +28,12 @@ from ttlit.workers import job
 
 
 def preload() -> None:
-    """Pays for hashing Triton, and for asking each ptxas its version, before workers are forked."""
+    """Pays for asking each ptxas its version before workers are forked."""
     warnings.filterwarnings("ignore", message="TRITON_DEFAULT_FP_FUSION")
+    # Triton would hash its whole library. The salt in each file's text already says when that changes.
     for owner in (compiler, triton.runtime.cache):
         if hasattr(owner, "triton_key"):
-            owner.triton_key()
+            owner.triton_key = lambda: "ttlit"
     _knobs()
     for target in ("sm_80", "sm_90", "sm_100"):
         with suppress(Exception):  # a compile for that target will say what is wrong
@@ -147,14 +147,14 @@ class _Compilation:
         parse, add_stages = ir.parse_mlir_module, backend.add_stages  # type: ignore[attr-defined]
         with ExitStack() as patches:
             patches.enter_context(
-                mock.patch.object(ir, "parse_mlir_module", lambda *a: self.parse(parse, *a))
+                patching.attribute(ir, "parse_mlir_module", lambda *a: self.parse(parse, *a))
             )
             patches.enter_context(
-                mock.patch.object(backend, "add_stages", lambda *a: self.add_stages(add_stages, *a))
+                patching.attribute(backend, "add_stages", lambda *a: self.add_stages(add_stages, *a))
             )
             if step:
                 patches.enter_context(stepwise.stepping(self.stepper))
-                patches.enter_context(mock.patch.dict(os.environ, TRITON_ALWAYS_COMPILE="1"))
+                patches.enter_context(patching.variable("TRITON_ALWAYS_COMPILE", "1"))
             yield
 
 
