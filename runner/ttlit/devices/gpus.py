@@ -40,17 +40,21 @@ def _digest(environment: dict[str, str]) -> str:
     return hashlib.sha256(repr(sorted(environment.items())).encode()).hexdigest()[:16]
 
 
+def _probe_service() -> Service:
+    environment = _driver_environment()
+    return Service(f"probe-{_digest(environment)}", "", environment)
+
+
 def find_gpus() -> list[Gpu]:
     """Asks once per run, and in a worker: a process that has initialized CUDA cannot fork."""
     if not has_driver():
         return []
-    environment = _driver_environment()
-    name = f"probe-{_digest(environment)}"
-    answer = session_folder() / f"{name}.json"
-    with exclusive(name):
+    service = _probe_service()
+    answer = session_folder() / f"{service.name}.json"
+    with exclusive(service.name):
         if not answer.exists():
             try:
-                gpus = Service(name, "", environment).submit("ttlit.devices.gpu_worker:probe").result(120)
+                gpus = service.submit("ttlit.devices.gpu_worker:probe").result(120)
             except (WorkerDied, TimeoutError):
                 raise CannotJudge("the CUDA driver does not answer; try --device emu") from None
             answer.write_text(json.dumps([astuple(gpu) for gpu in gpus]))
@@ -60,6 +64,7 @@ def find_gpus() -> list[Gpu]:
 def begin_probe(jobs: int) -> None:
     """Looks for GPUs and opens contexts on them in the background."""
     if has_driver():
+        _probe_service().start()  # the first compile waits for its answer
         environment = _driver_environment() | {"GPU_JOBS": str(jobs)}
         Service(f"warm-{_digest(environment)}", f"{__name__}:_warm_up", environment).start()
 
