@@ -128,4 +128,4 @@ def test_an_mbarrier_that_is_gone(loss):
         @%first mbarrier.init.shared.b64 [%smem], 32;   // #fix
         mbarrier.arrive.shared.b64 _, [%smem];          // #use
     """
-    twins(code, [0], "uninitialized", "use", threads=32, out=[0])
+    twins(code, [0], "uninitialized", "use", threads=32, out=[0], allow=["race"] if "st." in loss else [])
