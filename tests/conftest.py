@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from ttlit.devices.gpus import find_gpus
-from ttlit.workers.runner import runner_service
+from ttlit.devices.cuda.gpus import find_gpus
+from ttlit.running.pool import runner_service
 from ttlit.workers.session import session_folder
 from ttlit.workers.wire import SESSION_VARIABLE
 

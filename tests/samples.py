@@ -7,8 +7,8 @@ from pathlib import Path
 from ttlit.compiler.releases import find_triton
 from ttlit.header.parse import read_test
 from ttlit.header.variants import list_cases
-from ttlit.options import Options
-from ttlit.run import machine_for, run_case
+from ttlit.running.options import Options
+from ttlit.running.run import machine_for, run_case
 
 REPOSITORY = Path(__file__).parents[1]
 REGRESSIONS = REPOSITORY / "ir_tests" / "regressions"

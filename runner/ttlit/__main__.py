@@ -17,7 +17,7 @@ def main() -> int:
             status = _run_warm(arguments)
             if status is not None:
                 return status
-        from ttlit import cli
+        from ttlit.commands import cli
 
         return cli.main(arguments)
     except KeyboardInterrupt:

@@ -1,6 +1,6 @@
 import pytest
 
-from ttlit import cli
+from ttlit.commands import cli
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from ttlit.authoring.generate import check_lines, mnemonics
 from ttlit.header.parse import parse_test
 from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases
-from ttlit.machine import Machine
+from ttlit.running.host import Machine
 from ttlit.verdict.check_lines import run_checks
 
 RUN = "RUN: ttlit run %s"

@@ -6,15 +6,15 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ttlit.arrays import as_bits, from_tensor
+from ttlit.base.arrays import as_bits, from_tensor
+from ttlit.base.dtypes import DTYPES
 from ttlit.capture.compose import prose
 from ttlit.capture.values import Values
-from ttlit.dtypes import DTYPES
 from ttlit.header.comments import scan
 from ttlit.header.parse import parse_test
 from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases
-from ttlit.machine import Machine
+from ttlit.running.host import Machine
 
 
 @st.composite

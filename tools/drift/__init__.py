@@ -1,1 +1,1 @@
-"""Kernels whose IR `cross_parse.py` prints with every Triton release, to find where the syntax drifts."""
+"""Kernels whose IR `cross_parse` prints with every Triton release, to find where the syntax drifts."""

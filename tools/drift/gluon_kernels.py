@@ -7,7 +7,7 @@ from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import blackwell, hopper
 from triton.experimental.gluon.language.nvidia.hopper import mbarrier, tma
 
-from drift.sample import Sample
+from tools.drift.sample import Sample
 
 WS_PARAMETERS = list(inspect.signature(gl.warp_specialize).parameters)
 WS_STYLE = gl.constexpr(WS_PARAMETERS[0])

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 def environment(triton_folder: Path | None) -> dict[str, str]:
     """For a child that imports this package, and the Triton in that folder or else the installed one."""
-    folders = [*([triton_folder] if triton_folder else []), Path(__file__).parents[1]]
+    folders = [*([triton_folder] if triton_folder else []), Path(__file__).parents[2]]
     return {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, folders)), "TRITON_DISABLE_LINE_INFO": "1"}
 
 
@@ -25,7 +25,7 @@ class Refused(Exception):
 class Oracle:
     def __init__(self, triton_folder: Path | None) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "drift.oracle"],
+            [sys.executable, "-m", "tools.drift.oracle"],
             env=environment(triton_folder),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -12,14 +12,14 @@ from typing import Any, NoReturn
 import triton
 from triton.backends.compiler import GPUTarget
 
-from drift import triton_kernels
-from drift.oracle import skip_cache_key, without_locations
-from drift.sample import Sample
+from tools.drift import triton_kernels
+from tools.drift.oracle import skip_cache_key, without_locations
+from tools.drift.sample import Sample
 
 
 def samples() -> list[Sample]:
     try:
-        from drift import gluon_kernels
+        from tools.drift import gluon_kernels
     except ImportError:  # Gluon came with 3.4.
         return triton_kernels.SAMPLES
     return triton_kernels.SAMPLES + gluon_kernels.SAMPLES

@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from drift.sample import Sample
+from tools.drift.sample import Sample
 
 
 @triton.jit

@@ -7,12 +7,12 @@ import math
 import re
 from collections.abc import Iterator
 
+from ttlit.base.dtypes import DTYPES, DType
+from ttlit.base.errors import BadTest
 from ttlit.capture.effects import Effects
 from ttlit.compiler.model import KernelParameter, Signature
-from ttlit.devices.binding import descriptor_block, extent_parameters, pointee
-from ttlit.dtypes import DTYPES, DType
-from ttlit.errors import BadTest
-from ttlit.header import vocabulary
+from ttlit.header.expressions import vocabulary
+from ttlit.launch.binding import descriptor_block, extent_parameters, pointee
 
 _DESCRIPTOR_ROW = 16  # elements, so that a row of any type is a multiple of 16 bytes
 

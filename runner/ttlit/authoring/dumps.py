@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from ttlit import irtext
+from ttlit.base.errors import BadTest
+from ttlit.base.targets import capability, parse_target
 from ttlit.compiler import diagnostics
-from ttlit.errors import BadTest
-from ttlit.targets import capability, parse_target
+from ttlit.ir import scanner
 
 _MODULE = re.compile(r'(module\s*(@\S+\s*)?(attributes\b|\{)|"builtin\.module"\()')
 _ALIAS = re.compile(r"[#!][\w$.-]+\s*=.*|\s*")
-_BRACE = re.compile(rf"{irtext.STRING}|//.*|[{{}}()]")
+_BRACE = re.compile(rf"{scanner.STRING}|//.*|[{{}}()]")
 _PIPELINE = re.compile(r'\{-#(?=(?:(?!#-\}).)*?\bpipeline:\s*"([^"]*))', re.S)
 
 
@@ -27,7 +27,7 @@ class Dump:
         return int(found[1]) if found else None
 
     def stage(self, suffix: str) -> str:
-        if not re.search(r"ttg\.num-warps|#ttg\.", irtext.without_comments(self.ir)):
+        if not re.search(r"ttg\.num-warps|#ttg\.", scanner.without_comments(self.ir)):
             return "ttir"
         is_gluon = "resolve-auto-encodings" in self.pipeline or "#gluon." in self.ir
         return "glir" if is_gluon or (suffix in (".glir", ".source") and not self.pipeline) else "ttgir"

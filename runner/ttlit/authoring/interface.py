@@ -6,12 +6,12 @@ from pathlib import Path
 
 from triton._C.libtriton import ir
 
-from ttlit import irtext
 from ttlit.capture.effects import Effects, effects_of
 from ttlit.capture.flow import Flow
 from ttlit.compiler.inside.contexts import new_context
 from ttlit.compiler.model import SOURCE_STEM, Signature
 from ttlit.compiler.signature import the_kernel
+from ttlit.ir import scanner
 
 
 def read_interface(text: str) -> tuple[Signature, Effects]:
@@ -21,7 +21,7 @@ def read_interface(text: str) -> tuple[Signature, Effects]:
     path.write_text(text, encoding="utf-8")
     module = ir.parse_mlir_module(str(path), context)
     try:
-        signature = the_kernel(irtext.without_locations(str(module)), text)
+        signature = the_kernel(scanner.without_locations(str(module)), text)
         try:
             flow = Flow(module)
         except (AttributeError, KeyError):  # a release whose bindings cannot walk a module

@@ -9,10 +9,10 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from ttlit.base.errors import BadTest
+from ttlit.base.files import write_atomically
 from ttlit.compiler.model import SOURCE_STEM, PassRun
-from ttlit.errors import BadTest
-from ttlit.files import write_atomically
-from ttlit.result import Result
+from ttlit.running.result import Result
 
 _OWN_FILES = re.compile(
     rf"{SOURCE_STEM}\.(ttir|ttgir|glir|llir|ptx|sass|cubin)|(actual|expected)\.safetensors"

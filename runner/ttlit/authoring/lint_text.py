@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ttlit import irtext
 from ttlit.authoring import block
-from ttlit.errors import BadTest
+from ttlit.base.errors import BadTest
 from ttlit.header import comments
 from ttlit.header.model import TestFile
+from ttlit.ir import scanner
 
 _LINK = re.compile(r"https?://\S|\b[\w-]+(\.[\w-]+)*\.(com|org|io)/\S")
 _EXPLANATION = re.compile(
@@ -105,7 +105,7 @@ def _prose(file: TestFile) -> dict[int, str]:
     return {
         number: line[start:].strip("/ \t")
         for number, line in enumerate(file.text.split("\n"), 1)
-        if number not in taken and "//" in line and (start := irtext.comment_start(line)) is not None
+        if number not in taken and "//" in line and (start := scanner.comment_start(line)) is not None
         if line.strip() not in (block.FIRST, block.LAST)
     }
 

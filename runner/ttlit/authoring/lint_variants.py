@@ -8,17 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ttlit.arrays import numeric
 from ttlit.authoring.lint_text import Command
+from ttlit.base.arrays import numeric
+from ttlit.base.errors import BadTest
+from ttlit.base.targets import DEFAULT_TARGET, EMULATED_SMS, SHARED_MEMORY_KIB
 from ttlit.compiler.releases import OLDEST_RELEASE
-from ttlit.errors import BadTest
 from ttlit.header import features
 from ttlit.header.model import Case, TestFile
 from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases
-from ttlit.options import Options
-from ttlit.targets import DEFAULT_TARGET, EMULATED_SMS, SHARED_MEMORY_KIB
-from ttlit.trial import Trial
+from ttlit.running.options import Options
+from ttlit.running.trial import Trial
 from ttlit.verdict.numbers import Expectation, wrong_elements
 
 _GPU_SMS = 132

@@ -6,8 +6,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ttlit.errors import Problem
-from ttlit.result import Finding
+from ttlit.base.errors import Problem
+from ttlit.running.result import Finding
 from ttlit.workers.wire import REPORT_VARIABLE
 
 

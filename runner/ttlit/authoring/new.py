@@ -9,19 +9,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ttlit import irtext
 from ttlit.authoring import dumps
+from ttlit.base.errors import BadTest, CannotJudge
 from ttlit.capture.code import escape_strings
 from ttlit.compiler import stages
 from ttlit.compiler.model import Request
-from ttlit.errors import BadTest, CannotJudge
 from ttlit.header import comments
 from ttlit.header.model import TestFile
 from ttlit.header.parse import read_text
 from ttlit.header.variants import module_target
-from ttlit.machine import Machine
-from ttlit.options import Options
-from ttlit.respell import Respelled
+from ttlit.ir import scanner
+from ttlit.ir.respell import Respelled
+from ttlit.running.host import Machine
+from ttlit.running.options import Options
 from ttlit.workers.service import WorkerDied
 
 _HEADER = re.compile(rf"^[ \t]*//\s*(RUN:.*\bttlit\b|({'|'.join(comments.KEYWORDS)}):)", re.M)
@@ -38,7 +38,7 @@ def new_test(path: Path, target: str | None, machine: Machine) -> NewTest:
     text = read_text(path)
     if header := _HEADER.search(text):
         message = "the file already has a header; edit it, or remove its directives to start again"
-        raise BadTest(message, irtext.line_at(text, header.start()))
+        raise BadTest(message, scanner.line_at(text, header.start()))
     if not re.search(r"tt\.func", text):
         raise BadTest(
             "there is no `tt.func` here; give Triton's IR, or all that it printed when it crashed", 1
@@ -75,7 +75,7 @@ def _find_ir(text: str, machine: Machine) -> tuple[dumps.Dump, str]:
         candidates.insert(0, lambda: whole)
     for candidate in candidates:
         dump = candidate()
-        code = irtext.bare(irtext.without_comments(dump.ir))
+        code = scanner.bare(scanner.without_comments(dump.ir))
         translated = machine.compiler.translate(code)
         if isinstance(translated, Respelled):
             return dump, translated.text

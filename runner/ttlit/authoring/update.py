@@ -13,21 +13,21 @@ from pathlib import Path
 from ttlit.authoring.block import Source
 from ttlit.authoring.generate import check_lines
 from ttlit.authoring.lint_text import own_commands
-from ttlit.bisect.subject import with_run_line
+from ttlit.base.errors import BadTest, CannotJudge
+from ttlit.base.files import write_atomically
+from ttlit.base.targets import DEFAULT_TARGET
 from ttlit.compiler import stages
 from ttlit.compiler.model import BadOption, CompileFailure
-from ttlit.errors import BadTest, CannotJudge
-from ttlit.files import write_atomically
 from ttlit.header import features
 from ttlit.header.model import Case, TestFile
 from ttlit.header.parse import parse_test, read_text
 from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases, module_target
-from ttlit.machine import Machine
-from ttlit.options import Options
-from ttlit.result import count
-from ttlit.run import compile_request
-from ttlit.targets import DEFAULT_TARGET
+from ttlit.running.host import Machine
+from ttlit.running.options import Options
+from ttlit.running.result import count
+from ttlit.running.run import compile_request
+from ttlit.triage.subject import with_run_line
 from ttlit.workers.session import exclusive
 
 # Only switches: a variable that names a file would let a stranger's test choose the code that runs.

@@ -11,11 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+from ttlit.base.errors import Problem
 from ttlit.compiler.releases import find_triton
-from ttlit.errors import Problem
 from ttlit.header.parse import read_text
-from ttlit.options import Options
-from ttlit.result import Finding
+from ttlit.running.options import Options
+from ttlit.running.result import Finding
 
 _POLL_SECONDS = 0.05
 _TRITON_SECONDS = 1.0  # a look at Triton takes in hundreds of files

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from ttlit.capture.call import Call, Region, regions_for
-from ttlit.devices.launch import Allocation, Bytes, Launch
-from ttlit.emulator.memory.addresses import FIRST_VARIABLE_REGION, region_base
-from ttlit.emulator.program import Program
-from ttlit.emulator.ptx.parser import parse
+from ttlit.devices.emulator.memory.addresses import FIRST_VARIABLE_REGION, region_base
+from ttlit.devices.emulator.program import Program
+from ttlit.devices.emulator.ptx.parser import parse
+from ttlit.launch.ptx_launch import Allocation, Bytes, Launch
 
 
 class Relocated:

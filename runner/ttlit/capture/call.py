@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from ttlit.base.dtypes import DTYPES, DType
+from ttlit.base.errors import CannotJudge
 from ttlit.capture.code import Code
 from ttlit.compiler.model import KernelParameter
-from ttlit.devices import binding
-from ttlit.devices.buffers import Argument, View
-from ttlit.devices.launch import Bytes
-from ttlit.dtypes import DTYPES, DType
-from ttlit.errors import CannotJudge
-from ttlit.header import vocabulary
+from ttlit.header.expressions import vocabulary
+from ttlit.launch import binding
+from ttlit.launch.arguments import Argument, View
+from ttlit.launch.ptx_launch import Bytes
 
 _POINTER_ALIGNMENT = 16  # the most that Triton specializes on
 

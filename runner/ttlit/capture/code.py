@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ttlit import irtext
 from ttlit.capture.effects import Effects, effects_of
 from ttlit.capture.flow import Flow, read_flow
 from ttlit.compiler import signature, stages
 from ttlit.compiler.model import Kernel, Signature, launch_facts
+from ttlit.ir import scanner
 
 # Defaults differ between releases, so these are written even when they are the default.
 _ALWAYS_WRITTEN = ("num_warps", "num_stages", "enable_fp_fusion")
@@ -35,7 +35,7 @@ def escape_strings(text: str) -> str:
     def escape(string: re.Match[str]) -> str:
         return _READ_BY_LIT.sub(lambda found: f"\\{ord(found[0]):02X}", string[0])
 
-    return re.sub(irtext.STRING, escape, text)
+    return re.sub(scanner.STRING, escape, text)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ class Code:
     def suffix(self) -> str:
         if self.stage != "source":
             return self.stage
-        return "glir" if irtext.module_attribute(self.text, "ttg.num-warps") else "ttir"
+        return "glir" if scanner.module_attribute(self.text, "ttg.num-warps") else "ttir"
 
     @functools.cached_property
     def signature(self) -> Signature:
@@ -118,7 +118,7 @@ class Compiled:
     def _code(self, stage: str) -> Code:
         settings = self.metadata._asdict()
         # The metadata counts the warps of every partition.
-        if warps := irtext.module_attribute(self._stages["ttgir"], "ttg.num-warps"):
+        if warps := scanner.module_attribute(self._stages["ttgir"], "ttg.num-warps"):
             settings["num_warps"] = int(warps[0])
         return Code(self._stages[stage], stage, self._backend, settings)
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import triton
 
-from ttlit.capture.buffers import BufferLines
+from ttlit.base.errors import Kind
+from ttlit.capture.argument_lines import BufferLines
 from ttlit.capture.call import Call
 from ttlit.capture.code import Code
 from ttlit.capture.rounding import Spread
-from ttlit.errors import Kind
 
 _WIDTH = 107
 _PLAIN_VALUE = re.compile(r"[\w.,=+/-]*")

@@ -15,8 +15,8 @@ from ttlit.capture.addresses import Relocated
 from ttlit.capture.call import Call, regions_of
 from ttlit.capture.code import Compiled
 from ttlit.capture.plan import Plan
-from ttlit.devices.launch import Bytes
-from ttlit.emulator import Settings, emulate
+from ttlit.devices.emulator import Settings, emulate
+from ttlit.launch.ptx_launch import Bytes
 
 _POLL_SECONDS = 0.001
 

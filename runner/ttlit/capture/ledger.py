@@ -14,8 +14,8 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
+from ttlit.base.files import write_atomically
 from ttlit.capture.plan import Plan
-from ttlit.files import write_atomically
 
 _SUFFIXES = (".ttir", ".ttgir", ".glir", ".safetensors")
 _JOURNAL = "journal"

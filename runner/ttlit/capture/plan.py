@@ -7,7 +7,7 @@ import json
 import os
 from dataclasses import asdict, dataclass
 
-from ttlit.errors import Kind
+from ttlit.base.errors import Kind
 
 VARIABLE = "TTLIT_CAPTURE"  # also spelt in boot/sitecustomize.py, which may not be able to import this
 STAGES = ("source", "ttir", "ttgir")

@@ -13,18 +13,18 @@ from typing import Any
 
 import torch
 
+from ttlit.base.errors import CannotJudge, Failure, Problem
 from ttlit.capture import devices, replay
-from ttlit.capture.buffers import BufferLines
+from ttlit.capture.argument_lines import BufferLines
 from ttlit.capture.call import Call, Unsupported
 from ttlit.capture.code import Code, Compiled
 from ttlit.capture.compose import compose, observed_notes, trouble_notes
 from ttlit.capture.ledger import Ledger
 from ttlit.capture.plan import Plan
 from ttlit.capture.values import Values
-from ttlit.devices import binding
-from ttlit.devices.launch import Bytes
-from ttlit.errors import CannotJudge, Failure, Problem
-from ttlit.result import Finding
+from ttlit.launch import binding
+from ttlit.launch.ptx_launch import Bytes
+from ttlit.running.result import Finding
 
 _UNFINISHED_LAUNCH = "the program ended before this launch did"
 _RAW_ADDRESSES = "it follows addresses that are held in data, which no other process could use"

@@ -8,16 +8,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ttlit.capture.buffers import Observation
+from ttlit.base.errors import WAIVABLE, Problem
+from ttlit.capture.argument_lines import Observation
 from ttlit.capture.call import Call, regions_of
 from ttlit.capture.code import Compiled
 from ttlit.capture.plan import Plan
 from ttlit.capture.rounding import may_depend_on_order, spread_of
-from ttlit.devices import abi, binding
-from ttlit.devices.gpus import find_gpus, run_on_gpu
-from ttlit.devices.launch import Allocation, Bytes, Launch
-from ttlit.emulator import Settings, emulate
-from ttlit.errors import WAIVABLE, Problem
+from ttlit.devices.cuda.gpus import find_gpus, run_on_gpu
+from ttlit.devices.emulator import Settings, emulate
+from ttlit.launch import abi, binding
+from ttlit.launch.ptx_launch import Allocation, Bytes, Launch
 
 _CIRCUMSTANCES = re.compile(r"%(?:n?smid|clock|globaltimer)")
 _OTHER_ORDERS = (1, 2, 3)

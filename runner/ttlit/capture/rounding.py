@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ttlit.arrays import Array, dtype_of, numeric
+from ttlit.base.arrays import Array, dtype_of, numeric
 from ttlit.capture.flow import Flow, Operation
 from ttlit.verdict.numbers import Tolerance
 

@@ -9,9 +9,9 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from ttlit.arrays import Array, as_bits, dtype_of, from_tensor, numeric, to_tensor
-from ttlit.dtypes import DTYPES, DType
-from ttlit.header import creation
+from ttlit.base.arrays import Array, as_bits, dtype_of, from_tensor, numeric, to_tensor
+from ttlit.base.dtypes import DTYPES, DType
+from ttlit.header.expressions import creation
 
 _INLINE_ELEMENTS = 32
 

@@ -6,11 +6,11 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from ttlit.bisect import tritons
-from ttlit.bisect.report import Report
-from ttlit.bisect.subject import first_failing, load_subject
-from ttlit.cli import Parser
 from ttlit.commands import common, investigation
+from ttlit.commands.cli import Parser
+from ttlit.triage import tritons
+from ttlit.triage.report import Report
+from ttlit.triage.subject import first_failing, load_subject
 
 _KINDS = {
     "releases": "run the test on published releases or on folders, and name every change",
@@ -63,7 +63,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _releases(arguments: argparse.Namespace) -> Report:
-    from ttlit.bisect.releases import bisect_releases
+    from ttlit.triage.bisect.releases import bisect_releases
 
     names = tritons.expand(arguments.tritons)
     names = tritons.expand([*names, arguments.triton]) if arguments.triton else names
@@ -71,8 +71,8 @@ def _releases(arguments: argparse.Namespace) -> Report:
 
 
 def _passes(arguments: argparse.Namespace) -> Report:
-    from ttlit.bisect.pass_report import pass_report
-    from ttlit.bisect.passes import bisect_passes
+    from ttlit.triage.bisect.pass_report import pass_report
+    from ttlit.triage.bisect.passes import bisect_passes
 
     subject = load_subject(arguments)
     findings = bisect_passes(first_failing(subject.cases, subject.options), arguments.jobs)
@@ -80,7 +80,7 @@ def _passes(arguments: argparse.Namespace) -> Report:
 
 
 def _commits(arguments: argparse.Namespace) -> Report:
-    from ttlit.bisect.commits import Plan, bisect_commits
+    from ttlit.triage.bisect.commits import Plan, bisect_commits
 
     plan = Plan(
         arguments.repo, arguments.good, arguments.bad, arguments.build, arguments.any_failure, arguments.keep

@@ -19,14 +19,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from ttlit import capture
+from ttlit.base.errors import WAIVABLE, BadTest, CannotJudge, NotApplicable
+from ttlit.base.targets import DEFAULT_TARGET, parse_target
 from ttlit.capture.ledger import Totals, totals
 from ttlit.capture.plan import STAGES, Plan
 from ttlit.commands.common import add_exact_mma_flag, add_timeout_flag, at_least
 from ttlit.compiler.releases import find_triton
-from ttlit.devices.gpus import find_gpus
-from ttlit.errors import WAIVABLE, BadTest, CannotJudge, NotApplicable
-from ttlit.result import count, printable
-from ttlit.targets import DEFAULT_TARGET, parse_target
+from ttlit.devices.cuda.gpus import find_gpus
+from ttlit.running.result import count, printable
 from ttlit.workers.session import session_folder
 from ttlit.workers.wire import SESSION_VARIABLE
 

@@ -10,13 +10,13 @@ from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 
-from ttlit.errors import BadTest
+from ttlit.base.errors import BadTest
+from ttlit.base.targets import parse_target
 from ttlit.header.model import Case
 from ttlit.header.parse import read_test
 from ttlit.header.variants import list_cases
-from ttlit.machine import DEVICES, Machine
-from ttlit.options import Options
-from ttlit.targets import parse_target
+from ttlit.running.host import DEVICES, Machine
+from ttlit.running.options import Options
 from ttlit.verdict.check_lines import IMPLEMENTATIONS
 
 

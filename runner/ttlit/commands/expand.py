@@ -6,11 +6,11 @@ import argparse
 import sys
 from pathlib import Path
 
+from ttlit.base.errors import BadTest
 from ttlit.commands import common
-from ttlit.errors import BadTest
 from ttlit.header.scope import Scope
-from ttlit.respell import Untranslatable
-from ttlit.run import machine_for
+from ttlit.ir.respell import Untranslatable
+from ttlit.running.run import machine_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,13 +9,13 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from ttlit.bisect.report import Report
-from ttlit.bisect.subject import NoAnswer, say
+from ttlit.base.errors import BadTest
+from ttlit.base.files import write_atomically
 from ttlit.commands import common
-from ttlit.errors import BadTest
-from ttlit.files import write_atomically
 from ttlit.header.parse import SUFFIXES
-from ttlit.result import JSON_FORMAT, printable
+from ttlit.running.result import JSON_FORMAT, printable
+from ttlit.triage.report import Report
+from ttlit.triage.subject import NoAnswer, say
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

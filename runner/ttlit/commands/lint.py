@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ttlit.authoring import lint_text
+from ttlit.base.errors import BadTest, Problem
 from ttlit.commands import common
-from ttlit.errors import BadTest, Problem
 from ttlit.header.parse import SUFFIXES, read_test
-from ttlit.result import Finding, count
+from ttlit.running.result import Finding, count
 
 # lit looks for no tests in these.
 _SKIPPED_FOLDERS = ("Inputs", "Output")

@@ -10,11 +10,11 @@ import sys
 from pathlib import Path
 
 from ttlit.authoring.new import new_test
-from ttlit.errors import BadTest
-from ttlit.files import write_atomically
-from ttlit.machine import Machine
-from ttlit.result import printable
-from ttlit.targets import parse_target
+from ttlit.base.errors import BadTest
+from ttlit.base.files import write_atomically
+from ttlit.base.targets import parse_target
+from ttlit.running.host import Machine
+from ttlit.running.result import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

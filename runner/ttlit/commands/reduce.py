@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from ttlit.bisect.report import Report
-from ttlit.bisect.subject import first_failing, load_subject
+from ttlit.base.errors import BadTest
 from ttlit.commands import common, investigation
-from ttlit.errors import BadTest
-from ttlit.reduce.reduction import reduce_test
+from ttlit.triage.reduce.reduction import reduce_test
+from ttlit.triage.report import Report
+from ttlit.triage.subject import first_failing, load_subject
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,16 +7,16 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from ttlit import irtext
+from ttlit.base.errors import BadTest
+from ttlit.base.files import write_atomically
 from ttlit.commands import common
 from ttlit.compiler import diagnostics
-from ttlit.errors import BadTest
-from ttlit.files import write_atomically
 from ttlit.header.parse import parse_test, read_text
 from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases
-from ttlit.machine import Machine
-from ttlit.respell import Respelled, Untranslatable, reconcile, rewrite, translate
+from ttlit.ir import scanner
+from ttlit.ir.respell import Respelled, Untranslatable, reconcile, rewrite, translate
+from ttlit.running.host import Machine
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -83,15 +83,15 @@ def _variants(text: str, path: Path, machine: Machine) -> Iterator[tuple[str, st
     """The label and the bare IR of each variant that is meant to compile."""
     text = text.encode(errors="surrogateescape").decode("utf-8-sig", errors="replace")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
-    code = irtext.without_comments(text)
+    code = scanner.without_comments(text)
     if "${" not in code and "EXPECT-ERROR:" not in text:
         # A dump has no header, and its comments need not be ours.
-        yield "", irtext.bare(code)
+        yield "", scanner.bare(code)
         return
     for case in list_cases(parse_test(text, path), machine):
         scope = Scope(case, machine)
         if not scope.expected_errors():
-            yield case.label, irtext.bare(scope.ir())
+            yield case.label, scanner.bare(scope.ir())
 
 
 def _untranslatable(refusal: Untranslatable, label: str, machine: Machine) -> BadTest:

@@ -11,16 +11,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from ttlit.base.errors import BadTest, Problem
+from ttlit.base.files import write_atomically
 from ttlit.commands import common
-from ttlit.errors import BadTest, Problem
-from ttlit.files import write_atomically
 from ttlit.header.model import Case
 from ttlit.header.parse import SUFFIXES, read_test
 from ttlit.header.variants import NoVariantChosen, list_cases
-from ttlit.machine import Machine
-from ttlit.options import Options
-from ttlit.result import JSON_FORMAT, Result, count, printable, worst_exit
-from ttlit.run import machine_for, run_case
+from ttlit.running.host import Machine
+from ttlit.running.options import Options
+from ttlit.running.result import JSON_FORMAT, Result, count, printable, worst_exit
+from ttlit.running.run import machine_for, run_case
 
 INTERMIXED = True
 STAGES = ("ttir", "ttgir", "llir", "ptx", "sass")
@@ -91,7 +91,7 @@ def run_once(arguments: argparse.Namespace, options: Options) -> int:
             show(result.render(), 1)
 
         if len(cases) > 1:
-            from ttlit.workers.runner import run_many
+            from ttlit.running.pool import run_many
 
             results += run_many(cases, options, min(arguments.jobs, len(cases)), report)
         elif cases:

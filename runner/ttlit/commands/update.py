@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 from ttlit.authoring.update import update_file
+from ttlit.base.errors import Problem
 from ttlit.commands import common
-from ttlit.errors import Problem
-from ttlit.result import Result, printable, worst_exit
+from ttlit.running.result import Result, printable, worst_exit
 
 INTERMIXED = True
 

@@ -10,6 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, cast
 
+from ttlit.base.errors import BadTest, Kind, did_you_mean
+from ttlit.base.files import write_atomically
+from ttlit.base.targets import capability
 from ttlit.compiler import diagnostics
 from ttlit.compiler.model import (
     CompileFailure,
@@ -22,14 +25,11 @@ from ttlit.compiler.model import (
     Unparsable,
 )
 from ttlit.compiler.releases import Triton
-from ttlit.errors import BadTest, Kind, did_you_mean
-from ttlit.files import write_atomically
-from ttlit.targets import capability
 from ttlit.workers.service import Service, WorkerDied, stable_environment
 from ttlit.workers.session import exclusive, session_folder
 
 if TYPE_CHECKING:
-    from ttlit.respell import Respelled, Untranslatable
+    from ttlit.ir.respell import Respelled, Untranslatable
 
 _JOBS = "ttlit.compiler.inside.worker"
 _SHOWN_MESSAGES = 8
@@ -116,7 +116,7 @@ class Compiler:
             request, changes = replace(request, ir=text, respell=False), tuple(listed)
         attempt = self._attempt(request, timeout, step=stepped)
         if attempt.signature is None and request.respell and not attempt.timed_out:
-            from ttlit.respell import Respelled
+            from ttlit.ir.respell import Respelled
 
             translated = self.translate(request.ir, timeout)
             changes = translated.changes

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ttlit.errors import BadTest, Failure, Kind
+from ttlit.base.errors import BadTest, Failure, Kind
 
 # The name under which every file is compiled, so that a path never reaches the cache or the code.
 SOURCE_STEM = "kernel"

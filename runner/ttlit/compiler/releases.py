@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ttlit.errors import BadTest, CannotJudge
+from ttlit.base.errors import BadTest, CannotJudge
 
 OLDEST_RELEASE = (3, 3, 1)
 _RELEASE = re.compile(r"\d+\.\d+(\.\d+)?")

@@ -5,20 +5,20 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from ttlit import irtext
+from ttlit.base.errors import BadTest
 from ttlit.compiler.model import KernelParameter, Signature
-from ttlit.errors import BadTest
+from ttlit.ir import scanner
 
-_KERNEL = re.compile(rf"\btt\.func\s+(?:public\s+)?@([\w$.-]+|{irtext.STRING})\s*\(")
+_KERNEL = re.compile(rf"\btt\.func\s+(?:public\s+)?@([\w$.-]+|{scanner.STRING})\s*\(")
 
 
 def kernels(text: str) -> list[Signature]:
     """Every public function, in order. The text has no comments or locations."""
     found = []
     for match in _KERNEL.finditer(text):
-        end = irtext.closing_bracket(text, match.end() - 1)
-        parameters = tuple(map(_parameter, irtext.split_commas(text[match.end() : end])))
-        found.append(Signature(match[1].strip('"'), parameters, irtext.line_at(text, match.start())))
+        end = scanner.closing_bracket(text, match.end() - 1)
+        parameters = tuple(map(_parameter, scanner.split_commas(text[match.end() : end])))
+        found.append(Signature(match[1].strip('"'), parameters, scanner.line_at(text, match.start())))
     return found
 
 
@@ -27,7 +27,7 @@ def _parameter(text: str) -> KernelParameter:
     attributes = re.search(r"\s\{.*\}$", rest, re.S) if rest.endswith("}") else None
     if attributes:  # braces inside the type, as in a layout, are not the attributes
         starts = (m.start() for m in re.finditer(r"\{", rest))
-        start = next(s for s in starts if irtext.closing_bracket(rest, s) == len(rest) - 1)
+        start = next(s for s in starts if scanner.closing_bracket(rest, s) == len(rest) - 1)
         divisibility = re.search(r"tt\.divisibility\s*=\s*(\d+)", rest[start:])
         return KernelParameter(
             rest[:start].strip(), int(divisibility[1]) if divisibility else 1, name.strip()

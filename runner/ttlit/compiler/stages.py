@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ttlit import irtext
+from ttlit.ir import scanner
 
 _PTX_DEBUG = re.compile(
     r"^\s*\.section\s+\.debug\w*\s*\{.*?\}"
@@ -19,7 +19,7 @@ _LLIR_DEBUG = re.compile(
 
 
 def _without(comment: str, text: str) -> str:
-    return re.sub(rf"{irtext.STRING}|{comment}", lambda found: found[0] if found[0][0] == '"' else "", text)
+    return re.sub(rf"{scanner.STRING}|{comment}", lambda found: found[0] if found[0][0] == '"' else "", text)
 
 
 def clean(stage: str, text: str) -> str:
@@ -28,5 +28,5 @@ def clean(stage: str, text: str) -> str:
     elif stage == "llir":
         text = _LLIR_DEBUG.sub("", _without(";.*", text))
     elif stage != "sass":
-        text = irtext.without_locations(irtext.without_comments(text))
+        text = scanner.without_locations(scanner.without_comments(text))
     return "".join(f"{line.rstrip()}\n" for line in text.split("\n") if line.strip())

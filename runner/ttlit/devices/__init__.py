@@ -1,1 +1,1 @@
-"""The kernel ABI, and the devices that run a launch."""
+"""The places where a launch runs."""

@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ttlit.errors import BadTest, did_you_mean
+from ttlit.base.errors import BadTest, did_you_mean
+from ttlit.base.targets import SHARED_MEMORY_KIB
 from ttlit.header.model import Check, Directive
-from ttlit.targets import SHARED_MEMORY_KIB
 
 KINDS = ("NEXT", "SAME", "EMPTY", "NOT", "DAG", "LABEL", "NEVER", "COUNT", "TOTAL")
 

@@ -7,9 +7,9 @@ import difflib
 import re
 from collections.abc import Iterator
 
-from ttlit import irtext
-from ttlit.errors import BadTest
+from ttlit.base.errors import BadTest
 from ttlit.header.model import STAGES, Directive
+from ttlit.ir import scanner
 
 KEYWORDS = (
     *("TARGETS", "PARAM", "SKIP", "WHEN", "OPTIONS", "FRONTEND-PASSES", "LET", "GRID"),
@@ -36,7 +36,7 @@ def scan(text: str) -> list[Directive]:
     while number < len(lines):
         line = lines[number]
         number += 1
-        start = irtext.comment_start(line) if "//" in line else None
+        start = scanner.comment_start(line) if "//" in line else None
         if start is None or number in taken:
             continue
         found = _LABELLED.fullmatch(line[start:].lstrip("/").strip())

@@ -6,10 +6,10 @@ import ast
 import re
 from collections.abc import Sequence
 
-from ttlit import irtext
-from ttlit.errors import BadTest, did_you_mean
-from ttlit.header import syntax
+from ttlit.base.errors import BadTest, did_you_mean
+from ttlit.header.expressions import syntax
 from ttlit.header.model import Definition, Directive, Expect, ExpectError
+from ttlit.ir import scanner
 
 TOLERANCES = ("atol", "rtol", "ulp")
 _USAGE = "write `y == reference`, `close(y, reference, atol=..., rtol=...)` or `same(y, NAME=value)`"
@@ -65,7 +65,7 @@ def _output(subject: ast.expr, definitions: Sequence[Definition], line: int) -> 
 
 
 def parse_expect_error(directive: Directive) -> ExpectError:
-    found = re.fullmatch(rf"({irtext.STRING}|'[^']*')(?:\s*if\s+(.+))?", directive.text)
+    found = re.fullmatch(rf"({scanner.STRING}|'[^']*')(?:\s*if\s+(.+))?", directive.text)
     message = getattr(syntax.parse_expression(found[1], directive.line), "value", "") if found else ""
     if not found or not message.strip():
         raise BadTest('write `EXPECT-ERROR: "text"` or `EXPECT-ERROR: "text" if CONDITION`', directive.line)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from lit.BooleanExpression import BooleanExpression
 
-from ttlit.errors import BadTest, did_you_mean
+from ttlit.base.errors import BadTest, did_you_mean
+from ttlit.base.targets import SHARED_MEMORY_KIB
 from ttlit.header.checks import KINDS, TARGET_SUFFIXES
 from ttlit.header.model import Directive, Located
-from ttlit.targets import SHARED_MEMORY_KIB
 
 if TYPE_CHECKING:
     from ttlit.header.scope import Scope

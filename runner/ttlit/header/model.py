@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ttlit.errors import Kind
+from ttlit.base.errors import Kind
 
 Role = Literal["LET", "WHEN", "INPUT", "OUTPUT", "SCRATCH"]
 STAGES = ("TTGIR", "LLIR", "PTX", "SASS")

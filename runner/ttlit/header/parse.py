@@ -10,14 +10,15 @@ import re
 from pathlib import Path
 from typing import cast
 
-from ttlit import limits
-from ttlit.errors import KINDS, WAIVABLE, BadTest, Kind, did_you_mean
-from ttlit.header import comments, features, syntax, vocabulary
+from ttlit.base import limits
+from ttlit.base.errors import KINDS, WAIVABLE, BadTest, Kind, did_you_mean
+from ttlit.base.targets import parse_target
+from ttlit.header import comments, features
 from ttlit.header.checks import parse_check
 from ttlit.header.expects import parse_expect, parse_expect_error
+from ttlit.header.expressions import syntax, vocabulary
 from ttlit.header.model import Definition, Directive, FailsWith, Located, Param, Role, TestFile
 from ttlit.header.scope import constant_text, template_lines
-from ttlit.targets import parse_target
 
 SUFFIXES = (".ttir", ".ttgir", ".glir")
 _ONCE = ("TARGETS", "GRID", "FRONTEND-PASSES")

@@ -7,15 +7,16 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
-from ttlit import irtext
-from ttlit.errors import BadTest, Kind, Problem
-from ttlit.header import comments, syntax, vocabulary
+from ttlit.base.errors import BadTest, Kind, Problem
+from ttlit.header import comments
 from ttlit.header.checks import target_suffix
-from ttlit.header.expressions import Evaluation, ir_text, is_tensor, literal_text
+from ttlit.header.expressions import syntax, vocabulary
+from ttlit.header.expressions.evaluation import Evaluation, ir_text, is_tensor, literal_text
 from ttlit.header.model import Case, Check, ExpectError, TestFile
+from ttlit.ir import scanner
 
 if TYPE_CHECKING:
-    from ttlit.header.tensors import Tensors
+    from ttlit.header.expressions.tensors import Tensors
 
 
 class Machine(Protocol):
@@ -73,7 +74,7 @@ def template_lines(file: TestFile) -> Iterator[tuple[int, str]]:
 def code_end(line: str) -> int:
     """Where the comment starts. `//` inside `${...}` is a division."""
     position = 0
-    while (comment := irtext.comment_start(line[position:])) is not None:
+    while (comment := scanner.comment_start(line[position:])) is not None:
         opening = line.find("${", position, position + comment)
         if opening < 0:
             return position + comment
@@ -101,7 +102,7 @@ class Scope:
 
     @functools.cached_property
     def tensors(self) -> Tensors:
-        from ttlit.header.tensors import Tensors
+        from ttlit.header.expressions.tensors import Tensors
 
         return Tensors(self.case.file.path, self.seed)
 

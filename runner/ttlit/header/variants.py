@@ -10,13 +10,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ttlit import irtext, limits
-from ttlit.errors import BadTest, did_you_mean
-from ttlit.header import syntax, vocabulary
+from ttlit.base import limits
+from ttlit.base.errors import BadTest, did_you_mean
+from ttlit.base.targets import DEFAULT_TARGET, parse_target
 from ttlit.header.checks import TARGET_SUFFIXES, target_suffix
+from ttlit.header.expressions import syntax, vocabulary
 from ttlit.header.model import Case, Param, TestFile
 from ttlit.header.scope import Machine, Scope, constant_text
-from ttlit.targets import DEFAULT_TARGET, parse_target
+from ttlit.ir import scanner
 
 
 class NoVariantChosen(BadTest):
@@ -31,7 +32,7 @@ def is_bare_word(text: str) -> bool:
 
 
 def module_target(file: TestFile) -> tuple[str, int] | None:
-    found = irtext.module_attribute(irtext.without_comments(file.text), "ttg.target")
+    found = scanner.module_attribute(scanner.without_comments(file.text), "ttg.target")
     if not found or "${" in found[0]:
         return None
     text, line = found

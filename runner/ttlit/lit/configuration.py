@@ -12,14 +12,14 @@ from contextlib import suppress
 from typing import Any
 
 from ttlit.authoring.lit_updater import update_failed_test
-from ttlit.cli import Parser
+from ttlit.base.errors import Problem, did_you_mean
 from ttlit.commands import common
-from ttlit.errors import Problem, did_you_mean
+from ttlit.commands.cli import Parser
 from ttlit.header.parse import SUFFIXES
 from ttlit.lit import format
-from ttlit.machine import Machine
+from ttlit.running.host import Machine
+from ttlit.running.pool import runner_service
 from ttlit.verdict.check_lines import llvm_binary
-from ttlit.workers.runner import runner_service
 from ttlit.workers.session import session_folder
 from ttlit.workers.wire import REPORT_VARIABLE, SESSION_VARIABLE
 
@@ -60,7 +60,7 @@ def configure(config: Any, lit_config: Any) -> None:
             machine = Machine(settings.options.device, settings.options.triton, environment)
             machine.warm_up(os.cpu_count() or 1)
             runner_service(environment).start()
-            importlib.import_module("ttlit.respell")  # once, and not in each of lit's workers
+            importlib.import_module("ttlit.ir.respell")  # once, and not in each of lit's workers
         else:
             environment.pop(SESSION_VARIABLE, None)
     except Problem as problem:

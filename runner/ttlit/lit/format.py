@@ -16,19 +16,19 @@ import lit.formats
 import lit.Test
 import lit.TestRunner
 
-from ttlit.errors import BadTest, Problem
-from ttlit.files import write_atomically
+from ttlit.base.errors import BadTest, Problem
+from ttlit.base.files import write_atomically
 from ttlit.header import features
 from ttlit.header.model import Case
 from ttlit.header.parse import read_test
 from ttlit.header.scope import Scope
 from ttlit.header.variants import NoVariantChosen, list_cases
 from ttlit.lit import outcome, script, warm
-from ttlit.machine import Machine
-from ttlit.options import Options
-from ttlit.result import Finding
+from ttlit.running.host import Machine
+from ttlit.running.options import Options
+from ttlit.running.pool import compile_ahead, runner_service
+from ttlit.running.result import Finding
 from ttlit.verdict.check_lines import PYTHON_COMMAND
-from ttlit.workers.runner import compile_ahead, runner_service
 from ttlit.workers.session import session_folder
 from ttlit.workers.wire import REPORT_VARIABLE
 

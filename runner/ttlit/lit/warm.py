@@ -13,9 +13,9 @@ from typing import IO, Any
 import lit.TestRunner
 
 import ttlit
-from ttlit.errors import Problem
+from ttlit.base.errors import Problem
+from ttlit.running.pool import runner_service
 from ttlit.workers import wire
-from ttlit.workers.runner import runner_service
 from ttlit.workers.service import WorkerDied
 
 

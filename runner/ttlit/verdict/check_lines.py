@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from ttlit.base.errors import BadTest, CannotJudge, Failure, Problem
 from ttlit.compiler.releases import Triton, find_triton
-from ttlit.errors import BadTest, CannotJudge, Failure, Problem
 from ttlit.header.model import Check
 
 IMPLEMENTATIONS = ("auto", "llvm", "python")

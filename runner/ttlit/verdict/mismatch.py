@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ttlit.arrays import Array, as_bits, numeric
+from ttlit.base.arrays import Array, as_bits, numeric
 from ttlit.verdict.numbers import Mask, Tolerance, ulps, widen
 
 _WORST = 5

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ttlit.arrays import Array, as_bits, dtype_of, numeric, rounded
-from ttlit.devices.buffers import View
-from ttlit.dtypes import DType
+from ttlit.base.arrays import Array, as_bits, dtype_of, numeric, rounded
+from ttlit.base.dtypes import DType
+from ttlit.launch.arguments import View
 
 Mask = NDArray[np.bool_]
 _CHUNK = 1 << 18

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ttlit.arrays import numeric
-from ttlit.devices.buffers import Argument, Storage
-from ttlit.devices.launch import Bytes
-from ttlit.dtypes import DType
-from ttlit.errors import BadTest
+from ttlit.base.arrays import numeric
+from ttlit.base.dtypes import DType
+from ttlit.base.errors import BadTest
+from ttlit.launch.arguments import Argument, Storage
+from ttlit.launch.ptx_launch import Bytes
 from ttlit.verdict.numbers import Expectation, wrong_elements
 
 # NaNs that no instruction makes, so that a NaN which the kernel wrote is not taken for poison.

@@ -10,12 +10,12 @@ import numpy as np
 import safetensors
 import safetensors.torch
 
-from ttlit.arrays import Array, as_bits, to_tensor
-from ttlit.devices.launch import Bytes
-from ttlit.errors import BadTest
-from ttlit.files import write_atomically
-from ttlit.header.workload import Workload, as_array
+from ttlit.base.arrays import Array, as_bits, to_tensor
+from ttlit.base.errors import BadTest
+from ttlit.base.files import write_atomically
+from ttlit.launch.ptx_launch import Bytes
 from ttlit.verdict.numbers import Expectation, Tolerance
+from ttlit.workload.evaluate import Workload, as_array
 
 FORMAT = 1
 

@@ -13,7 +13,7 @@ import traceback
 from contextlib import suppress
 from typing import Any
 
-from ttlit.errors import CannotJudge, Problem
+from ttlit.base.errors import CannotJudge, Problem
 from ttlit.workers import wire
 
 IDLE, RETIRING = b"i", b"r"

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ttlit.errors import CannotJudge
+from ttlit.base.errors import CannotJudge
 from ttlit.workers import wire
 from ttlit.workers.session import exclusive, session_folder
 

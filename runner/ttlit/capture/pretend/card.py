@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from ttlit.targets import EMULATED_SMS, SHARED_MEMORY_KIB, capability
+from ttlit.base.targets import EMULATED_SMS, SHARED_MEMORY_KIB, capability
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from triton.backends.compiler import GPUTarget
 from triton.runtime import _allocation
 from triton.runtime.autotuner import Autotuner
 
+from ttlit.base.targets import capability
 from ttlit.capture.pretend.card import Event, Properties, Stream, nothing
 from ttlit.compiler import cubin
-from ttlit.targets import capability
 
 
 def install(target: str) -> None:

@@ -8,7 +8,7 @@ from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
 from triton.compiler.compiler import make_backend
 
-from ttlit.targets import DEFAULT_TARGET, capability
+from ttlit.base.targets import DEFAULT_TARGET, capability
 
 
 def backend_for(target: str) -> Any:

@@ -6,10 +6,10 @@ import dataclasses
 import re
 from typing import Any
 
-from ttlit import irtext
+from ttlit.base.errors import BadTest, did_you_mean
+from ttlit.base.targets import capability
 from ttlit.compiler.model import BadOption, Request
-from ttlit.errors import BadTest, did_you_mean
-from ttlit.targets import capability
+from ttlit.ir import scanner
 
 _FIXED_BY_TARGET = ("arch", "backend_name", "warp_size")
 _NAME_FILES = ("ir_override", "extern_libs")
@@ -58,7 +58,7 @@ def _check_count(name: str, value: object) -> None:
 
 def check_module(request: Request) -> None:
     options = {name: value for name, value in request.options if value is not None}
-    target = irtext.module_attribute(request.ir, "ttg.target")
+    target = scanner.module_attribute(request.ir, "ttg.target")
     if target and target[0] != f"cuda:{capability(request.target)}":
         raise BadTest(
             f'the module is for "{target[0]}", but the variant is for {request.target}; make them agree',
@@ -69,7 +69,7 @@ def check_module(request: Request) -> None:
         ("num_ctas", "ttg.num-ctas"),
         ("maxnreg", "ttg.maxnreg"),
     ):
-        found = irtext.module_attribute(request.ir, attribute)
+        found = scanner.module_attribute(request.ir, attribute)
         if name in options and found and found[0] != str(options[name]):
             raise BadOption(
                 f"`{name}={options[name]}` contradicts `{attribute} = {found[0]}` on line {found[1]}; "

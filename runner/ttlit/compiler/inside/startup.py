@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ttlit.errors import CannotJudge
+from ttlit.base.errors import CannotJudge
 
 
 def preload() -> None:

@@ -18,12 +18,12 @@ import triton
 from triton._C.libtriton import ir
 from triton.compiler import compiler
 
-from ttlit import irtext, respell
+from ttlit.base.errors import BadTest, Problem
 from ttlit.compiler import signature
 from ttlit.compiler.inside import options, patching, stepwise
 from ttlit.compiler.inside.contexts import backend_for, new_context
 from ttlit.compiler.model import SOURCE_STEM, Kernel, Request, Signature, Stopped, launch_facts
-from ttlit.errors import BadTest, Problem
+from ttlit.ir import respell, scanner
 from ttlit.workers import job
 
 
@@ -109,7 +109,7 @@ class _Compilation:
         module = real(path, context)
         if self.signature is None:
             self.module = module
-            self.signature = signature.the_kernel(irtext.without_locations(str(module)), self.text)
+            self.signature = signature.the_kernel(scanner.without_locations(str(module)), self.text)
             options.check_module(self.request)
             job.report(("parsed", self.signature))
         return module

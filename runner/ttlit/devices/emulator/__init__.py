@@ -1,0 +1,33 @@
+"""Runs PTX on the CPU, and checks what a GPU would let pass."""
+
+from __future__ import annotations
+
+from ttlit.base.errors import CannotJudge
+from ttlit.devices.emulator.settings import Settings
+from ttlit.launch.ptx_launch import Launch
+
+__all__ = ["Settings", "emulate", "gaps"]
+
+
+def emulate(launch: Launch, settings: Settings) -> str:
+    """Updates the launch's allocations in place, and returns what the kernel printed."""
+    # Imported here, so that asking for `Settings` alone stays cheap.
+    from ttlit.devices.emulator.reruns import Passes
+
+    return Passes(launch).run(settings)
+
+
+def gaps(ptx: str) -> list[str]:
+    """All that the emulator lacks for the kernels in this PTX, found without running them."""
+    from ttlit.devices.emulator.program import Program
+    from ttlit.devices.emulator.ptx.parser import parse
+
+    refusals: list[CannotJudge] = []
+    try:
+        module = parse(ptx)
+        for function in module.functions.values():
+            if function.is_entry:
+                Program(module, function.name, refusals)
+    except CannotJudge as refusal:
+        refusals.append(refusal)
+    return list(dict.fromkeys(refusal.message for refusal in refusals))

@@ -1,0 +1,100 @@
+"""Runs a launch's clusters one after another, and switches to the next when one spins."""
+
+from __future__ import annotations
+
+import math
+import random
+import time
+from collections import deque
+
+from ttlit.base.errors import CannotJudge
+from ttlit.devices.emulator.machine import Machine
+from ttlit.devices.emulator.scheduler import Scheduler
+
+_MAX_RESIDENT_CTAS = 4224  # as many as an H100 can hold
+_MAX_RESIDENT_BYTES = 2 << 30
+_PATIENT_ROUNDS = 3  # of spinning with nothing stored, before states are compared
+_SAMPLE_SECONDS = 1.0
+_SAMPLE_CLUSTERS = 3
+_MARGIN = 1.5  # later CTAs may have less to do than the first
+
+
+class Grid:
+    def __init__(self, machine: Machine, started: float) -> None:
+        self.machine = machine
+        self.total = math.prod(machine.cluster_grid)
+        self.finished = 0
+        self.deadline = started + machine.settings.timeout
+        self.first_start = self.last_finish = time.monotonic()
+        seed = machine.settings.schedule
+        self.chance = None if seed is None else random.Random(seed)
+
+    def run(self) -> None:
+        machine = self.machine
+        registers = sum(width * count for width, count in machine.program.layout.counts.items()) // 8
+        cta_bytes = registers * machine.launch.threads + machine.launch.shared_bytes + 1
+        capacity = max(min(_MAX_RESIDENT_CTAS, _MAX_RESIDENT_BYTES // cta_bytes) // machine.launch.cluster, 1)
+        if self.chance and self.total <= capacity:
+            machine.unstarted = iter(self.chance.sample(range(self.total), self.total))
+        resident: deque[Scheduler] = deque()
+        idle_rounds, states = 0, None
+        while True:
+            while len(resident) < capacity and (number := next(machine.unstarted, None)) is not None:
+                self._give_turn(Scheduler(machine, number, self.chance), resident)
+            if not resident:
+                return
+            before = machine.stores, self.finished
+            for _ in range(len(resident)):
+                self._give_turn(resident.popleft(), resident)
+            idle_rounds = idle_rounds + 1 if before == (machine.stores, self.finished) else 0
+            previous, states = states, None
+            if idle_rounds and idle_rounds % 64 in (_PATIENT_ROUNDS, _PATIENT_ROUNDS + 1):
+                states = [scheduler.fingerprint() for scheduler in resident]
+                if states == previous:
+                    self._report_spin(resident)
+
+    def _give_turn(self, scheduler: Scheduler, resident: deque[Scheduler]) -> None:
+        if not scheduler.run(self._check_time):
+            resident.append(scheduler)
+            return
+        for cta in scheduler.cluster.ctas:
+            self.machine.spare_registers.append(cta.registers)
+            vars(cta).clear()  # breaks the cycles that would keep its memories alive
+        self.finished += 1
+        self.last_finish = time.monotonic()
+        sampled = self.finished >= _SAMPLE_CLUSTERS and self.last_finish - self.first_start >= _SAMPLE_SECONDS
+        if sampled and self._time_left_to_run() > _MARGIN * max(self.deadline - self.last_finish, 0):
+            raise self._too_big()
+
+    def _time_left_to_run(self) -> float:
+        left = self.total - self.finished - self.machine.cancelled
+        return (self.last_finish - self.first_start) / (self.finished + self.machine.cancelled) * left
+
+    def _check_time(self, scheduler: Scheduler) -> None:
+        now = time.monotonic()
+        if now < self.deadline:
+            return
+        timeout = self.machine.settings.timeout
+        usual = (self.last_finish - self.first_start) / max(self.finished, 1)
+        if self.finished and now - self.last_finish < max(3 * usual, timeout / 10):
+            raise self._too_big()  # CTAs are still ending at their usual pace
+        raise scheduler.failure("timeout", f"the kernel is still running after {timeout:g} s in the emulator")
+
+    def _too_big(self) -> CannotJudge:
+        cluster = self.machine.launch.cluster
+        needed = self.last_finish - self.first_start + self._time_left_to_run()
+        return CannotJudge(
+            f"this launch would take about {math.ceil(needed)} s to emulate, and the timeout is "
+            f"{self.machine.settings.timeout:g} s ({self.finished * cluster} of {self.total * cluster} CTAs "
+            "were run); make the grid or the problem smaller, raise --timeout, or run it on a GPU"
+        )
+
+    def _report_spin(self, resident: deque[Scheduler]) -> None:
+        cluster = self.machine.launch.cluster
+        headline = "the kernel spins on memory that nothing will change"
+        if unstarted := self.total - self.finished - self.machine.cancelled - len(resident):
+            headline += f" while {unstarted * cluster} CTAs cannot start"
+        failure = resident[0].failure("deadlock", headline)
+        if len(resident) > 1:
+            failure.message += f"\n  {(len(resident) - 1) * cluster} more CTA(s) are stuck too."
+        raise failure

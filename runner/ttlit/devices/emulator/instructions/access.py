@@ -1,0 +1,77 @@
+"""The modifiers and the data that loads, stores and atomics have in common."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ttlit.devices.emulator.decoder import Decoder
+from ttlit.devices.emulator.lanes import Array, Lanes
+from ttlit.devices.emulator.machine import Cta
+from ttlit.devices.emulator.memory.spaces import CLUSTER, GENERIC, GLOBAL, SPACES, Loaded, Space
+from ttlit.devices.emulator.operands import Vector
+from ttlit.devices.emulator.order.clocks import Actor
+from ttlit.devices.emulator.order.releases import Ordering
+from ttlit.devices.emulator.registers import Undefined
+
+_HINT = (
+    r"ca|cg|cs|lu|cv|wb|wt|nc|L1::(evict_(normal|unchanged|first|last)|no_allocate)"
+    r"|L2::(evict_(normal|first|last)|64B|128B|256B)"
+)
+
+
+def take_space(op: Decoder) -> Space:
+    name = op.take(*SPACES)
+    return SPACES[name] if name else GENERIC
+
+
+def take_hints(op: Decoder) -> int:
+    """Takes the hints for the caches. Returns how many operands they add."""
+    while op.match(_HINT):
+        pass
+    return int(op.take("L2::cache_hint") is not None)
+
+
+def take_ordering(op: Decoder, default: str = "weak") -> Ordering | None:
+    """None for a weak access."""
+    op.take("mmio")
+    order = op.take("weak", "volatile", "relaxed", "acquire", "release", "acq_rel", "sc") or default
+    scope = op.take("cta", "cluster", "gpu", "sys")
+    if order == "weak":
+        return None
+    both = order in ("acq_rel", "sc")
+    return Ordering(both or order == "acquire", both or order == "release", scope in ("cta", "cluster"))
+
+
+def check_count(op: Decoder, which: int) -> None:
+    """Takes `.v2` and the like, which must match the operand."""
+    vector = op.match(r"v(2|4|8)")
+    if len(op.items(which)) != (int(vector[1]) if vector else 1):
+        op.refuse("a vector of this length")
+
+
+def synchronize(
+    actor: Actor, space: Space, addresses: Array, ordering: Ordering, reads: bool, writes: bool
+) -> None:
+    """Passes order on through the locations of a strong access."""
+    if space is GENERIC:
+        space, window = GENERIC.resolve(int(addresses[0]))
+        addresses = addresses - window
+    cta = actor.cta
+    latest = cta.machine.releases if space is GLOBAL else cta.cluster.state.setdefault(CLUSTER, {})
+    cta.cluster.releases.access(actor, latest, addresses, ordering, reads, writes)
+
+
+def to_bytes(values: Array) -> Array:
+    """From a row per register to a row of bytes per lane."""
+    return np.array(values.T, order="C").view(np.uint8)
+
+
+def read_bytes(data: Vector, cta: Cta, lanes: Lanes) -> Loaded:
+    values, undefined = data.read(cta, lanes)
+    return to_bytes(values), undefined and Undefined(to_bytes(undefined.bits), undefined.origin)
+
+
+def write_bytes(data: Vector, cta: Cta, lanes: Lanes, values: Array, undefined: Undefined | None) -> None:
+    if undefined is not None:
+        undefined = Undefined(undefined.bits.view(data.dtype).T, undefined.origin)
+    data.write(cta, lanes, values.view(data.dtype).T, undefined)

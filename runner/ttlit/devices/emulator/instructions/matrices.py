@@ -1,0 +1,156 @@
+"""`ldmatrix`, `stmatrix` and `movmatrix`: each permutes the bytes of a warp's 16-byte rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from ttlit.devices.emulator.decoder import Decoder, Step, instruction
+from ttlit.devices.emulator.lanes import WARP, Array, Lanes
+from ttlit.devices.emulator.machine import Cta
+from ttlit.devices.emulator.memory.spaces import GENERIC, SHARED
+from ttlit.devices.emulator.order.clocks import Actor
+from ttlit.devices.emulator.registers import Undefined
+
+_ROW = 16
+# For a lane's quad, its place in the quad, a register of the matrix and a byte of that: the row and
+# the byte there. With the rows that a matrix has in memory.
+_Where = Callable[[Array, Array, Array, Array], tuple[Array, Array]]
+_LAYOUTS: dict[tuple[str, bool], tuple[int, _Where]] = {
+    ("m8n8", False): (8, lambda quad, place, register, byte: (quad, 4 * place + byte)),
+    ("m8n16", False): (8, lambda quad, place, register, byte: (quad, 4 * place + byte)),
+    ("m8n8", True): (8, lambda quad, place, register, byte: (2 * place + byte // 2, 2 * quad + byte % 2)),
+    ("m16n8", True): (8, lambda quad, place, register, byte: (2 * place + byte % 2, quad + byte // 2 * 8)),
+    ("m16n16", True): (16, lambda quad, place, register, byte: (4 * place + byte, quad + 8 * register)),
+}
+
+
+class _Permutation:
+    def __init__(self, shape: str, transposed: bool, matrices: int) -> None:
+        rows, where = _LAYOUTS[shape, transposed]
+        self.rows = rows * matrices
+        self.registers = self.rows // 8
+        matrix, register, lane, byte = np.indices((matrices, rows // 8, WARP, 4))
+        row, column = where(lane // 4, lane % 4, register, byte)
+        picks = ((matrix * rows + row) * _ROW + column).reshape(self.registers, WARP, 4)
+        # Move the widest pieces that stay whole.
+        self.piece = 4 if not transposed else 2 if shape == "m8n8" else 1
+        self._picks = picks[:, :, :: self.piece].reshape(self.registers, 1, -1) // self.piece
+        self._for_warps: dict[int, Array] = {}
+
+    def picks(self, warps: int) -> Array:
+        if warps not in self._for_warps:
+            starts = np.arange(warps)[:, None] * (self.rows * _ROW // self.piece)
+            self._for_warps[warps] = (self._picks + starts).reshape(self.registers, -1)
+        return self._for_warps[warps]
+
+    def to_registers(self, rows: Array) -> Array:
+        pieces = rows.view(f"u{self.piece}").ravel()
+        return pieces.take(self.picks(len(rows) // self.rows)).view(np.uint32)
+
+    def to_rows(self, registers: Array) -> Array:
+        pieces = np.ascontiguousarray(registers).view(f"u{self.piece}")
+        rows = np.empty(pieces.size, pieces.dtype)
+        rows[self.picks(registers.shape[1] // WARP)] = pieces
+        return rows.view(np.uint8).reshape(-1, _ROW)
+
+
+_permutation = lru_cache(maxsize=None)(_Permutation)
+
+
+def _take_permutation(op: Decoder, shapes: tuple[str, ...], which: int) -> tuple[str, _Permutation]:
+    op.need("sync")
+    op.need("aligned")
+    shape, transposed = op.need(*shapes), op.take("trans") is not None
+    matrices = 1 if op.name == "movmatrix" else int(op.need("x1", "x2", "x4")[1])
+    if (shape, transposed) not in _LAYOUTS:
+        op.refuse()
+    permutation = _permutation(shape, transposed, matrices)
+    op.expect_operands(2)
+    if len(op.items(which)) != permutation.registers or permutation.rows > WARP:
+        op.refuse("a vector of this length")
+    return shape, permutation
+
+
+def _gather(cta: Cta, lanes: Lanes) -> None:
+    cta.converge(lanes)
+    if not lanes.whole_warps:
+        cta.fail("fault", "needs all 32 lanes of a warp, but some have ended", lanes)
+
+
+@lru_cache(maxsize=256)
+def _addressing(lanes: Lanes, rows: int) -> Lanes:
+    """The lanes that give the address of a row."""
+    chosen = lanes.where(lanes.ids % WARP < rows)
+    assert chosen is not None
+    return chosen
+
+
+def _widen(rows: Array, bits: int) -> Array:
+    """Gives each of a row's 16 packed values a byte; the padding after them is dropped."""
+    values = np.unpackbits(rows[:, : 2 * bits], axis=1, bitorder="little").reshape(len(rows), _ROW, bits)
+    return np.packbits(values, axis=2, bitorder="little").reshape(rows.shape)
+
+
+@instruction("ldmatrix")
+def load_matrix(op: Decoder) -> Step:
+    shape, permutation = _take_permutation(op, ("m8n8", "m8n16", "m16n16"), 0)
+    space = SHARED if op.take("shared", "shared::cta") else GENERIC
+    types = {"m8n8": ("b16",), "m8n16": ("b8x16",), "m16n16": ("b8", "b8x16")}[shape]
+    packed_bits = int(op.need("b6x16_p32", "b4x16_p64")[1]) if op.need(*types) == "b8x16" else 0
+    result, address = op.results(0, "b32"), op.address(1)
+
+    def distribute(rows: Array) -> Array:
+        return permutation.to_registers(_widen(rows, packed_bits) if packed_bits else rows)
+
+    def step(cta: Cta, lanes: Lanes) -> None:
+        _gather(cta, lanes)
+        givers = _addressing(lanes, permutation.rows)
+        rows, undefined = space.load(Actor(cta, givers), address.read(cta, givers), _ROW)
+        undefined = undefined and Undefined(distribute(undefined.bits), undefined.origin)
+        result.write(cta, lanes, distribute(rows), undefined)
+
+    return step
+
+
+@instruction("stmatrix")
+def store_matrix(op: Decoder) -> Step:
+    shape, permutation = _take_permutation(op, ("m8n8", "m16n8"), 1)
+    space = SHARED if op.take("shared", "shared::cta") else GENERIC
+    op.need("b16" if shape == "m8n8" else "b8")
+    address, data = op.address(0), op.sources(1, "b32")
+
+    def step(cta: Cta, lanes: Lanes) -> None:
+        _gather(cta, lanes)
+        givers = _addressing(lanes, permutation.rows)
+        values, undefined = data.read(cta, lanes)
+        undefined = undefined and Undefined(permutation.to_rows(undefined.bits), undefined.origin)
+        space.store(Actor(cta, givers), address.read(cta, givers), permutation.to_rows(values), undefined)
+
+    return step
+
+
+@instruction("movmatrix")
+def transpose_matrix(op: Decoder) -> Step:
+    if "trans" not in op.modifiers:
+        op.refuse()
+    _, transposed = _take_permutation(op, ("m8n8",), 0)
+    op.need("b16")
+    result, data = op.results(0, "b32"), op.sources(1, "b32")
+
+    def transpose(registers: Array) -> Array:
+        return transposed.to_registers(_permutation("m8n8", False, 1).to_rows(registers))
+
+    def step(cta: Cta, lanes: Lanes) -> None:
+        _gather(cta, lanes)
+        values, undefined = data.read(cta, lanes)
+        result.write(
+            cta,
+            lanes,
+            transpose(values),
+            undefined and Undefined(transpose(undefined.bits), undefined.origin),
+        )
+
+    return step

@@ -1,0 +1,167 @@
+"""The `mbarrier` instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ttlit.devices.emulator.decoder import Blocked, Decoder, Step, instruction
+from ttlit.devices.emulator.lanes import WARP, Lanes
+from ttlit.devices.emulator.machine import Cta
+from ttlit.devices.emulator.memory.addresses import RANK_SHIFT, SHARED_WINDOW
+from ttlit.devices.emulator.memory.shared import span
+from ttlit.devices.emulator.operands import Scalar, is_uniform
+from ttlit.devices.emulator.order.clocks import Actor
+from ttlit.devices.emulator.order.mbarrier import MAX_COUNT, Mbarrier
+from ttlit.devices.emulator.ptx.syntax import Name
+
+Targets = Callable[[Cta, Lanes], list[tuple[Lanes, int]]]
+
+
+def take_targets(op: Decoder, which: int) -> Targets:
+    """Decodes an mbarrier operand into a function that sorts lanes by the address that they give."""
+    space = op.take("shared", "shared::cta", "shared::cluster")
+    op.take("b64")
+    address = op.address(which)
+
+    def targets(cta: Cta, lanes: Lanes) -> list[tuple[Lanes, int]]:
+        addresses = address.read(cta, lanes)
+        if space is None:
+            addresses -= SHARED_WINDOW
+        if is_uniform(addresses):
+            parts = [(lanes, int(addresses[0]))]
+        else:
+            parts = [(part, int(at)) for at in np.unique(addresses) if (part := lanes.where(addresses == at))]
+        for part, at in parts:
+            if space in ("shared", "shared::cta") and at >> RANK_SHIFT != cta.rank:
+                cta.fail(
+                    "out of bounds", f"reaches the address {at:#x}, outside this CTA's shared memory", part
+                )
+        return parts
+
+    return targets
+
+
+def _take_order(op: Decoder) -> None:
+    op.take("release", "acquire", "relaxed")
+    op.take("cta", "cluster")
+
+
+def _total(amount: Scalar, cta: Cta, lanes: Lanes) -> int:
+    values = amount.read(cta, lanes).tolist()
+    if max(values) > MAX_COUNT:
+        cta.fail("fault", f"has the count {max(values)}, and an mbarrier counts up to {MAX_COUNT}", lanes)
+    return int(sum(values))
+
+
+@instruction("mbarrier.init", "mbarrier.inval")
+def set_up(op: Decoder) -> Step:
+    targets = take_targets(op, 0)
+    counts = op.source(1, "u32") if op.name == "mbarrier.init" else None
+
+    def step(cta: Cta, lanes: Lanes) -> None:
+        for part, address in targets(cta, lanes):
+            owner, cell = cta.owner(address, part)
+            if cell % 8:
+                cta.fail("misaligned", "needs an mbarrier at a multiple of 8 bytes", part)
+            owner.shared.note(Actor(cta, part), span(cell, 8), "setup")
+            barrier = None
+            if counts is not None:
+                count = counts.uniform(cta, part)
+                if not 1 <= count <= MAX_COUNT:
+                    cta.fail("fault", f"has the count {count}, which must be from 1 to {MAX_COUNT}", part)
+                barrier = Mbarrier(address, count, cta.machine.place(cta.pc))
+            owner.shared.set_mbarrier(cell, barrier)
+
+    return step
+
+
+@instruction("mbarrier.expect_tx", "mbarrier.complete_tx")
+def count_bytes(op: Decoder) -> Step:
+    _take_order(op)
+    targets, amount = take_targets(op, 0), op.source(1, "u32")
+    sign = 1 if op.name == "mbarrier.expect_tx" else -1
+
+    def step(cta: Cta, lanes: Lanes) -> None:
+        for part, address in targets(cta, lanes):
+            cta.mbarrier(address, part).expect(cta, part, sign * _total(amount, cta, part))
+
+    return step
+
+
+@instruction("mbarrier.arrive", "mbarrier.arrive_drop")
+def arrive(op: Decoder) -> Step:
+    _take_order(op)
+    expects, must_not_complete = op.take("expect_tx"), op.take("noComplete")
+    op.expect_operands(3, 3 if expects or must_not_complete else 2)
+    state = None if op.operands[0] == Name("_") else op.result(0, "b64")
+    targets = take_targets(op, 1)
+    amount = op.source(2, "u32") if len(op.operands) == 3 else None
+
+    def step(cta: Cta, lanes: Lanes) -> None:
+        for part, address in targets(cta, lanes):
+            barrier = cta.mbarrier(address, part)
+            for warp in part.split(WARP):
+                count, phase = _total(amount, cta, warp) if amount else warp.count, barrier.phase
+                if expects:
+                    barrier.expect(cta, warp, count)
+                    count = warp.count
+                if op.name == "mbarrier.arrive_drop":
+                    barrier.expected -= count
+                barrier.arrive(cta, warp, count)
+                if must_not_complete and barrier.phase != phase:
+                    cta.fail("fault", "completes a phase, which `.noComplete` rules out", warp)
+                if state is not None:
+                    state.write(cta, warp, np.full(warp.count, phase, np.uint64))
+
+    return step
+
+
+def _only_retries(op: Decoder) -> bool:
+    """Whether a failed wait branches straight back to itself, so that it may as well block."""
+    following = (op.function.body or [])[op.position + 1 : op.position + 3]
+    branch = next((each for each in following if not each.name.startswith("nanosleep")), None)
+    done = op.operands[0]
+    if branch is None or not isinstance(done, Name) or branch.name not in ("bra", "bra.uni"):
+        return False
+    places = [branch.scope.label(label.text) for label in branch.operands if isinstance(label, Name)]
+    return branch.guard == Name(done.text, negated=True) and places == [op.position]
+
+
+@instruction("mbarrier.test_wait", "mbarrier.try_wait")
+def wait(op: Decoder) -> Step:
+    _take_order(op)
+    op.expect_operands(3, 4)
+    done, targets = op.result(0, "pred"), take_targets(op, 1)
+    phases = op.source(2, "u32" if op.take("parity") else "b64")
+    blocks = _only_retries(op)
+
+    def step(cta: Cta, lanes: Lanes) -> None:
+        waits = []
+        for part, address in targets(cta, lanes):
+            barrier, parities = cta.mbarrier(address, part), phases.read(cta, part) & 1
+            if is_uniform(parities):
+                waits.append((part, barrier, int(parities[0])))
+            else:
+                waits += [(each, barrier, p) for p in (0, 1) if (each := part.where(parities == p))]
+        for part, barrier, parity in waits:
+            if blocks and not barrier.has_completed(parity):
+                raise _blocked(part, barrier, parity)
+        for part, barrier, parity in waits:
+            passed = barrier.has_completed(parity)
+            if passed:
+                barrier.pass_wait(cta, part, insists=blocks)
+            done.write(cta, part, np.array([passed]))
+            if not blocks:
+                cta.poll(part, None if passed else (barrier.address, barrier.phase))
+
+    return step
+
+
+def _blocked(lanes: Lanes, barrier: Mbarrier, parity: int) -> Blocked:
+    return Blocked(
+        lanes.warp_mask,
+        lambda: barrier.has_completed(parity),
+        lambda: f"parity {parity} of {barrier.describe()}",
+    )

@@ -1,0 +1,65 @@
+"""The cells that one access to shared or tensor memory touches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from operator import or_
+
+import numpy as np
+
+from ttlit.devices.emulator.lanes import Array, bits_of, flags_of
+
+
+class Footprint:
+    """Runs of `size` cells, each starting at a multiple of `size`. Costly to make: keep and reuse it.
+
+    A cell is a byte of shared memory, or 32 bits of tensor memory. `warp_of` says which warp touches
+    each run; without it, all the warps that make the access count as touching all of it.
+    """
+
+    def __init__(self, starts: Array, size: int, warp_of: Array | None = None) -> None:
+        self.size = size
+        self.runs: Array = np.asarray(starts, np.intp) // size
+        self.warp_of = warp_of
+        self.low = int(self.runs.min()) * size
+        self.high = int(self.runs.max()) * size + size
+        self._of_warp: dict[int, int] = {}
+
+    @staticmethod
+    def union(footprints: Sequence[Footprint], warps: Sequence[int]) -> Footprint:
+        """Of accesses that were all made by these warps."""
+        high = max(footprint.high for footprint in footprints)
+        cells = [
+            np.flatnonzero(flags_of(reduce(or_, (each.of_warp(warp) for each in footprints)), high))
+            for warp in warps
+        ]
+        return Footprint(np.concatenate(cells), 1, np.repeat(warps, [len(each) for each in cells]))
+
+    def _bits(self, runs: Array) -> int:
+        flags = np.zeros(((self.high - self.low) // self.size, self.size), np.bool_)
+        flags[runs - self.low // self.size] = True
+        return bits_of(flags) << self.low
+
+    @cached_property
+    def bits(self) -> int:
+        """A bit per cell. Python's integers intersect such sets faster than NumPy starts a call."""
+        return self._bits(self.runs)
+
+    @cached_property
+    def repeats(self) -> bool:
+        return self.bits.bit_count() < self.runs.size * self.size
+
+    def of_warp(self, warp: int) -> int:
+        if self.warp_of is None:
+            return self.bits
+        if warp not in self._of_warp:
+            self._of_warp[warp] = self._bits(self.runs[self.warp_of == warp])
+        return self._of_warp[warp]
+
+    def bits_where(self, flags: Array) -> int:
+        """The cells whose flag is set; `flags` has the shape of the values."""
+        cells = self.runs[..., None] * self.size + np.arange(self.size) - self.low
+        chosen = np.zeros(self.high - self.low, np.bool_)
+        chosen[cells[flags]] = True
+        return bits_of(chosen) << self.low

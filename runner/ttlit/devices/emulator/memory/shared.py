@@ -1,0 +1,67 @@
+"""A CTA's shared memory. Its cells are bytes, numbered by the low 24 bits of their address."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ttlit.devices.emulator.memory.addresses import SHARED_START
+from ttlit.devices.emulator.memory.footprint import Footprint
+from ttlit.devices.emulator.memory.scratchpad import Scratchpad
+from ttlit.devices.emulator.order.clocks import Actor
+from ttlit.devices.emulator.order.mbarrier import Mbarrier
+
+if TYPE_CHECKING:
+    from ttlit.devices.emulator.machine import Cta
+
+
+@lru_cache(maxsize=4096)
+def span(start: int, size: int) -> Footprint:
+    """The bytes from `start` on, in runs as long as their alignment allows."""
+    run = min((start | size) & -(start | size), 1024)
+    return Footprint(np.arange(start, start + size, run), run)
+
+
+class SharedMemory(Scratchpad):
+    name = "shared memory"
+
+    def __init__(self, cta: Cta, end: int) -> None:
+        super().__init__(cta, -(-end // 1024) * 1024, np.uint8)
+        self.start: int = SHARED_START
+        self.end: int = end
+        self.mbarriers: dict[int, Mbarrier] = {}
+        self._mbarrier_bits = 0
+
+    def name_cell(self, cell: int) -> str:
+        owner = f" of CTA {self.cta.position}" if len(self.cta.cluster.ctas) > 1 else ""
+        return f"shared memory{owner} (byte {cell - self.start})"
+
+    def set_mbarrier(self, cell: int, barrier: Mbarrier | None) -> None:
+        if barrier is not None:
+            self.mbarriers[cell] = barrier
+            self._mbarrier_bits |= 0xFF << cell
+            self.forget(span(cell, 8))
+        elif self.mbarriers.pop(cell, None):
+            self._mbarrier_bits ^= 0xFF << cell
+
+    def overwritten(self, actor: Actor, footprint: Footprint) -> None:
+        """Until `mbarrier.inval`, a GPU may write an mbarrier back over its bytes, even an unused one."""
+        if hit := self._mbarrier_bits & footprint.bits:
+            for cell in [cell for cell in self.mbarriers if hit >> cell & 0xFF]:
+                message = (
+                    f"overwrites the mbarrier initialized at {self.mbarriers[cell].made_at}, which was never "
+                    "invalidated; a GPU can write that mbarrier back over the data at any time"
+                )
+                actor.cta.report("race", message, actor.lanes)
+                self.set_mbarrier(cell, None)
+
+    def check_bounds(self, actor: Actor, footprint: Footprint) -> None:
+        if footprint.low < self.start or footprint.high > self.end:
+            touched = f"bytes {footprint.low - self.start} to {footprint.high - self.start - 1}"
+            message = f"reaches {touched} of shared memory, which has {self.end - self.start} bytes"
+            actor.cta.fail("out of bounds", message, actor.lanes)
+        if not self.cta.live:
+            message = f"reaches the shared memory of CTA {self.cta.position}, which has ended"
+            actor.cta.report("race", message, actor.lanes)

@@ -1,0 +1,215 @@
+"""Decoded operands: how a running instruction reads and writes registers.
+
+Values are raw bits, as unsigned integers of the operand's width (bool for predicates), one per lane.
+What `read` returns may be a view of the register: do not write to it, or keep it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ttlit.devices.emulator import reports
+from ttlit.devices.emulator.lanes import Array, Lanes
+from ttlit.devices.emulator.registers import DTYPES, Slot, Undefined
+
+if TYPE_CHECKING:
+    from ttlit.devices.emulator.machine import Cta
+    from ttlit.devices.emulator.order.clocks import Actor, Stream
+
+
+def check_readable(cta: Cta, lanes: Lanes, numbers: Collection[int], by: Stream | None = None) -> None:
+    for hold in cta.registers.holding(numbers, lanes):
+        if hold.actor.stream is not by:
+            reports.register_in_flight(cta, lanes, hold, "read", cta.pc)
+
+
+def check_writable(cta: Cta, lanes: Lanes, numbers: Collection[int], by: Stream | None = None) -> None:
+    for hold in cta.registers.holds:
+        if hold.warps & lanes.warp_mask:
+            hold.copies.difference_update(numbers)
+            if hold.actor.stream is by or hold.numbers.isdisjoint(numbers):
+                continue
+            if hold.written:
+                reports.register_in_flight(cta, lanes, hold, "write", cta.pc)
+            elif hold.overwritten_at is None:
+                hold.overwritten_at = cta.pc
+
+
+class Scalar:
+    """One register or literal, seen as a given type. A wider register is truncated or extended."""
+
+    __slots__ = ("dtype", "is_plain", "literal", "negated", "number", "signed", "slot")
+
+    def __init__(
+        self, slot: Slot, width: int, signed: bool = False, negated: bool = False, literal: int | None = None
+    ) -> None:
+        self.slot = slot
+        self.number = slot.number
+        self.dtype = DTYPES[width]
+        self.signed = signed
+        self.negated = negated
+        self.literal = literal  # its value, where that is known before the launch
+        self.is_plain = slot.width == width and not negated
+
+    def peek(self, cta: Cta, lanes: Lanes) -> Array:
+        """The value, with no checks."""
+        values: Array = cta.registers.rows[self.number][lanes.index]
+        if self.is_plain:
+            return values
+        return ~values if self.negated else values.astype(self.dtype)
+
+    def undefined(self, cta: Cta, lanes: Lanes) -> Undefined | None:
+        found = cta.registers.undefined_in(self.number, lanes)
+        if found is None or found.bits.dtype == self.dtype:
+            return found
+        bits = found.bits.astype(self.dtype)
+        return Undefined(bits, found.origin) if bits.any() else None
+
+    def read(self, cta: Cta, lanes: Lanes, use: str = "an operand") -> Array:
+        """The value of an operand that steers the instruction, and so must be defined."""
+        if self.number in cta.registers.watched:
+            check_readable(cta, lanes, (self.number,))
+            if (undefined := self.undefined(cta, lanes)) and not undefined.origin.may_steer:
+                reports.undefined_use(cta, lanes, undefined, use)
+        return self.peek(cta, lanes)
+
+    def read_data(self, cta: Cta, lanes: Lanes) -> tuple[Array, Undefined | None]:
+        """The value of an operand that is only passed on."""
+        if self.number not in cta.registers.watched:
+            return self.peek(cta, lanes), None
+        check_readable(cta, lanes, (self.number,))
+        return self.peek(cta, lanes), self.undefined(cta, lanes)
+
+    def uniform(self, cta: Cta, lanes: Lanes) -> int:
+        """The value of an operand on which all the lanes must agree."""
+        if self.literal is not None:
+            return self.literal
+        values = self.read(cta, lanes)
+        if not is_uniform(values):
+            cta.fail("fault", "has an operand that must be the same in all its threads, but differs", lanes)
+        return int(values[0])
+
+    def extend(self, values: Array) -> Array:
+        if self.signed and not self.is_plain:
+            values = values.view(f"i{values.itemsize}")
+        return values.astype(DTYPES[self.slot.width], copy=False)
+
+    def write(
+        self,
+        cta: Cta,
+        lanes: Lanes,
+        values: Array,
+        undefined: Undefined | None = None,
+        by: Stream | None = None,
+    ) -> None:
+        registers = cta.registers
+        if undefined is not None or self.number in registers.watched:
+            check_writable(cta, lanes, (self.number,), by)
+            if undefined is not None:
+                undefined = Undefined(self.extend(undefined.bits), undefined.origin)
+            registers.mark(self.number, lanes, undefined)
+        registers.rows[self.number][lanes.index] = values if self.is_plain else self.extend(values)
+
+
+class Vector:
+    """`{a, b, ...}` as data: arrays have a row per register, and may be undefined in part."""
+
+    def __init__(self, items: Sequence[Scalar]) -> None:
+        self.items = tuple(items)
+        self.numbers = frozenset(item.number for item in items)
+        self.dtype = items[0].dtype
+        self._width = items[0].slot.width
+        self._is_plain = all(item.is_plain for item in items)
+        rows = [item.slot.row for item in items]
+        in_a_row = rows == list(range(rows[0], rows[0] + len(rows)))
+        self._run = slice(rows[0], rows[-1] + 1) if in_a_row else None
+        self._rows = np.array(rows)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def _index(self, lanes: Lanes) -> tuple[slice | Array, slice | Array]:
+        if self._run is not None:
+            return self._run, lanes.index
+        return self._rows if isinstance(lanes.index, slice) else self._rows[:, None], lanes.index
+
+    def read(self, cta: Cta, lanes: Lanes, by: Stream | None = None) -> tuple[Array, Undefined | None]:
+        """`by` names a stream whose own earlier instructions may still hold these registers."""
+        registers = cta.registers
+        if self._is_plain:
+            values = registers.banks[self._width][self._index(lanes)]
+        else:
+            values = np.array([item.peek(cta, lanes) for item in self.items])
+        if registers.watched.isdisjoint(self.numbers):
+            return values, None
+        check_readable(cta, lanes, self.numbers, by)
+        if self.numbers.isdisjoint(registers.undefined):
+            return values, None
+        bits, origin = np.zeros_like(values), None
+        for row, item in zip(bits, self.items, strict=True):
+            if undefined := item.undefined(cta, lanes):
+                row[:], origin = undefined
+        return values, Undefined(bits, origin) if origin else None
+
+    def write(
+        self,
+        cta: Cta,
+        lanes: Lanes,
+        values: Array,
+        undefined: Undefined | None = None,
+        by: Stream | None = None,
+    ) -> None:
+        registers = cta.registers
+        if undefined is not None or not registers.watched.isdisjoint(self.numbers):
+            check_writable(cta, lanes, self.numbers, by)
+            if undefined is not None:
+                for item, bits in zip(self.items, undefined.bits, strict=True):
+                    registers.mark(item.number, lanes, Undefined(item.extend(bits), undefined.origin))
+            else:
+                for number in self.numbers.intersection(registers.undefined):
+                    registers.mark(number, lanes, None)
+        if self._is_plain:
+            registers.banks[self._width][self._index(lanes)] = values
+        else:
+            for item, row in zip(self.items, values, strict=True):
+                registers.rows[item.number][lanes.index] = item.extend(row)
+
+    def hold(self, actor: Actor, written: bool) -> None:
+        """Gives the registers to an asynchronous instruction, until its warps have waited for it."""
+        registers = actor.cta.registers
+        # LLVM may hoist an operand's next value above the wait that protects the last one, and ptxas
+        # copes. So an overwritten operand is a fault only if it is handed over again before that wait.
+        for hold in registers.holds:
+            reused = hold.warps & actor.lanes.warp_mask and not hold.numbers.isdisjoint(self.numbers)
+            if reused and hold.overwritten_at is not None:
+                reports.register_in_flight(actor.cta, actor.lanes, hold, "write", hold.overwritten_at)
+        registers.hold(self.numbers.intersection(registers.layout.names), actor, written)
+
+
+class Address:
+    """`[base + offset]`"""
+
+    __slots__ = ("base", "offset")
+
+    def __init__(self, base: Scalar, offset: int) -> None:
+        self.base = base
+        self.offset = offset
+
+    def read(self, cta: Cta, lanes: Lanes) -> Array:
+        """As int64, in a new array."""
+        base = self.base.read(cta, lanes, "an address")
+        if base.itemsize == 8:
+            return base.view(np.int64) + self.offset
+        wrapped: Array = base + self.offset % (1 << 8 * base.itemsize)
+        return wrapped.astype(np.int64)
+
+    def uniform(self, cta: Cta, lanes: Lanes) -> int:
+        return (self.base.uniform(cta, lanes) + self.offset) % (1 << 8 * self.base.dtype.itemsize)
+
+
+def is_uniform(values: Array) -> bool:
+    raw = values.tobytes()
+    return raw == raw[: values.itemsize] * len(values)

@@ -1,0 +1,189 @@
+"""Vector clocks for the warps of one cluster.
+
+Time is one counter for the whole launch, which ticks whenever something is published. A clock has a
+column for each source of accesses, and holds the time up to which these are known to be over:
+
+- one per warp, for its ordinary accesses;
+- one more per warp, for those of its accesses that a proxy fence has covered since;
+- some for each stream of asynchronous operations. They advance only through the stream's own wait.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ttlit.devices.emulator.lanes import Array, Lanes, as_index, mask_of, members
+
+if TYPE_CHECKING:
+    from ttlit.devices.emulator.machine import Cta
+
+ALWAYS = 1 << 62  # what a warp knows of itself
+_COLUMN_STEP = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """A kind of asynchronous operation. Make one for each kind, as a constant of its module."""
+
+    wait: str  # what completes it, for reports: "wgmma.wait_group"
+    async_proxy: bool = False  # ordinary writes to shared memory reach it only through a proxy fence
+    in_order: bool = False  # one issuer's operations never race with each other
+    warps: int = 1  # how many warps issue as one: a wait by any of them speaks for all
+    must_finish: bool = False  # its accesses to shared memory must be over before the CTA ends
+
+
+class Party:
+    """Some warps of one CTA, as rows of their cluster's clocks."""
+
+    def __init__(self, first_row: int, warp_mask: int) -> None:
+        self.rows = tuple(first_row + warp for warp in members(warp_mask))
+        self.mask = warp_mask << first_row
+        self.array = np.array(self.rows)
+        self.index = as_index(self.array)
+
+
+party_of = lru_cache(maxsize=4096)(Party)
+
+
+class Columns:
+    """Which column stands for what. All clusters of a launch agree on it."""
+
+    def __init__(self, ctas: int, warps_per_cta: int) -> None:
+        self.warps_per_cta = warps_per_cta
+        self.warps = ctas * warps_per_cta
+        self.count = 2 * self.warps
+        self._first: dict[Hashable, int] = {}
+        self._known: dict[Hashable, tuple[int, ...]] = {}
+
+    def of(self, stream: Stream, party: Party, barrier: int | None = None) -> tuple[int, ...]:
+        """A column for each warp of the party. Operations that signal an mbarrier share its column."""
+        key = (stream, party.mask, barrier)
+        if key not in self._known:
+            self._known[key] = tuple(self._one(stream, row, barrier) for row in party.rows)
+        return self._known[key]
+
+    def _one(self, stream: Stream, row: int, barrier: int | None) -> int:
+        issuer = row - row % self.warps_per_cta % stream.warps
+        key = (stream, issuer, None) if barrier is None else (stream, None, barrier)
+        if key not in self._first:
+            self._first[key] = self.count
+            self.count += 1
+        return self._first[key]
+
+
+class Actor:
+    """Who makes an access, and when: some lanes at an instruction, or the operation that they issued."""
+
+    __slots__ = ("columns", "cta", "lanes", "partitions", "party", "pc", "stream", "time")
+
+    def __init__(self, cta: Cta, lanes: Lanes, stream: Stream | None = None, barrier: int | None = None):
+        self.cta = cta
+        self.lanes = lanes
+        self.stream = stream
+        self.pc = cta.pc
+        self.partitions = cta.partitions
+        self.party = party = party_of(cta.first_row, lanes.warp_mask)
+        self.time = cta.machine.time
+        self.columns = party.rows if stream is None else cta.clocks.columns_of(stream, party, barrier)
+
+    def finished_for(self) -> int:
+        """A bit for each of the issuing warps that has waited for this operation."""
+        known = self.cta.clocks.known
+        each = zip(self.lanes.warps, self.party.rows, self.columns, strict=True)
+        return mask_of(warp for warp, row, column in each if known[row, column] >= self.time)
+
+
+def join(first: Array | None, second: Array) -> Array:
+    """What either clock knows. One that was taken earlier may lack the newest columns."""
+    if first is None:
+        return second
+    if len(first) != len(second):
+        first, second = sorted((first, second), key=len)
+        first = np.pad(first, (0, len(second) - len(first)))
+    latest: Array = np.maximum(first, second)
+    return latest
+
+
+class Timeline:
+    """The launch's one counter."""
+
+    time = 1
+
+    def tick(self) -> int:
+        self.time += 1
+        return self.time - 1
+
+
+class Clocks:
+    def __init__(self, timeline: Timeline, columns: Columns) -> None:
+        self.timeline = timeline
+        self.columns = columns
+        self.known: Array = np.zeros((columns.warps, columns.count), np.int64)
+        np.fill_diagonal(self.known, ALWAYS)
+        self._floors: dict[Party, list[int]] = {}
+        self._commits: dict[tuple[Stream, int], list[int]] = {}
+
+    def columns_of(self, stream: Stream, party: Party, barrier: int | None = None) -> tuple[int, ...]:
+        columns = self.columns.of(stream, party, barrier)
+        if self.columns.count > self.known.shape[1]:
+            wider = np.zeros((len(self.known), self.columns.count + _COLUMN_STEP), np.int64)
+            wider[:, : self.known.shape[1]] = self.known
+            self.known = wider
+            self._floors.clear()
+        return columns
+
+    def floor(self, party: Party) -> list[int]:
+        """What every warp of the party knows."""
+        floor = self._floors.get(party)
+        if floor is None:
+            rows = party.rows
+            common = self.known[rows[0]] if len(rows) == 1 else np.minimum.reduce(self.known[party.index])
+            floor = self._floors[party] = common.tolist()
+        return floor
+
+    def release(self, party: Party) -> Array:
+        """A clock that covers all that these warps have done or know of."""
+        clock: Array = np.maximum.reduce(self.known[party.index])
+        clock[party.index] = self.timeline.tick()
+        return clock
+
+    def release_with(self, party: Party, columns: tuple[int, ...]) -> Array:
+        """The same, and the operations issued so far in these columns."""
+        clock = self.release(party)
+        for column in columns:
+            clock[column] = self.timeline.time - 1
+        return clock
+
+    def acquire(self, party: Party, clock: Array) -> None:
+        if isinstance(party.index, slice):
+            known = self.known[party.index, : len(clock)]
+            np.maximum(known, clock, out=known)
+        else:
+            self.known[party.index, : len(clock)] = np.maximum(self.known[party.index, : len(clock)], clock)
+        self._floors.clear()
+
+    def fence_proxy(self, party: Party) -> None:
+        warps = self.columns.warps
+        now = self.timeline.tick()
+        self.known[party.index, warps : 2 * warps] = np.minimum(self.known[party.index, :warps], now)
+        self._floors.clear()
+
+    def commit(self, party: Party, stream: Stream) -> None:
+        now = self.timeline.tick()
+        for row in party.rows:
+            self._commits.setdefault((stream, row), []).append(now)
+
+    def wait(self, party: Party, stream: Stream, pending: int) -> None:
+        """Completes all but the newest `pending` committed groups of each warp."""
+        for row, column in zip(party.rows, self.columns_of(stream, party), strict=True):
+            groups = self._commits.get((stream, row), [])
+            done = len(groups) - pending
+            if done > 0:
+                self.known[row, column] = max(self.known[row, column], groups[done - 1])
+                del groups[:done]
+        self._floors.clear()

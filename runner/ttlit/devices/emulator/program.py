@@ -1,0 +1,224 @@
+"""A kernel and the functions that it calls, decoded once into a flat list of steps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from ttlit.base.errors import CannotJudge
+from ttlit.devices.emulator.decoder import TABLE, Decode, Decoder, Jump, Step
+from ttlit.devices.emulator.lanes import Lanes, lanes_of
+from ttlit.devices.emulator.memory import addresses
+from ttlit.devices.emulator.operands import Scalar
+from ttlit.devices.emulator.ptx.flow import meeting_order
+from ttlit.devices.emulator.ptx.partitions import find_dispatches
+from ttlit.devices.emulator.ptx.syntax import Function, Instruction, Module, Name, Variable
+from ttlit.devices.emulator.registers import Layout
+
+if TYPE_CHECKING:
+    from ttlit.devices.emulator.machine import Cta
+
+EXIT = -1  # where lanes jump to end
+_TENSOR_FAMILIES = ("mma", "wgmma", "tcgen05", "tensormap", "cp.async.bulk", "cp.reduce", "fence.proxy.tens")
+
+
+@dataclass(eq=False)
+class Target:
+    """A place in a function. Its step is known once the whole program is decoded."""
+
+    pc: int = EXIT
+
+
+class Program:
+    def __init__(self, module: Module, entry: str, refusals: list[CannotJudge] | None = None) -> None:
+        """With `refusals`, what cannot be decoded is listed there instead of raised."""
+        kernel = module.functions.get(entry)
+        if kernel is None or kernel.body is None:
+            raise CannotJudge(f"the PTX has no kernel named `{entry}`")
+        self.module = module
+        self.kernel = kernel
+        self.layout = Layout()
+        self.steps: list[Step] = []
+        self.instructions: list[Instruction] = []  # of each step
+        self.dispatches = find_dispatches(kernel.body)
+        self.functions = [kernel]
+        self.callees: dict[Function, set[Function]] = {}
+        self.globals: list[Variable] = []  # each has a region of its own
+        self.constants: list[Variable] = []  # these lie after the parameters
+        self.constants_end = 0
+        self.local_end = addresses.LOCAL_START
+        self._addresses: dict[Variable, int] = {}
+        self._targets: dict[tuple[Function, int], Target] = {}
+        self._branches: dict[int, tuple[Sequence[Target], bool]] = {}  # with whether it can fall through
+        self._pending_branch: Sequence[Target] | None = None
+        self._refusals = refusals
+
+        for parameter in kernel.parameters:
+            self._place_constant(parameter)
+        self.dynamic_start = self._place_shared()
+        for function in self.functions:  # grows as calls are decoded
+            self._decode_function(function)
+        self._refuse_recursion(kernel, ())
+
+    def _place_constant(self, variable: Variable) -> None:
+        self._addresses[variable] = _round_up(self.constants_end, variable.align)
+        self.constants_end = self._addresses[variable] + variable.size
+
+    def _place_shared(self) -> int:
+        scopes = {self.module.scope: None}
+        for function in self.module.functions.values():
+            scopes.update({instruction.scope: None for instruction in function.body or ()})
+        shared = [each for scope in scopes for each in scope.variables.values() if each.space == "shared"]
+        end = addresses.SHARED_START
+        for variable in shared:
+            if variable.count:
+                self._addresses[variable] = _round_up(end, variable.align)
+                end = self._addresses[variable] + variable.size
+        dynamic = [variable for variable in shared if not variable.count]
+        end = _round_up(end, max((variable.align for variable in dynamic), default=1))
+        self._addresses.update(dict.fromkeys(dynamic, end))
+        return end
+
+    def address_of(self, variable: Variable) -> int:
+        """In the variable's own space. With no recursion, every frame has a fixed place."""
+        if variable in self._addresses:
+            return self._addresses[variable]
+        if variable.space == "global":
+            region = addresses.FIRST_VARIABLE_REGION + len(self.globals)
+            self._addresses[variable] = addresses.region_base(region)
+            self.globals.append(variable)
+        elif variable.space == "const":
+            self._place_constant(variable)
+            self.constants.append(variable)
+        else:
+            self._addresses[variable] = _round_up(self.local_end, variable.align)
+            self.local_end = self._addresses[variable] + variable.size
+        return self._addresses[variable]
+
+    def target(self, function: Function, position: int) -> Target:
+        return self._targets.setdefault((function, position), Target())
+
+    def branches_to(self, targets: Sequence[Target]) -> None:
+        """Declares where the instruction that is being decoded may go instead of on."""
+        self._pending_branch = targets
+
+    def calls(self, caller: Function, callee: Function) -> Target:
+        self.callees.setdefault(caller, set()).add(callee)
+        if callee not in self.functions:
+            self.functions.append(callee)
+        return self.target(callee, 0)
+
+    def _refuse_recursion(self, function: Function, callers: tuple[Function, ...]) -> None:
+        if function in callers:
+            raise CannotJudge(f"the emulator lacks recursion, which `{function.name}` needs")
+        for callee in self.callees.get(function, ()):
+            self._refuse_recursion(callee, (*callers, function))
+
+    def _decode_function(self, function: Function) -> None:
+        assert function.body is not None
+        scope = function.body[-1].scope if function.body else self.module.scope
+        body = [*function.body, Instruction("ret", (), None, None, scope, (0, 0))]
+        joins: set[int] = set()
+        for each in {instruction.scope for instruction in body}:
+            while each.parent is not None:
+                # Labels of this name only serve the debug data.
+                joins.update(at for name, at in each.labels.items() if not name.startswith("$L__tmp"))
+                each = each.parent
+        starts = []
+        for position, syntax in enumerate(body):
+            if position in joins and position:
+                self._append(_join(len(self.steps) + 1), syntax)
+            starts.append(len(self.steps))
+            try:
+                self._decode(Decoder(self, function, position, syntax))
+            except CannotJudge as refusal:
+                refusal.line = refusal.line or syntax.line
+                if self._refusals is None:
+                    raise
+                self._refusals.append(refusal)
+        self.target(function, 0)
+        for (owner, position), target in self._targets.items():
+            if owner is function:
+                target.pc = starts[position]
+
+    def _append(self, step: Step, syntax: Instruction) -> None:
+        self.steps.append(step)
+        self.instructions.append(syntax)
+
+    def _decode(self, op: Decoder) -> None:
+        decode, op.name, modifiers = _look_up(op.syntax.name)
+        op.modifiers = list(modifiers)
+        self._pending_branch = None
+        decoded = decode(op)
+        if op.modifiers:
+            op.refuse(f"the modifier `.{op.modifiers[0]}`")
+        guard = op.syntax.guard
+        if self._pending_branch is not None:
+            self._branches[len(self.steps)] = self._pending_branch, guard is not None
+        for step in decoded if isinstance(decoded, tuple) else (decoded,):
+            if guard is not None:
+                use = "a predicate" if self._pending_branch is None else "the condition of a branch"
+                flag = op.source(Name(guard.text), "pred")
+                step = _guarded(step, flag, guard.negated, use, len(self.steps) + 1)
+            self._append(step, op.syntax)
+
+    @cached_property
+    def ranks(self) -> list[int]:
+        """For each step, its turn among diverged lanes: the lowest runs first. Callees precede callers."""
+        entries = [self.target(function, 0).pc for function in self.functions]
+        leaders = {target.pc for target in self._targets.values()} | {pc + 1 for pc in self._branches}
+        starts = sorted(leaders | {len(self.steps)})
+        ends = dict(pairwise(starts))
+        successors: dict[int, list[int]] = {}
+        for start, end in ends.items():
+            targets, falls_through = self._branches.get(end - 1, ((), True))
+            successors[start] = [target.pc for target in targets] + [end] * falls_through
+        ranks, turn = [0] * len(self.steps), 0
+        for entry in reversed(entries):
+            for start in meeting_order(successors, entry):
+                ranks[start : ends[start]] = range(turn, turn + ends[start] - start)
+                turn += ends[start] - start
+        return ranks
+
+
+def _round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+_FOUND: dict[str, tuple[Decode, str, tuple[str, ...]]] = {}
+
+
+def _look_up(spelling: str) -> tuple[Decode, str, tuple[str, ...]]:
+    if spelling not in _FOUND:
+        import_module("ttlit.devices.emulator.instructions")
+        if spelling.startswith(_TENSOR_FAMILIES):
+            import_module("ttlit.devices.emulator.tensor.instructions")
+        words = spelling.split(".")
+        length = next((n for n in range(len(words), 0, -1) if ".".join(words[:n]) in TABLE), 0)
+        name = ".".join(words[: length or 1])
+        _FOUND[spelling] = TABLE[name if length else ""], name, tuple(words[length or 1 :])
+    return _FOUND[spelling]
+
+
+def _join(following: int) -> Step:
+    """Stands before a label: a jump lets the scheduler look for lanes that are waiting to meet these."""
+    return lambda cta, lanes: following
+
+
+def _guarded(step: Step, flag: Scalar, negated: bool, use: str, following: int) -> Step:
+    def guarded(cta: Cta, lanes: Lanes) -> Jump:
+        flags = flag.read(cta, lanes, use)
+        chosen = lanes.where(~flags if negated else flags)
+        if chosen is None:
+            return None
+        jump = step(cta, chosen)
+        if jump is None or chosen is lanes or chosen.mask == lanes.mask:
+            return jump
+        parts = [(chosen, jump)] if isinstance(jump, int) else jump
+        return [*parts, (lanes_of(lanes.mask ^ chosen.mask), following)]
+
+    return guarded

@@ -1,0 +1,72 @@
+"""Runs a launch, and runs it again where only hindsight can tell a race from something else."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from ttlit.base.errors import CannotJudge, Failure
+from ttlit.devices.emulator.grid import Grid
+from ttlit.devices.emulator.loader import load
+from ttlit.devices.emulator.machine import Machine
+from ttlit.devices.emulator.memory.overtaken import Overtakers
+from ttlit.devices.emulator.program import Program
+from ttlit.devices.emulator.ptx.parser import parse
+from ttlit.devices.emulator.settings import Settings
+from ttlit.launch.ptx_launch import Launch
+
+_PRINTED_LINES_IN_FAILURE = 20
+_SECONDS_FOR_HINDSIGHT = 10
+
+
+class Passes:
+    machine: Machine  # of the latest pass
+
+    def __init__(self, launch: Launch) -> None:
+        self.started = time.monotonic()
+        self.launch = launch
+        self.program = Program(parse(launch.ptx), launch.entry)
+        self.initial = [(each.data, each.data.copy()) for each in launch.allocations if each.writable]
+
+    def run(self, settings: Settings) -> str:
+        try:
+            self._run_checked(settings)
+        except Failure as failure:
+            machine = self.machine
+            found = self._race_behind(machine, settings) or failure
+            lines = "".join(machine.printed).splitlines()[-_PRINTED_LINES_IN_FAILURE:]
+            printed = "".join(f"\n    {line}" for line in lines)
+            message = found.message + (f"\n  The last that the kernel printed:{printed}" if lines else "")
+            raise Failure(found.kind, message, found.line) from None
+        return "".join(self.machine.printed)
+
+    def _run_checked(self, settings: Settings) -> None:
+        overtakers = Overtakers()
+        self._run_once(settings, overtakers)
+        if overtakers:
+            overtakers.replaying = True
+            self._run_once(settings, overtakers)
+
+    def _run_once(self, settings: Settings, overtakers: Overtakers) -> None:
+        for data, start in self.initial:
+            data[:] = start
+        self.machine = Machine(self.launch, settings, self.program, overtakers)
+        load(self.machine)
+        with np.errstate(all="ignore"):
+            Grid(self.machine, self.started).run()
+
+    def _race_behind(self, failed: Machine, settings: Settings) -> Failure | None:
+        """A read that finds nothing written may just have come before the write that it races with."""
+        if failed.early_read is None or "race" in settings.allow:
+            return None
+        timeout = min(settings.timeout, 3 * (time.monotonic() - self.started) + _SECONDS_FOR_HINDSIGHT)
+        try:
+            self._run_checked(replace(settings, timeout=timeout, allow=settings.allow | {"uninitialized"}))
+        except Failure as failure:
+            if failure.kind == "race" and failed.early_read in self.machine.racing:
+                return failure
+        except CannotJudge:
+            pass
+        return None

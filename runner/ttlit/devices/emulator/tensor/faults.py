@@ -1,0 +1,32 @@
+"""Faults that are found far from the running instruction, as in a descriptor's bits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ttlit.base.errors import CannotJudge, Failure
+
+if TYPE_CHECKING:
+    from ttlit.devices.emulator.api import Cta, Lanes
+
+
+class Invalid(Failure):
+    """An operand that the hardware does not accept. It does not say yet whose operand."""
+
+
+def for_each(threads: int, run: Callable[[Cta, Lanes], None]) -> Callable[[Cta, Lanes], None]:
+    """The step that runs once per thread (1), warp (32) or warpgroup (128), and says where its faults are."""
+
+    def step(cta: Cta, lanes: Lanes) -> None:
+        if threads > 1:
+            cta.converge(lanes, threads)
+        for issuer in lanes.split(threads):
+            try:
+                run(cta, issuer)
+            except Invalid as fault:
+                cta.fail(fault.kind, f"cannot run: {fault.message}", issuer)
+            except CannotJudge as gap:
+                raise CannotJudge(gap.message, cta.machine.program.instructions[cta.pc].line) from None
+
+    return step

@@ -1,0 +1,151 @@
+"""TMA: copies between a box of a tensor in global memory and a tile in shared memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from ttlit.base.errors import CannotJudge
+from ttlit.devices.emulator.api import (
+    Actor,
+    Array,
+    Cta,
+    Decoder,
+    Footprint,
+    Lanes,
+    Step,
+    Undefined,
+    instruction,
+)
+from ttlit.devices.emulator.tensor.boxes import Box, four_rows, shared_chunks, tiled_box
+from ttlit.devices.emulator.tensor.bulk import (
+    SPACES,
+    STORE_READS,
+    STORE_WRITES,
+    Delivery,
+    load_rows,
+    own_cell,
+    reshaped,
+    store_rows,
+    take_cache_hint,
+)
+from ttlit.devices.emulator.tensor.faults import Invalid, for_each
+from ttlit.devices.emulator.tensor.map_updates import read_map
+from ttlit.devices.emulator.tensor.matrix import Data, rearranged
+from ttlit.devices.emulator.tensor.reductions import OPERATIONS, reduction
+from ttlit.devices.emulator.tensor.shared_tiles import CHUNK
+from ttlit.devices.emulator.tensor.tensor_map import Tensor
+
+_FILL_NAN = 0x7FF7  # repeated to the element's width
+
+Locate = Callable[[Cta, Lanes], tuple[Tensor, Box]]
+
+
+def _take_box(op: Decoder, operand: int, rows_mode: str | None) -> Locate:
+    if lacking := op.match(r"im2col.*"):
+        op.refuse(f"`.{lacking[0]}`")
+    rank = int((op.match(r"([1-5])d") or op.refuse())[1])
+    by_rows = op.take("tile", rows_mode or "tile") not in ("tile", None)
+    address, coordinates = op.address(operand), [op.source(each, "b32") for each in op.coordinates(operand)]
+    if (rank, len(coordinates)) != ((2, 5) if by_rows else (rank, rank)):
+        op.refuse("this number of coordinates")
+
+    def locate(cta: Cta, thread: Lanes) -> tuple[Tensor, Box]:
+        tensor = read_map(cta, thread, address.uniform(cta, thread))
+        if len(tensor.shape) != rank:
+            raise Invalid("fault", f"its tensor map has rank {len(tensor.shape)}")
+        if tensor.element_bits == 6:
+            raise CannotJudge("the emulator lacks tensor maps of 6-bit elements")
+        corner = [(each.uniform(cta, thread) ^ 2**31) - 2**31 for each in coordinates]
+        return tensor, four_rows(tensor, corner) if by_rows else tiled_box(tensor, corner)
+
+    return locate
+
+
+@lru_cache(maxsize=4096)
+def _cached_tile(cell: int, rows: int, row_bytes: int, swizzle: int, atom: int, used: int) -> Footprint:
+    return Footprint(shared_chunks(cell, rows, row_bytes, swizzle, atom) * CHUNK, used)
+
+
+def _tile(tensor: Tensor, box: Box, cell: int) -> Footprint:
+    used = 2 * tensor.element_bits if tensor.padded else CHUNK
+    return _cached_tile(cell, box.rows, tensor.shared_row_bytes, tensor.swizzle, tensor.atom, used)
+
+
+def _round_to_tf32(rows: Array) -> Array:
+    bits = rows.view(np.uint32)
+    rounded = bits + (0xFFF + (bits >> 13 & 1)) & 0xFFFFE000
+    return np.where(bits & 0x7FFFFFFF > 0x7F800000, np.uint32(0x7FFFE000), rounded).view(np.uint8)
+
+
+def _read_box(actor: Actor, tensor: Tensor, box: Box) -> Data:
+    """[rows, bytes], filled where the box is outside the tensor."""
+    shape, width = (box.rows, tensor.row_bytes), box.span.stop - box.span.start
+    inside, undefined = np.empty((0, width), np.uint8), None
+    if len(box.addresses):
+        inside, undefined = load_rows(actor, box.addresses, width)
+        if tensor.element.startswith("tf32"):
+            inside = _round_to_tf32(inside)
+    if inside.shape == shape:
+        return inside, undefined
+
+    def filled(part: Array, fill: int) -> Array:
+        rows = np.full((shape[0], shape[1] // 2), fill, np.uint16).view(np.uint8)
+        rows[box.inside, box.span] = part
+        return rows
+
+    undefined = undefined and Undefined(filled(undefined.bits, 0), undefined.origin)
+    return filled(inside, _FILL_NAN * tensor.nan_fill), undefined
+
+
+def _load(op: Decoder, space: str) -> Step:
+    locate, delivery = _take_box(op, 1, "tile::gather4"), Delivery(op, space, barrier=2)
+
+    def run(cta: Cta, thread: Lanes) -> None:
+        tensor, box = locate(cta, thread)
+        for actor, owner, cell in delivery.copies(cta, thread, box.rows * tensor.row_bytes):
+            tile = _tile(tensor, box, cell)
+            owner.shared.write(actor, tile, *reshaped(_read_box(actor, tensor, box), box.rows, -1, tile.size))
+
+    return for_each(1, run)
+
+
+def _store(op: Decoder, operation: str | None) -> Step:
+    locate, source = _take_box(op, 0, None if operation else "tile::scatter4"), op.address(1)
+    op.need("bulk_group")
+    take_cache_hint(op, 2)
+
+    def run(cta: Cta, thread: Lanes) -> None:
+        tensor, box = locate(cta, thread)
+        if tensor.padded:
+            raise Invalid("fault", f"a tensor of {tensor.element} can only be loaded")
+        if box.starts_before:
+            raise Invalid("out of bounds", "a box that is stored must not have negative coordinates")
+        combine = reduction(operation, tensor.element) if operation else None
+        tile = _tile(tensor, box, own_cell(cta, thread, source.uniform(cta, thread)))
+        data = cta.shared.read(Actor(cta, thread, STORE_READS), tile)
+        if not len(box.addresses):
+            return
+
+        def inside(chunks: Array) -> Array:
+            # The hardware writes whole chunks, also where a row of the tensor ends within one.
+            return chunks[box.inside, : -(-box.span.stop // CHUNK)].reshape(len(box.addresses), -1)
+
+        rows, undefined = rearranged(data, inside)
+        undefined = undefined if undefined and undefined.bits.any() else None
+        store_rows(Actor(cta, thread, STORE_WRITES), box.addresses, (rows, undefined), combine)
+
+    return for_each(1, run)
+
+
+@instruction("cp.async.bulk.tensor", "cp.reduce.async.bulk.tensor")
+def _copy(op: Decoder) -> Step:
+    to_space, from_space = op.need(*SPACES), op.need(*SPACES)
+    reduces = "reduce" in op.name
+    if (to_space, from_space) == ("global", "shared::cta"):
+        return _store(op, op.need(*OPERATIONS) if reduces else None)
+    if to_space == "global" or from_space != "global" or reduces:
+        op.refuse()
+    return _load(op, to_space)

@@ -1,0 +1,144 @@
+"""`wgmma`: a warpgroup multiplies tiles of shared memory into its registers, asynchronously."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+from ttlit.devices.emulator.api import Actor, Cta, Decoder, Lanes, Step, Stream, instruction
+from ttlit.devices.emulator.ptx.syntax import Several
+from ttlit.devices.emulator.tensor.faults import for_each
+from ttlit.devices.emulator.tensor.formats import FORMATS
+from ttlit.devices.emulator.tensor.fragments import accumulator_layout, operand_layout
+from ttlit.devices.emulator.tensor.matrix import Matrix
+from ttlit.devices.emulator.tensor.multiply import Arithmetic
+from ttlit.devices.emulator.tensor.operands import from_registers, from_shared, to_registers
+from ttlit.devices.emulator.tensor.rounding import HOPPER_ADDER, Adder
+from ttlit.devices.emulator.tensor.shared_tiles import wgmma_descriptor
+
+WGMMA = Stream("wgmma.wait_group", async_proxy=True, in_order=True, warps=4)
+_WARPGROUP = 128
+_M = 64
+
+# For each type of A: the types of B and of the accumulator.
+_TYPES = {
+    "f16": (("f16",), ("f16", "f32")),
+    "bf16": (("bf16",), ("f32",)),
+    "tf32": (("tf32",), ("f32",)),
+    "b1": (("b1",), ("s32",)),
+    **dict.fromkeys(("e4m3", "e5m2"), (("e4m3", "e5m2"), ("f16", "f32"))),
+    **dict.fromkeys(("s8", "u8"), (("s8", "u8"), ("s32",))),
+}
+_FP8_ADDER = Adder(kept_bits=13, result_bits=13)
+
+
+def _flags(op: Decoder, first: int, count: int, off: int, on: int) -> list[bool]:
+    values = [op.constant(index) for index in range(first, first + count)]
+    if not set(values) <= {off, on}:
+        op.refuse(f"the flags {values}")
+    return [value == on for value in values]
+
+
+def _is_partial_sum(op: Decoder) -> bool:
+    """Whether `add.f32` takes the result before the next `wgmma` instruction of any kind.
+
+    That is how Triton limits the error of fp8 sums. The ISA wants a wait first, and ptxas puts it in.
+    """
+    results = set(op.items(0))
+    for following in islice(op.function.body or (), op.position + 1, None):
+        if following.name.startswith(("wgmma", "bra")):
+            break
+        if following.name == "add.f32" and not results.isdisjoint(following.operands[1:]):
+            return True
+    return False
+
+
+@instruction("wgmma.mma_async.sync.aligned")
+def _mma_async(op: Decoder) -> Step:
+    shape = op.match(r"m64n(\d+)k(\d+)") or op.refuse()
+    n, k = int(shape[1]), int(shape[2])
+    result, a_type, b_type = (FORMATS[op.need(*FORMATS)] for _ in range(3))
+    b_types, results = _TYPES.get(a_type.name) or op.refuse()
+    if b_type.name not in b_types or result.name not in results or k * a_type.bits != 256 or n % 8:
+        op.refuse()
+    if a_type.name == "b1":
+        op.need("and"), op.need("popc")
+    saturate = not result.is_float and bool(op.take("satfinite"))
+    arithmetic = Arithmetic(result, _FP8_ADDER if a_type.bits == 8 else HOPPER_ADDER, saturate)
+
+    in_registers = isinstance(op.operand(1), Several)
+    signs, transposes = 2 * result.is_float, (2 - in_registers) * (a_type.bits == 16)
+    op.expect_operands(4 + signs + transposes)
+    negate_a, negate_b = _flags(op, 4, signs, 1, -1) or (False, False)
+    transpose_a, transpose_b = [False, False, *_flags(op, 4 + signs, transposes, 0, 1)][-2:]
+    a_registers = op.sources(1, "b32") if in_registers else None
+    a_descriptor = None if in_registers else op.source(1, "b64")
+    b_descriptor, accumulate, d_registers = op.source(2, "b64"), op.source(3, "pred"), op.results(0, "b32")
+    if len(d_registers) * 64 != n * result.bits or (a_registers and len(a_registers) != 4):
+        op.refuse("this number of registers")
+    a_layout = operand_layout(4, 16, k, 32 // a_type.bits).joined()
+    d_layout = accumulator_layout(4, 16, n, 32 // result.bits).joined()
+    completes_at_once = a_type.bits == 8 and _is_partial_sum(op)
+
+    def read_a(cta: Cta, lanes: Lanes, actor: Actor) -> Matrix:
+        if a_descriptor is not None:
+            tile = wgmma_descriptor(a_descriptor.uniform(cta, lanes))
+            return from_shared(cta, actor, tile, a_type, (_M, k), transpose_a)
+        assert a_registers is not None
+        registers = a_registers.read(cta, lanes)
+        a_registers.hold(actor, written=False)
+        return from_registers(registers, a_type, a_layout)
+
+    def run(cta: Cta, lanes: Lanes) -> None:
+        if lanes.count != _WARPGROUP:
+            cta.fail("fault", "needs all 128 threads of a warpgroup", lanes)
+        if (WGMMA, lanes.first) not in cta.state:
+            cta.report("race", "is its warpgroup's first, but no `wgmma.fence` comes before it", lanes)
+        actor = Actor(cta, lanes, WGMMA)
+        a = read_a(cta, lanes, actor).times(1 if negate_a == negate_b else -1)
+        tile = wgmma_descriptor(b_descriptor.uniform(cta, lanes))
+        b = from_shared(cta, actor, tile, b_type, (n, k), transpose_b)
+        c = None
+        if accumulate.uniform(cta, lanes):
+            c = from_registers(d_registers.read(cta, lanes, by=WGMMA), result, d_layout)
+        codes = arithmetic.multiply(a, b, c, cta.machine.settings.exact_mma)
+        d_registers.write(cta, lanes, *to_registers(codes, d_layout), by=WGMMA)
+        d_registers.hold(actor, written=True)
+        if completes_at_once:
+            cta.commit(lanes, WGMMA)
+            cta.wait(lanes, WGMMA)
+
+    return for_each(_WARPGROUP, run)
+
+
+@instruction("wgmma.fence.sync.aligned")
+def _fence(op: Decoder) -> Step:
+    """Only the first is required here: LLVM moves register writes past the others, and ptxas mends that."""
+    op.expect_operands(0)
+
+    def run(cta: Cta, lanes: Lanes) -> None:
+        cta.state[WGMMA, lanes.first] = True
+
+    return for_each(_WARPGROUP, run)
+
+
+@instruction("wgmma.commit_group.sync.aligned")
+def _commit_group(op: Decoder) -> Step:
+    op.expect_operands(0)
+
+    def step(cta: Cta, lanes: Lanes) -> None:
+        cta.converge(lanes)
+        cta.commit(lanes, WGMMA)
+
+    return step
+
+
+@instruction("wgmma.wait_group.sync.aligned")
+def _wait_group(op: Decoder) -> Step:
+    op.expect_operands(1)
+    pending = op.constant(0)
+
+    def step(cta: Cta, lanes: Lanes) -> None:
+        cta.converge(lanes)
+        cta.wait(lanes, WGMMA, pending)
+
+    return step

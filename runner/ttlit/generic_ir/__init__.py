@@ -1,1 +1,0 @@
-"""IR as data, read from the generic form that Triton prints, for commands that edit or compare it."""

@@ -1,0 +1,1 @@
+"""The expressions of a header: their syntax, their vocabulary, and their values."""

@@ -1,0 +1,1 @@
+"""Triton's IR as text and as data, and its translation between releases. None of it needs Triton."""

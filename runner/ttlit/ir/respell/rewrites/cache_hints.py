@@ -1,0 +1,56 @@
+"""Cache hints: two keywords after the operands, or one `cachePolicy` attribute."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from ttlit.ir.respell.source import Edit, Source, Span
+from ttlit.ir.respell.syntax import Fields, Operation, inside, operations
+
+_HINTED = (
+    "tt.load",
+    "tt.store",
+    "tt.descriptor_load",
+    "ttg.async_copy_global_to_local",
+    "ttng.async_tma_copy_global_to_local",
+)
+# The old keyword, the policy's parameter, and the value that means no hint.
+_HINTS = (("cacheModifier", "cache_modifier", "none"), ("evictionPolicy", "eviction_policy", "evict_normal"))
+_KEYWORD = re.compile(r"\s+(cacheModifier|evictionPolicy)\s*=\s*([\w$]+)")
+_POLICY = "#tt.cache_policy<"
+
+
+def keywords_to_policy(source: Source) -> Iterator[Edit]:
+    for operation in operations(source, *_HINTED) if _KEYWORD.search(source.code) else ():
+        keywords = list(_KEYWORD.finditer(source.code, operation.head.start, operation.operands_end))
+        given = {keyword[1]: source.spelling(Span(*keyword.span(2))) for keyword in keywords}
+        if keywords and len(given) == len(keywords):
+            policy = ", ".join(f"{new} = {given.get(old, default)}" for old, new, default in _HINTS)
+            yield from (Edit(*keyword.span(), "") for keyword in keywords)
+            yield from operation.adding(f"cachePolicy = {_POLICY}{policy}>")
+
+
+def policy_to_keywords(source: Source) -> Iterator[Edit]:
+    for operation in operations(source, *_HINTED) if "cachePolicy" in source.code else ():
+        policy = _policy_of(operation)
+        if policy and set(policy.entries) == {new for _, new, _ in _HINTS}:
+            keywords = "".join(
+                f" {old} = {source.spelling(policy.values[new])}"
+                for old, new, default in _HINTS
+                if policy.get(new) != default
+            )
+            yield Edit(operation.operands_end, operation.operands_end, keywords)
+            yield from operation.removing("cachePolicy")
+
+
+def _policy_of(operation: Operation) -> Fields | None:
+    source, holder = operation.source, operation.holder_of("cachePolicy")
+    if (
+        not holder
+        or operation.is_generic
+        or not source.code.startswith(_POLICY, holder.values["cachePolicy"].start)
+    ):
+        return None
+    body = inside(source, holder.values["cachePolicy"].start + len(_POLICY) - 1)
+    return Fields(source, body) if body else None

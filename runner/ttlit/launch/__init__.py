@@ -1,0 +1,1 @@
+"""What to launch, and its machine form: buffers, binding and the kernel ABI."""

@@ -1,0 +1,131 @@
+"""Warm workers that have torch imported, and run cases or whole command lines."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import ttlit
+from ttlit.base.errors import CannotJudge, Problem
+from ttlit.header import features
+from ttlit.header.model import Case
+from ttlit.header.scope import Scope
+from ttlit.running.host import Machine
+from ttlit.running.options import Options
+from ttlit.running.result import Finding, Result
+from ttlit.running.run import compile_request, machine_for, rerun_command
+from ttlit.workers import job, wire
+from ttlit.workers.service import Service, WorkerDied, stable_environment
+from ttlit.workers.session import session_folder
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_AHEAD_TIMEOUT = 20
+
+
+def runner_service(environment: Mapping[str, str] | None = None) -> Service:
+    variables = stable_environment(environment)
+    return Service(wire.runner_name(variables), f"{__name__}:preload", variables | _ONE_THREAD)
+
+
+def preload() -> None:
+    import ttlit.commands.cli
+    import ttlit.devices.emulator.instructions
+    import ttlit.devices.emulator.tensor.instructions
+    import ttlit.ir.respell
+    import ttlit.running.trial
+
+    with suppress(ImportError):  # only the tests that use it need it
+        import ttlit.verdict.python_filecheck
+    ttlit.commands.cli.load_command("run")
+
+
+@contextmanager
+def _as_caller(environment: Mapping[str, str], folder: str) -> Iterator[None]:
+    """Every job sets all of this, so nothing is left over from the job before."""
+    os.environ.clear()
+    os.environ.update(environment)
+    os.chdir(folder)
+    try:
+        yield
+    finally:
+        os.chdir("/")
+
+
+def call(environment: Mapping[str, str], folder: str, function: str, arguments: Sequence[Any]) -> Any:
+    with _as_caller(environment, folder):
+        return job.resolve(function)(*arguments)
+
+
+def serve(arguments: list[str], environment: Mapping[str, str], folder: str, package: str) -> int | None:
+    """Runs a command line on the caller's own descriptors. None tells another install to run it itself."""
+    from ttlit.commands import cli
+
+    if not os.path.samefile(package, ttlit.__file__):
+        return None
+    ours = [os.dup(descriptor) for descriptor in range(3)]
+    try:
+        for descriptor, theirs in enumerate(job.passed_descriptors()):
+            os.dup2(theirs, descriptor)
+        with _as_caller(environment, folder):
+            return cli.main(arguments)
+    finally:
+        job.flush()
+        for descriptor, saved in enumerate(ours):
+            os.dup2(saved, descriptor)
+            os.close(saved)
+
+
+def in_worker(function: str, *arguments: Any) -> Any:
+    """Calls "module:function" in a warm worker, with this process's environment and working folder."""
+    environment = {**os.environ, wire.SESSION_VARIABLE: str(session_folder())}
+    return runner_service().submit(f"{__name__}:call", environment, os.getcwd(), function, arguments).result()
+
+
+def run_isolated(case: Case, options: Options) -> Result:
+    """Like `run_case`, but warm, and safe to call from many threads."""
+    try:
+        result: Result = in_worker("ttlit.running.run:run_case", case, options)
+        return result
+    except WorkerDied as death:
+        problem: Problem = CannotJudge(
+            f"the worker that ran this variant died of {death}\n{death.output[-2000:]}"
+        )
+    except Problem as other:
+        problem = other
+    return Result(str(case.file.path), case.label, (Finding.of(problem),), rerun=rerun_command(case, options))
+
+
+def compile_ahead(cases: Iterable[Case], options: Options, machine: Machine, runner: Service) -> None:
+    """Fills Triton's cache while the workers still import torch. The real run reports any problem."""
+    for case in cases:
+        if runner.is_ready():
+            return
+        with suppress(Problem):
+            scope = Scope(case, machine, options.seed)
+            if not features.obstacle(scope) and (options.device != "cuda" or machine.gpus_for(case.target)):
+                timeout = min(options.timeout, _AHEAD_TIMEOUT)
+                machine.compiler.compile(compile_request(scope, options), timeout, locate=False)
+
+
+def run_many(
+    cases: Sequence[Case], options: Options, jobs: int, on_result: Callable[[Result], None] = lambda _: None
+) -> list[Result]:
+    """Results in the order of `cases`. `on_result` gets each as it finishes."""
+    machine, runner = machine_for(options), runner_service()
+    runner.start()
+    machine.warm_up(jobs)
+    pool = ThreadPoolExecutor(jobs)
+    try:
+        upcoming = iter(cases)  # shared, so that each is compiled ahead once
+        for _ in range(0 if options.trace or options.skip_passes else jobs):
+            pool.submit(compile_ahead, upcoming, options, machine, runner)
+        futures = [pool.submit(run_isolated, case, options) for case in cases]
+        for future in as_completed(futures):
+            on_result(future.result())
+        return [future.result() for future in futures]
+    finally:
+        pool.shutdown(wait=sys.exc_info()[0] is None, cancel_futures=True)

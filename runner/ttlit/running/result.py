@@ -1,0 +1,148 @@
+"""What became of a case, and how that is shown to people and to programs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+from ttlit.base.errors import BadTest, Failure, NotApplicable, Problem
+
+if TYPE_CHECKING:
+    from ttlit.base.arrays import Array
+    from ttlit.compiler.model import Diagnosis, Kernel, PassRun
+
+Status = Literal["passed", "compiled", "saved", "failed", "bad test", "unsupported", "cannot judge"]
+JSON_FORMAT = 1
+
+_EXIT: dict[Status, int] = {"bad test": 2, "failed": 1, "cannot judge": 125, "unsupported": 125}
+_RANK = (2, 1, 125)
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Status
+    kind: str  # a failure's kind, or else "error", "unsupported" or "cannot judge"
+    message: str
+    line: int | None = None
+
+    @staticmethod
+    def of(problem: Problem) -> Finding:
+        if isinstance(problem, Failure):
+            return Finding("failed", problem.kind, problem.message, problem.line)
+        if isinstance(problem, BadTest):
+            return Finding("bad test", "error", problem.message, problem.line)
+        status: Status = "unsupported" if isinstance(problem, NotApplicable) else "cannot judge"
+        return Finding(status, status, problem.message, problem.line)
+
+    def render(self, file: str) -> str:
+        place = f"{file}:{self.line}" if self.line else file
+        return printable(f"{place}: {self.kind}: {self.message}".rstrip().replace("\n", "\n  "))
+
+
+@dataclass(frozen=True)
+class Result:
+    file: str
+    variant: str = ""
+    findings: tuple[Finding, ...] = ()
+    device: str = "none"  # the one that ran the kernel: "cuda", "emu" or "none"
+    gpu: str = ""
+    triton: str = ""
+    elements: int = 0  # compared, in each launch
+    check_lines: int = 0
+    refused: bool = False  # by the compiler, as EXPECT-ERROR asks
+    unchecked: bool = False  # some output was only saved
+    notes: tuple[str, ...] = ()
+    printed: str = ""  # by the compiler and the kernel
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    rerun: str = ""
+
+    emitted: str | None = None
+    diagnosis: Diagnosis | None = None
+    kernel: Kernel | None = None  # with Options.keep or Options.trace
+    buffers: Mapping[str, Array] | None = None  # with Options.save or Options.keep, as `--save` names them
+    expected: Mapping[str, Array] | None = None  # with Options.keep, under "LINE:SUBJECT"
+
+    @staticmethod
+    def of(file: object, problem: Problem) -> Result:
+        """For a problem that came before any variant ran."""
+        return Result(str(file), findings=(Finding.of(problem),))
+
+    @property
+    def passes(self) -> tuple[PassRun, ...]:
+        """As far as the compile got."""
+        source = self.kernel or self.diagnosis
+        return source.passes if source else ()
+
+    @property
+    def status(self) -> Status:
+        for status in _EXIT:
+            if any(finding.status == status for finding in self.findings):
+                return status
+        if self.device == "none":
+            return "passed" if self.refused else "compiled"
+        return "saved" if self.unchecked else "passed"
+
+    @property
+    def exit_status(self) -> int:
+        return _EXIT.get(self.status, 0)
+
+    @property
+    def kinds(self) -> list[str]:
+        return list(dict.fromkeys(finding.kind for finding in self.findings if finding.status == "failed"))
+
+    def render(self) -> str:
+        lines = [self.printed.rstrip("\n")] if self.printed.strip() else []
+        lines += [f"{self.file}: note: {note}" for note in self.notes]
+        lines += [finding.render(self.file) for finding in self.findings]
+        if self.variant:
+            lines.append(f"{self.file} [{self.variant}]: {self._summary()}")
+        if self.status in ("failed", "cannot judge") and self.rerun:
+            lines.append(f"rerun: {self.rerun}")
+        return printable("\n".join(lines))
+
+    def _summary(self) -> str:
+        places = {"cuda": f" on the GPU (cuda, {self.gpu})", "emu": " in the emulator (emu)", "none": ""}
+        facts = [f"Triton {self.triton}"] if self.triton else []
+        if self.findings:
+            return ", ".join([self.status + places[self.device], *facts])
+        if self.check_lines:
+            facts.insert(0, count(self.check_lines, "check line"))
+        if self.refused:
+            return ", ".join(["passed with no launch (none): the compiler refused it as expected", *facts])
+        if self.device == "none":
+            return ", ".join(["compiled only (none): no numbers were checked", *facts])
+        return ", ".join(
+            [f"{self.status}{places[self.device]}: {count(self.elements, 'element')} checked", *facts]
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "file": self.file,
+            "variant": self.variant,
+            "status": self.status,
+            "exit": self.exit_status,
+            "device": self.device,
+            "triton": self.triton,
+            "elements": self.elements,
+            "check_lines": self.check_lines,
+            "findings": [{"kind": f.kind, "line": f.line, "message": f.message} for f in self.findings],
+            "notes": list(self.notes),
+            "metrics": dict(self.metrics),
+            "rerun": self.rerun,
+        }
+
+
+def worst_exit(statuses: Iterable[int]) -> int:
+    seen = set(statuses)
+    return next((status for status in _RANK if status in seen), 0)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """A stranger's file must not be able to drive the terminal through a report."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)

@@ -1,0 +1,239 @@
+"""From a case to its result. `run`, lit, `bisect` and `reduce` all come through here."""
+
+from __future__ import annotations
+
+import functools
+import os
+import shlex
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from ttlit.base.errors import BadTest, Failure, NotApplicable, Problem
+from ttlit.compiler import cubin, stages
+from ttlit.compiler.model import BadOption, CompileFailure, Kernel, Request, Signature, Unparsable
+from ttlit.header import features
+from ttlit.header.model import Case
+from ttlit.header.scope import Scope
+from ttlit.ir import scanner
+from ttlit.launch.resources import check_resources
+from ttlit.running.host import Machine
+from ttlit.running.options import Options
+from ttlit.running.result import Finding, Result
+from ttlit.verdict import check_lines
+from ttlit.workers.job import internal_error
+
+if TYPE_CHECKING:
+    from ttlit.running.trial import Trial
+
+
+def machine_for(options: Options) -> Machine:
+    return Machine(options.device, options.triton, {**os.environ, **dict(options.compiler_environment)})
+
+
+def rerun_command(case: Case, options: Options) -> str:
+    variables = [f"{name}={shlex.quote(value)} " for name, value in options.compiler_environment]
+    return "".join(variables) + shlex.join(
+        ["ttlit", "run", str(case.file.path), *case.flags, *options.flags()]
+    )
+
+
+def compile_request(scope: Scope, options: Options) -> Request:
+    file = scope.case.file
+    return Request(
+        ir=scanner.bare(scope.ir()),
+        stage=file.stage,
+        target=scope.case.target,
+        options=tuple(scope.options().items()),
+        frontend_passes=file.frontend_passes,
+        skip_passes=frozenset(options.skip_passes),
+        want_sass=options.emit == "sass" or any(c.stage == "SASS" and scope.applies(c) for c in file.checks),
+        trace=options.trace,
+        respell=options.respell,
+    )
+
+
+def run_case(case: Case, options: Options | None = None, machine: Machine | None = None) -> Result:
+    """Never raises for a fault in the test, the compiler or the kernel: the result says what happened."""
+    options = options or Options()
+    run = _Run(Scope(case, machine or machine_for(options), options.seed), options)
+    try:
+        run.execute()
+    except Problem as problem:
+        run.record(problem)
+    except Exception as error:
+        run.record(internal_error(error))
+    return run.result
+
+
+def _begin(work: Callable[[], Kernel]) -> Callable[[], Kernel]:
+    """In a cold process the compiler works while torch is imported. In a warm one it can wait its turn."""
+    if "torch" in sys.modules:
+        return work
+    future: Future[Kernel] = Future()
+
+    def deliver() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=deliver, daemon=True).start()
+    return future.result
+
+
+class _Run:
+    def __init__(self, scope: Scope, options: Options) -> None:
+        assert isinstance(scope.machine, Machine)
+        self.scope, self.options, self.machine = scope, options, scope.machine
+        self.file = scope.case.file
+        self.result = Result(str(self.file.path), scope.case.label, rerun=rerun_command(scope.case, options))
+
+    def update(self, **changes: Any) -> None:
+        self.result = replace(self.result, **changes)
+
+    def record(self, *problems: Problem) -> None:
+        self.update(findings=self.result.findings + tuple(map(Finding.of, problems)))
+
+    def execute(self) -> None:
+        scope, options, target = self.scope, self.options, self.scope.case.target
+        if obstacle := features.obstacle(scope):
+            raise NotApplicable(obstacle.text, obstacle.line)
+        self.update(triton=self.machine.triton.version)
+        request = compile_request(scope, options)
+        launches = options.device != "none" and not scope.expected_errors()
+        if launches and options.device == "cuda":
+            self.machine.gpus_for(target)
+        compiler = self.machine.compiler
+        compiled = _begin(
+            functools.partial(compiler.compile, request, options.timeout, locate=options.locate_pass)
+        )
+
+        trial = None
+        if launches or self.file.definitions or self.file.grid:
+            from ttlit.running.trial import Trial
+
+            trial = Trial(scope, options, launches=launches)
+        kernel = self._kernel(compiled, trial)
+        if kernel is None:
+            return
+        self._check_lines(kernel)
+        if self.file.classic_check_line and not options.emit:
+            note = (
+                f"lines such as {self.file.classic_check_line} are for the RUN line's FileCheck, not this run"
+            )
+            self.update(notes=(*self.result.notes, note))
+        if trial and launches:
+            self._launch(trial, kernel)
+
+    def _kernel(self, compiled: Callable[[], Kernel], trial: Trial | None) -> Kernel | None:
+        def bind(signature: Signature | None) -> None:
+            if trial and signature and (trial.launches or self.file.arguments):
+                trial.bind(signature)
+
+        started = time.perf_counter()
+        try:
+            kernel = compiled()
+        except BadOption as error:
+            raise BadTest(error.message, dict(self.file.options)[error.option].line) from None
+        except (CompileFailure, Unparsable) as failure:
+            diagnosis = failure.diagnosis
+            self.update(diagnosis=diagnosis, metrics={"compile_seconds": time.perf_counter() - started})
+            self._note_respelling(diagnosis.respelled)
+            if self.file.arguments:
+                bind(diagnosis.signature)
+            self._judge_refusal(failure, diagnosis.diagnostics)
+            return None
+
+        self._note_respelling(kernel.respelled)
+        metrics = {"compile_seconds": kernel.seconds, "shared_bytes": kernel.shared_bytes}
+        self.update(printed=kernel.log, metrics=metrics | cubin.resources(kernel.cubin))
+        if self.options.keep or self.options.trace:
+            self.update(kernel=kernel)
+        if stage := self.options.emit:
+            if stage not in kernel.stages:
+                raise BadTest(
+                    f"--emit {stage}: a .{self.file.stage} file has only {', '.join(kernel.stages)}"
+                )
+            self.update(emitted=stages.clean(stage, kernel.stages[stage]))
+        bind(kernel.signature)
+        try:
+            check_resources(kernel, self.scope.case.target)
+        except Failure as failure:
+            self._judge_refusal(failure, failure.message)
+            return None
+        for expected in self.scope.expected_errors():
+            message = f'the compiler accepted the IR, but should refuse it with "{expected.message}"'
+            raise Failure("check failed", message, expected.line)
+        return kernel
+
+    def _note_respelling(self, changes: tuple[str, ...]) -> None:
+        if changes:
+            self.update(notes=(f"respelled for Triton {self.result.triton}: {'; '.join(changes)}",))
+
+    def _judge_refusal(self, problem: Failure | Unparsable, diagnostics: str) -> None:
+        expected = self.scope.expected_errors()
+        missing = [error for error in expected if error.message not in diagnostics]
+        refused = isinstance(problem, Unparsable) or problem.kind == "compile error"
+        if expected and refused and not missing:
+            self.update(refused=True)
+            return
+        self.record(problem)
+        if expected:
+            wanted = (missing or expected)[0]
+            why = "it gave another" if refused else "a crash or a hang never counts"
+            note = f'line {wanted.line} expects the diagnostic "{wanted.message}", but {why}'
+            self.update(notes=(*self.result.notes, note))
+
+    def _check_lines(self, kernel: Kernel) -> None:
+        scope = self.scope
+        checks = [
+            replace(c, pattern=scope.substitute(c.pattern, c.line))
+            for c in self.file.checks
+            if scope.applies(c)
+        ]
+        if not checks:
+            return
+
+        @functools.cache
+        def stage_text(stage: str) -> str:
+            if stage not in kernel.stages:
+                raise NotApplicable(f"Triton kept no {stage}; unset TRITON_STORE_BINARY_ONLY")
+            return stages.clean(stage, kernel.stages[stage])
+
+        binary = check_lines.llvm_binary(self.options.filecheck, self.machine.triton)
+        self.record(*check_lines.run_checks(checks, stage_text, binary))
+        self.update(check_lines=len(checks))
+
+    def _launch(self, trial: Trial, kernel: Kernel) -> None:
+        target, options = self.scope.case.target, self.options
+        device = self.machine.device_for(target)
+        self.update(
+            device=device,
+            gpu=self.machine.gpus_for(target)[0].name if device == "cuda" else "",
+            rerun=rerun_command(self.scope.case, replace(options, device=device)),
+        )
+        for twin in trial.workload.twins:
+            scope = Scope(twin.case, self.machine, options.seed)
+            try:
+                reference = self.machine.compiler.compile(compile_request(scope, options), options.timeout)
+                trial.expect_same(twin, scope, reference)
+            except Problem as problem:
+                problem.message = f"in the reference run [{twin.case.label}]: {problem.message}"
+                problem.line = problem.line or twin.expect.line
+                raise
+        try:
+            self.record(*trial.judge(kernel))
+        finally:
+            self.update(
+                elements=trial.elements,
+                unchecked=trial.has_unchecked_outputs or not trial.elements,
+                printed=self.result.printed + trial.printed,
+                metrics={**self.result.metrics, "run_seconds": trial.seconds},
+                buffers=trial.buffers() if options.save or options.keep else None,
+                expected=trial.references() if options.keep else None,
+            )

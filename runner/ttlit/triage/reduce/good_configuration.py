@@ -1,0 +1,74 @@
+"""The good configuration: what a shrinking kernel is held against once its EXPECT has stopped holding."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ttlit.base.errors import BadTest
+from ttlit.running.options import Options
+from ttlit.running.run import machine_for
+from ttlit.triage import tritons
+from ttlit.triage.bisect.passes import bisect_passes
+from ttlit.triage.probe import LLVM_OFF, PTXAS_OFF, Probe
+from ttlit.triage.subject import Failing, NoAnswer, say
+
+_SWITCHES = {"llvm-opt-off": LLVM_OFF, "ptxas-O0": PTXAS_OFF}
+
+
+@dataclass(frozen=True)
+class Good:
+    name: str  # as `--good` takes it
+    phrase: str  # completes "It passes ..."
+    options: Options
+
+
+def _good(name: str, options: Options) -> Good:
+    if name in _SWITCHES:
+        variables = _SWITCHES[name]
+        changed = replace(options, compiler_environment=options.compiler_environment + variables)
+        return Good(name, f"with {'='.join(variables[0])}", changed)
+    if name == "emulator":
+        return Good(name, "in the emulator", replace(options, device="emu"))
+    if tritons.is_release(name) or "/" in name or (Path(name) / "triton").is_dir():
+        choice = tritons.choice_for(name)
+        version = machine_for(replace(options, triton=choice)).triton.version
+        phrase = f"with Triton {version}" if tritons.is_release(name) else f"with another build of {version}"
+        return Good(name, phrase, replace(options, triton=choice))
+    passes = tuple(name.split(","))
+    return Good(name, f"without {name}", replace(options, skip_passes=options.skip_passes + passes))
+
+
+def named_good(name: str, failing: Failing) -> Good:
+    probe = Probe(failing)
+    good = _good(name, probe.options)
+    observation = probe.observe(good.options)
+    if observation.verdict != "good":
+        raise BadTest(f"--good {name}: there, the test {observation}; name a release or a pass that cures it")
+    return good
+
+
+def find_good(failing: Failing, jobs: int) -> Good | None:
+    probe = Probe(failing)
+    for name in _suggestions(failing, jobs):
+        good = _good(name, probe.options)
+        if probe.observe(good.options).verdict == "good":
+            return good
+    return None
+
+
+def _suggestions(failing: Failing, jobs: int) -> Iterator[str]:
+    """A pass first: it needs no download, and holds the reduction to this very bug."""
+    try:
+        findings = bisect_passes(failing, jobs)
+    except NoAnswer:
+        pass
+    else:
+        yield from filter(None, [findings.cure, *findings.hidden_by[::-1]])
+        yield from (experiment.name for experiment in findings.experiments if experiment.cures)
+    current = machine_for(failing.options).triton.version_numbers
+    releases = [name for name in tritons.releases_between() if tritons.version_of(name) != current]
+    for name in sorted(releases, key=lambda name: abs(tritons.version_of(name)[1] - current[1])):
+        say(f"trying Triton {name} as the good configuration")
+        yield name

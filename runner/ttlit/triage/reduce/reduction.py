@@ -1,0 +1,240 @@
+"""One whole reduction: from a failing variant to a small file and its report."""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ttlit.header.model import Case
+from ttlit.ir import scanner
+from ttlit.ir.reader import parse_module
+from ttlit.ir.respell import Respelled
+from ttlit.running.options import Options
+from ttlit.running.pool import in_worker, run_isolated
+from ttlit.running.result import count
+from ttlit.running.run import machine_for, rerun_command
+from ttlit.triage import report
+from ttlit.triage.probe import narrowed, patience
+from ttlit.triage.reduce import definedness, good_configuration
+from ttlit.triage.reduce.draft import Draft, steps
+from ttlit.triage.reduce.good_configuration import Good
+from ttlit.triage.reduce.oracle import Confirmed, Oracle, Rejected
+from ttlit.triage.reduce.output import Output
+from ttlit.triage.reduce.search import Search
+from ttlit.triage.report import Report, code, codes
+from ttlit.triage.subject import Failing, NoAnswer, say
+from ttlit.triage.symptom import WRONG_NUMBERS, shows
+from ttlit.workers.session import session_folder
+
+# Passes may round differently and both be right. The loosest of these that shows the failure is used.
+_SLACKS = (0.05, 1e-3, 1e-5, 0.0)
+_QUIET_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    first: Confirmed
+    best: Confirmed
+    oracle: Oracle
+    seconds: float
+    compile_seconds: float
+    finished: bool
+
+
+def reduce_test(failing: Failing, path: Path, good_name: str | None, jobs: int) -> Report:
+    case, options = narrowed(failing)
+    good = good_configuration.named_good(good_name, failing) if good_name else _any_good(failing, jobs)
+    # Under the run's folder, which is cleared however the run ends.
+    scratch = Path(tempfile.mkdtemp(prefix="reduce-", dir=session_folder()))
+
+    def uncached(given: Options) -> Options:  # thousands of candidates do not belong in the user's cache
+        variables = (*given.compiler_environment, ("TRITON_CACHE_DIR", str(scratch / "cache")))
+        return replace(given, compiler_environment=variables)
+
+    oracle = Oracle(
+        scratch / "test" / path.name,
+        failing.symptom,
+        uncached(options),
+        good and replace(good, options=uncached(good.options)),
+        _preface(failing, good),
+    )
+    if failing.symptom.kind in WRONG_NUMBERS and failing.options.device == "auto":
+        oracle.run_flags = replace(options, triton=None, device="auto").flags()
+    output = Output(case.file.path, path, oracle.path.parent)
+    outcome = _shrink(case, oracle, output, jobs)
+    return _report(failing, outcome, output, options, good)
+
+
+def _any_good(failing: Failing, jobs: int) -> Good | None:
+    symptom = failing.symptom
+    if symptom.in_compiler:
+        return None
+    say("looking for a configuration in which the test passes; --good saves this search")
+    good = good_configuration.find_good(failing, jobs)
+    if good:
+        say(f"the test passes {good.phrase}")
+    elif symptom.kind in WRONG_NUMBERS or (symptom.is_check and "excluded string" not in symptom.headline):
+        raise NoAnswer(
+            "the test fails without each optional pass and on every release, and any broken kernel would "
+            "fail this way too; name a Triton that gets it right with --good, or check the test itself"
+        )
+    return good
+
+
+def _preface(failing: Failing, good: Good | None) -> str:
+    symptom = failing.symptom
+    place = f" in {symptom.pass_name}" * bool(symptom.pass_name)
+    works = "compiles" if symptom.in_compiler else "passes"
+    text = f"With Triton {failing.result.triton}, this kernel fails{place} ({symptom.kind})."
+    return text + (f" It {works} {good.phrase}." if good else "")
+
+
+def _shrink(case: Case, oracle: Oracle, output: Output, jobs: int) -> _Outcome:
+    start = in_worker("ttlit.triage.reduce.values:start", case, oracle.bad)
+    text = scanner.bare(start.ir)
+    if oracle.bad.respell and isinstance(
+        adapted := machine_for(oracle.bad).compiler.translate(text), Respelled
+    ):
+        text = adapted.text
+    module = parse_module(text, machine_for(oracle.bad).compiler)
+    if module is None:
+        raise NoAnswer("this Triton cannot parse and print the IR, so there is nothing to edit")
+    draft = Draft(output.adopt_data(start.header), module)
+    first = _calibrate(oracle, draft)
+    output.save(first)
+    compile_seconds = _one_compile(oracle.case_of(first), oracle.bad)
+    say(f"{count(first.draft.operations, 'operation')}; the best result so far is always in {output.path}")
+
+    began = last_said = time.perf_counter()
+
+    def on_progress(better: Confirmed | None) -> None:
+        nonlocal last_said
+        if better:
+            output.save(better)
+        if better or time.perf_counter() - last_said > _QUIET_SECONDS or sys.stderr.isatty():
+            last_said, best = time.perf_counter(), search.best.draft
+            line = f"{count(best.operations, 'operation')}, {count(len(best.parameters), 'argument')}"
+            line += f" after {count(oracle.tried, 'candidate')}, {last_said - began:.0f} s"
+            print(
+                f"\r{line}\033[K" if sys.stderr.isatty() else f"{line}\n", end="", file=sys.stderr, flush=True
+            )
+
+    search, finished = Search(first, oracle.judge, jobs, on_progress), True
+    try:
+        search.run(lambda draft, thorough: steps(draft, start.plainer, thorough=thorough))
+    except KeyboardInterrupt:
+        finished = False
+        output.save(search.best)
+    say(
+        "\n" * sys.stderr.isatty() + ("no step is left that keeps the failure" if finished else "interrupted")
+    )
+    seconds = time.perf_counter() - began
+    cut_short = finished and oracle.symptom.kind == "timeout" and oracle.timeout < oracle.bad.timeout
+    if cut_short and not shows(run_isolated(oracle.case_of(search.best), oracle.bad), oracle.symptom):
+        output.save(first)
+        raise NoAnswer("the kernel shrank to one that is slow but ends; give a shorter --timeout")
+    return _Outcome(first, search.best, oracle, seconds, compile_seconds, finished)
+
+
+def _calibrate(oracle: Oracle, draft: Draft) -> Confirmed:
+    """Confirms the unreduced draft, and sets each of the oracle's guards that this draft can pass."""
+    is_numeric, launches = oracle.symptom.kind in WRONG_NUMBERS, oracle.bad.device != "none"
+    oracle.colliding_stores = definedness.colliding_stores(draft.module)
+    if oracle.symptom.kind == "timeout" and oracle.good:  # or every hang would be waited for in full
+        began = time.perf_counter()
+        try:
+            run_isolated(oracle.case_for(draft), replace(oracle.good.options, save=launches))
+        except Rejected as reason:
+            raise NoAnswer(f"once printed again, the test {reason}") from None
+        oracle.timeout = patience(oracle.bad, time.perf_counter() - began)
+
+    if is_numeric:
+        undescribed = replace(draft, header=replace(draft.header, references=()))
+        for oracle.slack in _SLACKS:
+            if oracle.judge(undescribed, remember=False):
+                break
+    began = time.perf_counter()
+    try:
+        first = oracle.confirm(draft)
+    except Rejected as reason:
+        raise NoAnswer(f"once printed again, the test {reason}; if it is flaky, try --repeat") from None
+    if oracle.symptom.kind != "timeout":
+        oracle.timeout = patience(oracle.bad, time.perf_counter() - began)
+
+    if launches and oracle.good:
+        if oracle.is_defined(first.draft, definedness.HAZARDS):
+            oracle.hazards = definedness.HAZARDS
+        else:  # a masked lane, say, may well divide by zero
+            oracle.hazards = tuple(h for h in definedness.HAZARDS if oracle.is_defined(first.draft, (h,)))
+        oracle.vets_in_emulator = bool(oracle.hazards) and oracle.good.options.device == "cuda"
+    oracle.tried = oracle.verified = 0
+    return first
+
+
+def _one_compile(case: Case, options: Options) -> float:
+    """The faster of two compiles of the unreduced kernel in a warm worker. Blank lines defeat the cache."""
+    times = []
+    for padding in ("\n", "\n\n"):
+        padded = replace(case, file=replace(case.file, text=case.file.text + padding))
+        result = run_isolated(padded, replace(options, device="none", locate_pass=False))
+        times.append(result.metrics.get("compile_seconds", 0.0))
+    return min(times)
+
+
+def _report(
+    failing: Failing, outcome: _Outcome, output: Output, options: Options, good: Good | None
+) -> Report:
+    first, best, oracle = outcome.first.draft, outcome.best.draft, outcome.oracle
+    ratio = outcome.seconds / outcome.compile_seconds if outcome.compile_seconds else None
+    reduced = replace(failing, case=Case(replace(failing.case.file, path=output.path), best.header.target))
+    notes = [
+        f"From {count(first.operations, 'operation')} and {count(len(first.parameters), 'argument')} to "
+        f"{best.operations} and {len(best.parameters)}."
+        + (
+            " No single operation can be removed."
+            if outcome.finished
+            else " **Interrupted**: it may shrink more."
+        ),
+        f"Tried {count(oracle.tried, 'candidate')} ({oracle.verified} verified) in {outcome.seconds:.0f} s"
+        + (
+            f": {ratio:.0f} times one compile of the original ({outcome.compile_seconds:.2f} s)."
+            if ratio
+            else "."
+        ),
+        f"It loads {codes(path.name for path in output.data_files)}; attach that too."
+        * bool(output.data_files),
+    ]
+    lines = [f"{rerun_command(reduced.case, options)}  # fails"]
+    if good:
+        notes.insert(1, f"Confirmed: it does not fail with {code('--good ' + good.name)}.")
+        lines.append(f"{rerun_command(reduced.case, good.options)}  # does not")
+    if options.device != "none" and not good:
+        notes.append("No configuration passes the test, so the fault may be the kernel's own.")
+    elif options.device != "none" and not oracle.hazards:
+        notes.append("The emulator could not check that this kernel's behaviour is defined.")
+    flags = [*failing.case.flags, *failing.options.flags(), *(["--good", good.name] if good else [])]
+    lines.append(report.command("ttlit", "reduce", failing.case.file.path, "-o", output.path, *flags))
+    summary = [
+        f"### {code(output.path.name)}: {count(best.operations, 'operation')} that show the failure",
+        report.failure_line(replace(reduced, symptom=outcome.best.symptom)),
+        report.bullets(notes),
+        report.listing("mlir", outcome.best.text) if outcome.best.text.count("\n") <= 80 else "",
+        report.commands(*lines),
+    ]
+    facts = {
+        "output": str(output.path),
+        "data_files": list(map(str, output.data_files)),
+        "finished": outcome.finished,
+        "failure": outcome.best.symptom.to_json(),
+        "good": good.name if good else None,
+        "operations": {"before": first.operations, "after": best.operations},
+        "arguments": {"before": len(first.parameters), "after": len(best.parameters)},
+        "candidates": oracle.tried,
+        "verified": oracle.verified,
+        "seconds": outcome.seconds,
+        "compile_seconds": outcome.compile_seconds,
+    }
+    return Report(summary, facts, status=0 if outcome.finished else 130)

@@ -1,0 +1,163 @@
+"""The reader, the edits, the assertions and the derived EXPECT lines, each against the real thing."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ttlit.header.model import Case
+from ttlit.header.parse import parse_test, read_test
+from ttlit.header.scope import Scope
+from ttlit.header.variants import list_cases
+from ttlit.ir import scanner
+from ttlit.ir.reader import parse_module, reprint
+from ttlit.running.host import Machine
+from ttlit.running.options import Options
+from ttlit.running.pool import run_isolated
+from ttlit.triage.diffs import diff
+from ttlit.triage.reduce.definedness import HAZARDS, guarded
+from ttlit.triage.reduce.edits import edits
+from ttlit.triage.reduce.values import expectation
+from ttlit.verdict.numbers import wrong_elements
+from ttlit.workload.evaluate import evaluate_workload
+
+
+@pytest.fixture(scope="module")
+def machine():
+    return Machine("none")
+
+
+def test_the_suites_kernels_survive_the_generic_form(machine, repository):
+    files = sorted(
+        path for path in (repository / "ir_tests").rglob("*") if path.suffix in (".ttir", ".ttgir")
+    )
+    compared = 0
+    for path in files[:: max(1, len(files) // 20)]:
+        text = scanner.without_locations(Scope(list_cases(read_test(path), machine)[0], machine).ir())
+        if module := parse_module(text, machine.compiler):
+            direct, again = (reprint(source, machine.compiler) for source in (text, module.text()))
+            assert diff("ttgir", direct, again, ("direct", "again")) == "", path
+            compared += 1
+    assert compared >= 9
+
+
+BRANCHING = """
+tt.func private @twice(%x: i32) -> i32 {
+  %sum = arith.addi %x, %x : i32
+  tt.return %sum : i32
+}
+tt.func public @k(%p: !tt.ptr<i32>, %n: i32, %c: i1) {
+  %one = arith.constant 1 : i32
+  %w = scf.while (%i = %n) : (i32) -> i32 {
+    scf.condition(%c) %i : i32
+  } do {
+  ^bb0(%j: i32):
+    %t = tt.call @twice(%j) : (i32) -> i32
+    scf.yield %t : i32
+  }
+  %f:2 = scf.for %k = %one to %n step %one iter_args(%a = %w, %b = %n) -> (i32, i32) : i32 {
+    %v = scf.if %c -> i32 {
+      %loaded = tt.load %p, %c, %k : !tt.ptr<i32>
+      scf.yield %loaded : i32
+    } else {
+      scf.yield %a : i32
+    }
+    scf.yield %v, %b : i32, i32
+  }
+  cf.cond_br %c, ^early, ^late(%f#0 : i32)
+^early:
+  tt.return
+^late(%value: i32):
+  tt.store %p, %value, %c : !tt.ptr<i32>
+  tt.return
+}
+"""
+
+
+def test_edits_take_any_control_flow_down_to_what_must_stay(machine):
+    def size(module):
+        return len(list(module.root.walk())), sum(len(op.operands) for op in module.root.walk())
+
+    module, improved = parse_module(BRANCHING, machine.compiler), True
+    while improved:
+        improved = False
+        for edit in list(edits(module, thorough=True)):
+            changed = edit(module)
+            text = changed and size(changed) < size(module) and reprint(changed.text(), machine.compiler)
+            if text and "tt.load" in text and "tt.store" in text:
+                module, improved = changed, True
+    assert [(op.name, len(op.operands)) for op in module.root.walk()][2:] == [
+        ("tt.load", 1),
+        ("tt.store", 2),
+        ("tt.return", 0),
+    ]
+
+
+DESCRIPTOR = """%r = arith.addi %n, %n : i32
+    %stride = arith.extsi %n : i32 to i64
+    %unit = arith.constant 1 : i64
+    %d = tt.make_tensor_descriptor %y, [%one, %n], [%stride, %unit] : !tt.ptr<i32>, !tt.tensordesc<8x4xi32>"""
+
+
+@pytest.mark.parametrize(
+    ("line", "defined", "undefined"),
+    [
+        (
+            "%c = arith.cmpi sgt, %n, %one : i32\n llvm.intr.assume %c : i1\n %r = arith.addi %n, %n : i32",
+            2,
+            1,
+        ),
+        ("%r = arith.divsi %one, %n : i32", 2, 0),
+        ("%r = arith.shli %one, %n : i32", 31, 32),
+        (DESCRIPTOR, 4, 0),
+        (DESCRIPTOR, 4, 6),
+    ],
+)
+def test_undefined_behaviour_becomes_an_assertion(machine, tmp_path, line, defined, undefined):
+    kernel = "tt.func public @k(%y: !tt.ptr<i32>, %n: i32) {\n %one = arith.constant 1 : i32\n"
+    kernel += f" {line}\n tt.store %y, %r : !tt.ptr<i32>\n tt.return\n}}"
+    ir = reprint(guarded(parse_module(kernel, machine.compiler), HAZARDS).text(), machine.compiler)
+
+    def kinds(n):
+        file = parse_test(f"// OUTPUT: y = empty(1, dtype=i32)\n// INPUT: n = {n}\n{ir}", tmp_path / "k.ttir")
+        result = run_isolated(Case(file, "sm_90"), Options("emu", save=True))
+        return result.status, result.kinds
+
+    assert kinds(defined) == ("saved", [])
+    assert kinds(undefined) == ("failed", ["assertion"])
+
+
+@st.composite
+def outputs(draw):
+    rng = np.random.default_rng(draw(st.integers(0, 1000)))
+    dtype = np.dtype(draw(st.sampled_from(["i1", "u1", "i4", "i8", "u8", "f2", "f4", "f8"])))
+    shape = draw(st.sampled_from([(1,), (4,), (2, 3), (64,), (8, 16), (4, 512)]))
+    size = int(np.prod(shape))
+    pool = np.frombuffer(rng.bytes(size * dtype.itemsize), dtype)
+    pool = np.where(pool == pool, pool, 1).astype(dtype)  # an all-NaN reference is refused
+    forms = [
+        pool,
+        np.resize(pool[:4], size),
+        np.repeat(pool, 8)[:size],
+        (np.arange(size) * 3 + 1).astype(dtype),
+    ]
+    return draw(st.sampled_from([*forms, np.full(size, pool[0])])).reshape(shape)
+
+
+@settings(max_examples=150)
+@given(outputs(), st.sampled_from([0.05, 1e-5, 0.0]))
+def test_a_derived_expect_holds_for_its_values_and_not_for_others(tmp_path_factory, values, slack):
+    folder, data = tmp_path_factory.mktemp("expect"), {}
+    line = expectation("y", values, slack, "k", data)
+    for name, content in data.items():
+        (folder / name).write_bytes(content)
+    dtype = f"{values.dtype.kind}{8 * values.itemsize}"
+    file = parse_test(
+        f"// OUTPUT: y = empty({values.shape}, dtype={dtype})\n// EXPECT: {line}\n", folder / "k.ttir"
+    )
+    (expected,) = evaluate_workload(Scope(Case(file, "sm_90"), Machine("none"))).expectations
+    assert not wrong_elements(values, expected.reference, expected.tolerance).any(), line
+
+    other = values.copy()
+    other.flat[-1] = np.nan if values.dtype.kind == "f" else values.flat[-1] ^ 1
+    assert wrong_elements(other, expected.reference, expected.tolerance).sum() == 1

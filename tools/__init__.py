@@ -1,0 +1,1 @@
+"""The project's own tools. Start each from the repository's root, as `python -m tools.FOLDER.NAME`."""

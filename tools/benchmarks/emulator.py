@@ -1,0 +1,179 @@
+"""Measure the emulator, with all checks on and one core. Each figure is a ratio within this run.
+
+python -m tools.benchmarks.emulator            # all three parts
+python -m tools.benchmarks.emulator matmul     # against TRITON_INTERPRET=1
+python -m tools.benchmarks.emulator scaling    # ten times the grid
+python -m tools.benchmarks.emulator tests      # a sample of ir_tests/, against its own compiles
+"""
+
+from __future__ import annotations
+
+import os
+
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+
+import argparse
+import multiprocessing
+import random
+import statistics
+import sys
+import tempfile
+import time
+import tracemalloc
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from ttlit.devices.emulator import Settings, emulate
+from ttlit.launch.ptx_launch import Launch
+
+_SHAPE, _BLOCK = (1024, 1024, 256), (128, 128, 64)
+_REPEATS = 3
+_SUITE = Path(__file__).resolve().parents[2] / "ir_tests"
+
+
+def _best_seconds(work: Callable[[], object]) -> float:
+    """Of CPU time, which other processes disturb least."""
+    times = []
+    for _ in range(_REPEATS):
+        started = time.process_time()
+        work()
+        times.append(time.process_time() - started)
+    return min(times)
+
+
+def _emulate_copy(launch: Launch) -> None:
+    allocations = tuple(
+        replace(each, data=each.data.copy()) if each.writable else each for each in launch.allocations
+    )
+    emulate(replace(launch, allocations=allocations), Settings(timeout=600))
+
+
+def _matmul(target: int, shape: tuple[int, int, int], *words: str) -> Launch:
+    """The launch, once its numbers have been checked."""
+    from tools.evidence.census.build import compile_specimen, make_launch
+    from tools.evidence.census.examine import examine
+    from tools.evidence.census.kernels.descriptors import tma_matmul
+
+    specimen = tma_matmul("fp16", *words, shape=shape, block=_BLOCK)
+    kernel = compile_specimen(specimen, target)
+    finding = examine(specimen, kernel, "emu")
+    if finding.wrong or finding.gaps:
+        sys.exit("\n".join(finding.wrong + finding.gaps))
+    return make_launch(specimen, kernel)[0]
+
+
+def _interpreter_seconds() -> float:
+    """Runs in a process of its own, since Triton reads the variable when a kernel is defined."""
+    os.environ["TRITON_INTERPRET"] = "1"
+    import torch
+    from triton.tools.tensor_descriptor import TensorDescriptor
+
+    from tools.evidence.census.kernels.descriptors import tma_matmul
+
+    specimen = tma_matmul("fp16", shape=_SHAPE, block=_BLOCK)
+    a, b, c = specimen.arguments[:3]
+    result = torch.zeros(_SHAPE[:2], dtype=torch.float16)
+    tensors = (torch.from_numpy(a.tensor), torch.from_numpy(b.tensor), result)
+    described = [
+        TensorDescriptor.from_tensor(t, list(d.block)) for t, d in zip(tensors, (a, b, c), strict=True)
+    ]
+    seconds = _best_seconds(lambda: specimen.kernel[specimen.grid](*described, *_SHAPE, **specimen.constants))
+    assert torch.equal(result, torch.from_numpy(c.tensor.expected))
+    return seconds
+
+
+def against_interpreter() -> None:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        interpreted = pool.submit(_interpreter_seconds).result()
+    print(f"{'x'.join(map(str, _SHAPE))} fp16 TMA matmul: TRITON_INTERPRET=1 takes {interpreted:.2f} s")
+    for target, *words in ((90,), (100,), (100, "specialized")):
+        launch = _matmul(target, _SHAPE, *words)
+        seconds = _best_seconds(lambda launch=launch: _emulate_copy(launch))
+        name = " ".join([f"sm_{target}", *words])
+        print(f"  {name}: {seconds:.2f} s, {seconds / interpreted:.1f} times as long")
+
+
+def _peak_bytes(launch: Launch) -> int:
+    tracemalloc.start()
+    try:
+        _emulate_copy(launch)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def _locked_sum(ctas: int) -> Launch:
+    """Every CTA is ordered after all the earlier ones, which is the race check's hardest case."""
+    from tools.evidence.census.build import compile_specimen, make_launch
+    from tools.evidence.census.kernels import all_specimens
+
+    specimen = next(each for each in all_specimens() if each.name == "lock")
+    rows, *others = specimen.arguments
+    specimen = replace(specimen, arguments=(rows[:1].repeat(ctas, axis=0), *others), grid=(ctas,))
+    return make_launch(specimen, compile_specimen(specimen, 90))[0]
+
+
+def scaling() -> None:
+    print("Ten times the grid:")
+    pairs = {
+        "matmul": [_matmul(90, (rows, 1024, 256)) for rows in (256, 2560)],
+        "lock": [_locked_sum(ctas) for ctas in (200, 2000)],
+    }
+    for name, launches in pairs.items():
+        seconds = [_best_seconds(lambda launch=launch: _emulate_copy(launch)) for launch in launches]
+        peaks = [_peak_bytes(launch) for launch in launches]
+        buffers = [sum(len(each.data) for each in launch.allocations) for launch in launches]
+        print(
+            f"  {name}, {launches[0].grid[0]} to {launches[1].grid[0]} CTAs: "
+            f"time x{seconds[1] / seconds[0]:.1f}, "
+            f"buffers x{buffers[1] / buffers[0]:.1f}, peak memory x{peaks[1] / peaks[0]:.1f} "
+            f"({peaks[0] / 2**20:.1f} to {peaks[1] / 2**20:.1f} MiB)"
+        )
+
+
+def against_compiles(sample: int) -> None:
+    from ttlit.header.parse import read_test
+    from ttlit.header.variants import list_cases
+    from ttlit.running.options import Options
+    from ttlit.running.run import machine_for, run_case
+
+    chance = random.Random(0)
+    paths = sorted(_SUITE.rglob("*.tt*ir"))
+    timings = []
+    with tempfile.TemporaryDirectory() as empty_cache:
+        options = Options(device="emu", compiler_environment=(("TRITON_CACHE_DIR", empty_cache),))
+        machine = machine_for(options)
+        for path in chance.sample(paths, min(sample + 1, len(paths))):
+            result = run_case(chance.choice(list_cases(read_test(path), machine)), options, machine)
+            if not result.findings and result.metrics.get("run_seconds"):
+                timings.append((result.metrics["run_seconds"], result.metrics["compile_seconds"]))
+    del timings[0]  # it pays for the imports
+    ratios = [emulation / compilation for emulation, compilation in timings]
+    emulation, compilation = (statistics.median(each) for each in zip(*timings, strict=True))
+    print(
+        f"{len(ratios)} tests: emulating the median one takes {statistics.median(ratios):.2f} times "
+        f"as long as compiling it (medians: "
+        f"{emulation * 1000:.0f} ms and {compilation * 1000:.0f} ms of wall time); "
+        f"{sum(ratio > 1 for ratio in ratios)} take longer"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", nargs="?", choices=["matmul", "scaling", "tests"])
+    parser.add_argument("--sample", type=int, default=60, metavar="N", help="test files, one variant of each")
+    arguments = parser.parse_args()
+    parts = {
+        "matmul": against_interpreter,
+        "scaling": scaling,
+        "tests": lambda: against_compiles(arguments.sample),
+    }
+    for name, part in parts.items():
+        if arguments.part in (None, name):
+            part()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""What shows that the emulator is right, and that the suite can fail."""

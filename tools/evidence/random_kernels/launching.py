@@ -1,0 +1,28 @@
+"""From a test file to its launch, by the way that `ttlit run` takes."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ttlit.launch.ptx_launch import Launch
+
+_COMPILE_SECONDS = 15  # most take under one, but a compiler can hang on a random kernel
+
+
+def launch_of(path: Path) -> Launch:
+    # These import torch, which emulating a recording does not need.
+    from ttlit.header.parse import read_test
+    from ttlit.header.scope import Scope
+    from ttlit.header.variants import list_cases
+    from ttlit.running.options import Options
+    from ttlit.running.run import compile_request, machine_for
+    from ttlit.running.trial import Trial
+
+    options = Options(device="emu", save=True, timeout=_COMPILE_SECONDS)
+    machine = machine_for(options)
+    (case,) = list_cases(read_test(path), machine)
+    scope = Scope(case, machine, options.seed)
+    kernel = machine.compiler.compile(compile_request(scope, options), options.timeout)
+    trial = Trial(scope, options)
+    trial.bind(kernel.signature)
+    return trial.make_launch(kernel, trial.initial_contents())

@@ -1,1 +1,0 @@
-"""What `benchmark_runner.py` compares ttlit with."""
