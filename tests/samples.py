@@ -8,7 +8,7 @@ from ttlit.compiler.releases import find_triton
 from ttlit.header.parse import read_test
 from ttlit.header.variants import list_cases
 from ttlit.running.options import Options
-from ttlit.running.run import machine_for, run_case
+from ttlit.running.run import host_for, run_case
 
 REPOSITORY = Path(__file__).parents[1]
 REGRESSIONS = REPOSITORY / "ir_tests" / "regressions"
@@ -93,10 +93,8 @@ def write(folder, text, name="test.ttir"):
 
 def results(path, target=None, defines=None, **choices):
     options = Options(**{"device": "emu"} | choices)
-    machine = machine_for(options)
-    return [
-        run_case(case, options, machine) for case in list_cases(read_test(path), machine, target, defines)
-    ]
+    host = host_for(options)
+    return [run_case(case, options, host) for case in list_cases(read_test(path), host, target, defines)]
 
 
 def run_text(folder, text, name="test.ttir", **choices):

@@ -14,7 +14,7 @@ from ttlit.authoring.generate import check_lines, mnemonics
 from ttlit.header.parse import parse_test
 from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases
-from ttlit.running.host import Machine
+from ttlit.running.host import Host
 from ttlit.verdict.check_lines import run_checks
 
 RUN = "RUN: ttlit run %s"
@@ -104,11 +104,11 @@ HEADER = '// PARAM: A = 1, 2\n// PARAM: B = "x", "y z"\n// PARAM: C = (1, 2), (3
 @given(st.lists(st.lists(st.sampled_from(INSTRUCTIONS), max_size=4), min_size=1, max_size=8), st.booleans())
 def test_generated_lines_hold_for_any_ptx(programs, shares):
     def cases(text):
-        return list_cases(parse_test(text + "module {}", Path("a.ttir")), Machine("none"), "sm_90")
+        return list_cases(parse_test(text + "module {}", Path("a.ttir")), Host("none"), "sm_90")
 
     texts = ["".join(f"{name} %r1;\n" for name in p + ["mma.sync.a.b"] * shares) + "ret;\n" for p in programs]
     lines = check_lines(dict(zip(cases(HEADER), itertools.cycle(texts))), taken=())
     assert lines or not shares
     for case, ptx in zip(cases(HEADER + "".join(f"// {line}\n" for line in lines)), itertools.cycle(texts)):
-        checks = [check for check in case.file.checks if Scope(case, Machine("none")).applies(check)]
+        checks = [check for check in case.file.checks if Scope(case, Host("none")).applies(check)]
         assert not list(run_checks(checks, {"ptx": ptx}.get, None))

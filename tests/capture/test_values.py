@@ -14,7 +14,7 @@ from ttlit.header.comments import scan
 from ttlit.header.parse import parse_test
 from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases
-from ttlit.running.host import Machine
+from ttlit.running.host import Host
 
 
 @st.composite
@@ -36,8 +36,8 @@ def test_values_read_back_exactly(tmp_path_factory, drawn):
     expression = values.expression(array, dtype, "x")
     (folder / "values.safetensors").write_bytes(values.file_contents() or b"")
     file = parse_test(f"// TARGETS: sm_90\n// LET: x = {expression}\n", Path(folder, "values.ttir"))
-    machine = Machine("none")
-    tensor = Scope(list_cases(file, machine)[0], machine).lookup("x")
+    host = Host("none")
+    tensor = Scope(list_cases(file, host)[0], host).lookup("x")
     assert (tensor.dtype, tuple(tensor.shape)) == (dtype.to_torch(), array.shape)
     assert np.array_equal(as_bits(from_tensor(tensor, dtype)), as_bits(array))
 

@@ -22,10 +22,10 @@ from ttlit.header.parse import parse_test
 from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases
 from ttlit.ir import scanner
-from ttlit.running.host import Machine
+from ttlit.running.host import Host
 from ttlit.verdict.numbers import Tolerance, ulps, wrong_elements
 
-MACHINE = Machine("emu")
+MACHINE = Host("emu")
 
 
 def cases(*lines, target="sm_90", defines=None, path=Path("test.ttir")):

@@ -26,7 +26,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ttlit.devices.emulator import Settings, emulate
-from ttlit.launch.ptx_launch import Launch
+from ttlit.launch.ptx_launch import PtxLaunch
 
 _SHAPE, _BLOCK = (1024, 1024, 256), (128, 128, 64)
 _REPEATS = 3
@@ -43,14 +43,14 @@ def _best_seconds(work: Callable[[], object]) -> float:
     return min(times)
 
 
-def _emulate_copy(launch: Launch) -> None:
+def _emulate_copy(launch: PtxLaunch) -> None:
     allocations = tuple(
         replace(each, data=each.data.copy()) if each.writable else each for each in launch.allocations
     )
     emulate(replace(launch, allocations=allocations), Settings(timeout=600))
 
 
-def _matmul(target: int, shape: tuple[int, int, int], *words: str) -> Launch:
+def _matmul(target: int, shape: tuple[int, int, int], *words: str) -> PtxLaunch:
     """The launch, once its numbers have been checked."""
     from tools.evidence.census.build import compile_specimen, make_launch
     from tools.evidence.census.examine import examine
@@ -95,7 +95,7 @@ def against_interpreter() -> None:
         print(f"  {name}: {seconds:.2f} s, {seconds / interpreted:.1f} times as long")
 
 
-def _peak_bytes(launch: Launch) -> int:
+def _peak_bytes(launch: PtxLaunch) -> int:
     tracemalloc.start()
     try:
         _emulate_copy(launch)
@@ -104,7 +104,7 @@ def _peak_bytes(launch: Launch) -> int:
         tracemalloc.stop()
 
 
-def _locked_sum(ctas: int) -> Launch:
+def _locked_sum(ctas: int) -> PtxLaunch:
     """Every CTA is ordered after all the earlier ones, which is the race check's hardest case."""
     from tools.evidence.census.build import compile_specimen, make_launch
     from tools.evidence.census.kernels import all_specimens
@@ -137,16 +137,16 @@ def against_compiles(sample: int) -> None:
     from ttlit.header.parse import read_test
     from ttlit.header.variants import list_cases
     from ttlit.running.options import Options
-    from ttlit.running.run import machine_for, run_case
+    from ttlit.running.run import host_for, run_case
 
     chance = random.Random(0)
     paths = sorted(_SUITE.rglob("*.tt*ir"))
     timings = []
     with tempfile.TemporaryDirectory() as empty_cache:
         options = Options(device="emu", compiler_environment=(("TRITON_CACHE_DIR", empty_cache),))
-        machine = machine_for(options)
+        host = host_for(options)
         for path in chance.sample(paths, min(sample + 1, len(paths))):
-            result = run_case(chance.choice(list_cases(read_test(path), machine)), options, machine)
+            result = run_case(chance.choice(list_cases(read_test(path), host)), options, host)
             if not result.findings and result.metrics.get("run_seconds"):
                 timings.append((result.metrics["run_seconds"], result.metrics["compile_seconds"]))
     del timings[0]  # it pays for the imports

@@ -17,7 +17,7 @@ from ttlit.header.model import Case
 from ttlit.header.parse import read_test
 from ttlit.header.scope import Scope
 from ttlit.launch.arguments import View
-from ttlit.running.host import Machine
+from ttlit.running.host import Host
 from ttlit.workload.evaluate import Workload, evaluate_workload
 
 _MANIFEST = os.environ.get("BENCHMARK_MANIFEST")
@@ -40,7 +40,7 @@ def launch(kernel: Any, workload: Workload) -> list[torch.Tensor]:
 @pytest.mark.parametrize("entry", json.loads(Path(_MANIFEST).read_text()) if _MANIFEST else [])
 def test_variant(entry: dict[str, Any]) -> None:
     case = Case(read_test(entry["file"]), entry["target"], tuple(map(tuple, entry["values"])))
-    workload = evaluate_workload(Scope(case, Machine("cuda")))
+    workload = evaluate_workload(Scope(case, Host("cuda")))
     storages = [storage.cpu().numpy() for storage in launch(compile_entry(entry), workload)]
     for expected in workload.expectations:
         actual = to_tensor(expected.view.values(storages[expected.view.storage])).double()

@@ -23,7 +23,7 @@ from ttlit.header.parse import SUFFIXES, read_test
 from ttlit.header.scope import Scope
 from ttlit.header.variants import NoVariantChosen, list_cases
 from ttlit.ir.respell import Respelled
-from ttlit.running.host import Machine
+from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.running.run import compile_request
 
@@ -33,20 +33,20 @@ PARTS = ("floor", "cold", "xdist", "trivial", "scale")
 ROUNDS = 3
 
 
-def comparable_cases(machine: Machine, target: str | None) -> list[Case]:
+def comparable_cases(host: Host, target: str | None) -> list[Case]:
     """Variants that pass, that bare `triton.compile` can compile, and that are not full-size."""
-    small = Machine("emu")
+    small = Host("emu")
     cases = []
     for path in sorted(SUITE.rglob("*")):
         file = read_test(path) if path.suffix in SUFFIXES and "Output" not in path.parts else None
         if not file or file.frontend_passes or any(expect.form == "same" for expect in file.expects):
             continue
         try:
-            listed = list_cases(file, machine, target)
+            listed = list_cases(file, host, target)
         except NoVariantChosen:
             continue
         for case in listed:
-            scopes = [Scope(case, machine), Scope(case, small)]
+            scopes = [Scope(case, host), Scope(case, small)]
             fails = any(features.holds(x, features.available(scopes[0])) for x in file.xfails)
             if not (fails or scopes[0].expected_errors() or any(map(features.obstacle, scopes))):
                 cases.append(case)
@@ -56,7 +56,7 @@ def comparable_cases(machine: Machine, target: str | None) -> list[Case]:
 class Bench:
     def __init__(self, folder: Path, device: str, jobs: int) -> None:
         self.folder, self.device, self.jobs = folder, device, jobs
-        self.machine = Machine(device)
+        self.host = Host(device)
         self.peak_megabytes = 0.0
 
     def timed(
@@ -104,9 +104,9 @@ class Bench:
         """Plain IR for the rivals, respelled beforehand, which ttlit has to do on the clock."""
         entries, translated = [], {}
         for index, case in enumerate(cases):
-            request = compile_request(Scope(case, self.machine), Options())
+            request = compile_request(Scope(case, self.host), Options())
             if request.ir not in translated:
-                translated[request.ir] = self.machine.compiler.translate(request.ir)
+                translated[request.ir] = self.host.compiler.translate(request.ir)
             result = translated[request.ir]
             assert isinstance(result, Respelled), case.file.path
             path = self.folder / f"{name}-{index}.{request.stage}"
@@ -128,8 +128,8 @@ def _workers_megabytes(run: psutil.Process) -> float:
     return largest / 2**20
 
 
-def triton_can_launch(case: Case, machine: Machine) -> bool:
-    signature = re.search(r"tt\.func public [^{]*", Scope(case, machine).ir())
+def triton_can_launch(case: Case, host: Host) -> bool:
+    signature = re.search(r"tt\.func public [^{]*", Scope(case, host).ir())
     has_descriptor = any("desc(" in definition.text for definition in case.file.definitions)
     return not has_descriptor and not re.search(r": (f16|f64|bf16)\b", signature[0] if signature else "")
 
@@ -145,11 +145,11 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), arguments.device, arguments.jobs)
-        machine, parts = bench.machine, arguments.parts
-        cases = comparable_cases(machine, machine.default_target() if arguments.device == "cuda" else None)
+        host, parts = bench.host, arguments.parts
+        cases = comparable_cases(host, host.default_target() if arguments.device == "cuda" else None)
         if arguments.sample:
             cases = random.Random(0).sample(cases, arguments.sample)
-        print(f"{len(cases)} variants, {bench.jobs} jobs, {bench.device}, Triton {machine.triton.version}")
+        print(f"{len(cases)} variants, {bench.jobs} jobs, {bench.device}, Triton {host.triton.version}")
         manifest, lit = bench.manifest(cases, "all"), bench.suite(cases, "suite")
         cache = Path(folder, "cache")
         # Fills the page cache and Python's bytecode caches, and the Triton cache for the `scale` part.
@@ -172,7 +172,7 @@ def main() -> None:
             ratio = cold / len(some) * len(cases) / warm
             print(f"lit, a process per test, on {len(some)}: {cold:.1f} s; warm is {ratio:.1f} times faster")
         if "xdist" in parts and bench.device == "cuda":
-            _against_xdist(bench, [case for case in cases if triton_can_launch(case, machine)])
+            _against_xdist(bench, [case for case in cases if triton_can_launch(case, host)])
         if "trivial" in parts:
             _trivial(bench)
         if "scale" in parts:
@@ -201,7 +201,7 @@ def _against_xdist(bench: Bench, cases: list[Case]) -> None:
 def _trivial(bench: Bench) -> None:
     """What one more small test adds to a run of one job, against the same test in a process of its own."""
     source, cache = SUITE / "examples" / "row_sums.ttir", bench.folder / "trivial-cache"
-    case = list_cases(read_test(source), bench.machine, "sm_90")[0]
+    case = list_cases(read_test(source), bench.host, "sm_90")[0]
     alone = ["ttlit", "run", source, *case.flags, "--device", bench.device]
     few, many = ([*bench.suite([case], f"trivial{n}", n), "-j1"] for n in (10, 210))
     bench.timed(alone, cache=cache)  # fills the cache

@@ -26,7 +26,7 @@ from ttlit.header.variants import list_cases
 from ttlit.launch.ptx_launch import Bytes
 from ttlit.running.options import Options
 from ttlit.running.pool import in_worker
-from ttlit.running.run import compile_request, machine_for
+from ttlit.running.run import compile_request, host_for
 from ttlit.running.trial import Trial
 
 
@@ -67,19 +67,19 @@ class CorruptibleTrial(Trial):
 
 def survivors(case: Case, options: Options) -> list[str] | None:
     """The corruptions that still pass, or None if the variant does not launch and pass to begin with."""
-    machine = machine_for(options)
+    host = host_for(options)
 
     def compiled(scope: Scope) -> Kernel:
-        return machine.compiler.compile(compile_request(scope, options), options.timeout, locate=False)
+        return host.compiler.compile(compile_request(scope, options), options.timeout, locate=False)
 
-    scope = Scope(case, machine)
+    scope = Scope(case, host)
     if features.obstacle(scope) or scope.expected_errors():
         return None
     try:
         kernel, trial = compiled(scope), CorruptibleTrial(scope, options)
         trial.bind(kernel.signature)
         for twin in trial.workload.twins:
-            trial.expect_same(twin, Scope(twin.case, machine), compiled(Scope(twin.case, machine)))
+            trial.expect_same(twin, Scope(twin.case, host), compiled(Scope(twin.case, host)))
         if trial.judge(kernel):
             return None
     except Problem:
@@ -95,7 +95,7 @@ def survivors(case: Case, options: Options) -> list[str] | None:
 def examine(path: Path, releases: Sequence[str | None]) -> str:
     for release in releases:
         options = Options(device="emu", triton=release)
-        for case in list_cases(read_test(path), machine_for(options)):
+        for case in list_cases(read_test(path), host_for(options)):
             passing = in_worker("tools.evidence.corrupt_stores:survivors", case, options)
             if passing:
                 print(f"{path} [{case.label}] still passes with: {', '.join(passing)}", flush=True)

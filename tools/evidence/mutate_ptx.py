@@ -21,7 +21,7 @@ from ttlit.compiler.releases import cache_folder, find_triton
 from ttlit.devices.emulator import Settings, emulate
 from ttlit.devices.emulator.ptx.parser import parse
 from ttlit.devices.emulator.ptx.syntax import Instruction, Name
-from ttlit.launch.ptx_launch import Launch
+from ttlit.launch.ptx_launch import PtxLaunch
 
 KINDS = {
     "warp barrier": r"bar\.warp",
@@ -64,7 +64,7 @@ class Mutant:
     neighbours: str  # the nearest instructions that synchronize, branch or touch memory
 
 
-def _outputs(launch: Launch, ptx: str, schedule: int | None = None) -> list[bytes]:
+def _outputs(launch: PtxLaunch, ptx: str, schedule: int | None = None) -> list[bytes]:
     allocations = tuple(replace(each, data=each.data.copy()) for each in launch.allocations)
     emulate(replace(launch, ptx=ptx, allocations=allocations), Settings(schedule=schedule))
     return [each.data.tobytes() for each in allocations]
@@ -77,7 +77,7 @@ def _replaced(ptx: str, instruction: Instruction, text: str) -> str:
     return ptx[:start] + prefix + text + ptx[end:]
 
 
-def _judge(launch: Launch, instruction: Instruction, kind: str, expected: list[list[bytes]]) -> Outcome:
+def _judge(launch: PtxLaunch, instruction: Instruction, kind: str, expected: list[list[bytes]]) -> Outcome:
     # A dropped wait reports success at once, since its loop would never end otherwise.
     done = instruction.operands[0] if kind == "mbarrier wait" else None
     ptx = _replaced(launch.ptx, instruction, f"mov.pred {done.text}, 1;" if isinstance(done, Name) else "")
@@ -102,7 +102,7 @@ def _judge(launch: Launch, instruction: Instruction, kind: str, expected: list[l
     return "survived" if same else "missed"
 
 
-def mutants(launch: Launch) -> Iterator[Mutant]:
+def mutants(launch: PtxLaunch) -> Iterator[Mutant]:
     """The launch must pass as it is. If its result depends on the order of warps, only one is run."""
     expected = [_outputs(launch, launch.ptx, seed) for seed in (None, *_SEEDS)]
     if expected.count(expected[0]) != len(expected):
@@ -132,7 +132,7 @@ def table(counts: dict[str, Counter[Outcome]]) -> str:
     return "\n".join(rows)
 
 
-def _launches(patterns: list[str]) -> Iterator[Launch]:
+def _launches(patterns: list[str]) -> Iterator[PtxLaunch]:
     from tools.evidence.census.build import make_launch
     from tools.evidence.census.examine import compile_or_explain
     from tools.evidence.census.kernels import all_specimens

@@ -77,8 +77,8 @@ def variant_faults(file: TestFile, commands: Sequence[Command]) -> Iterator[BadT
             yield BadTest(f"{message}; fix its condition, or remove it", check.line)
 
     # Variants for the GPU alone are large, so they are evaluated only if there is nothing else.
-    small = [scopes[0].case for scopes in runnable if scopes[0].machine.device_for("") == "emu"]
-    chosen = [(scopes[0].case, scopes[0].machine) for scopes in runnable]
+    small = [scopes[0].case for scopes in runnable if scopes[0].host.device_for("") == "emu"]
+    chosen = [(scopes[0].case, scopes[0].host) for scopes in runnable]
     chosen = [pair for pair in chosen if pair[0] in small] or chosen[:1]
     # Each scope holds its tensors, so they are made one at a time.
     yield from _number_faults(file, (Scope(*pair) for pair in chosen), commands)

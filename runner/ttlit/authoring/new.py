@@ -20,7 +20,7 @@ from ttlit.header.parse import read_text
 from ttlit.header.variants import module_target
 from ttlit.ir import scanner
 from ttlit.ir.respell import Respelled
-from ttlit.running.host import Machine
+from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.workers.service import WorkerDied
 
@@ -34,7 +34,7 @@ class NewTest:
     drops_text: bool
 
 
-def new_test(path: Path, target: str | None, machine: Machine) -> NewTest:
+def new_test(path: Path, target: str | None, host: Host) -> NewTest:
     text = read_text(path)
     if header := _HEADER.search(text):
         message = "the file already has a header; edit it, or remove its directives to start again"
@@ -43,17 +43,17 @@ def new_test(path: Path, target: str | None, machine: Machine) -> NewTest:
         raise BadTest(
             "there is no `tt.func` here; give Triton's IR, or all that it printed when it crashed", 1
         )
-    machine.compiler.service.start()
+    host.compiler.service.start()
     from ttlit.authoring.arguments import argument_lines  # imports torch while the compiler starts
 
-    dump, parsable = _find_ir(text, machine)
+    dump, parsable = _find_ir(text, host)
     try:
-        job = machine.compiler.service.submit("ttlit.authoring.interface:read_interface", parsable)
+        job = host.compiler.service.submit("ttlit.authoring.interface:read_interface", parsable)
         signature, effects = job.result(Options.timeout)
     except (WorkerDied, TimeoutError) as error:
         raise CannotJudge(f"Triton stopped while it read the IR: {str(error) or 'timeout'}", 1) from None
     stage = dump.stage(path.suffix)
-    lines = [*_prose(dump), "", "RUN: ttlit run %s", *_compile_lines(dump, stage, path, target, machine)]
+    lines = [*_prose(dump), "", "RUN: ttlit run %s", *_compile_lines(dump, stage, path, target, host)]
     lines += ["GRID: 1", *argument_lines(signature, effects, dump.ir)]
     heading = "".join(f"// {line}".rstrip() + "\n" for line in lines) + "\n"
 
@@ -66,7 +66,7 @@ def new_test(path: Path, target: str | None, machine: Machine) -> NewTest:
     return NewTest((heading + code).encode(), stage, drops_text=True)
 
 
-def _find_ir(text: str, machine: Machine) -> tuple[dumps.Dump, str]:
+def _find_ir(text: str, host: Host) -> tuple[dumps.Dump, str]:
     """Also gives the IR in the syntax of the Triton in use."""
     whole = dumps.Dump(text)
     candidates: list[Callable[[], dumps.Dump]] = [lambda: dumps.extract(text) or whole]
@@ -76,12 +76,12 @@ def _find_ir(text: str, machine: Machine) -> tuple[dumps.Dump, str]:
     for candidate in candidates:
         dump = candidate()
         code = scanner.bare(scanner.without_comments(dump.ir))
-        translated = machine.compiler.translate(code)
+        translated = host.compiler.translate(code)
         if isinstance(translated, Respelled):
             return dump, translated.text
     # A compile words the parser's complaint, and finds its line.
-    machine.compiler.compile(Request(code, "ttir", "sm_90"), Options.timeout)
-    raise BadTest(f"Triton {machine.triton.version} cannot parse the IR; try --triton with its release", 1)
+    host.compiler.compile(Request(code, "ttir", "sm_90"), Options.timeout)
+    raise BadTest(f"Triton {host.triton.version} cannot parse the IR; try --triton with its release", 1)
 
 
 def _reads_as_directives(text: str) -> bool:
@@ -102,14 +102,12 @@ def _prose(dump: dumps.Dump) -> list[str]:
     return ["Triton stopped with", *(f"> {line}" for line in textwrap.wrap(quoted, 100)), *lines]
 
 
-def _compile_lines(
-    dump: dumps.Dump, stage: str, path: Path, chosen: str | None, machine: Machine
-) -> list[str]:
+def _compile_lines(dump: dumps.Dump, stage: str, path: Path, chosen: str | None, host: Host) -> list[str]:
     if in_module := module_target(TestFile(path, dump.ir, ())):
         if chosen not in (None, in_module[0]):
             raise BadTest(f"the module is for {in_module[0]}; drop --target, or edit it", in_module[1])
         chosen = in_module[0]
-    target = chosen or dump.target or machine.default_target()
+    target = chosen or dump.target or host.default_target()
     lines = [f"TARGETS: {target}"]
     if stage == "ttir" and dump.options:
         lines.append("OPTIONS: " + ", ".join(f"{name}={value}" for name, value in dump.options.items()))

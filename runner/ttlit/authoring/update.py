@@ -23,7 +23,7 @@ from ttlit.header.model import Case, TestFile
 from ttlit.header.parse import parse_test, read_text
 from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases, module_target
-from ttlit.running.host import Machine
+from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.running.result import count
 from ttlit.running.run import compile_request
@@ -42,16 +42,16 @@ def update_file(path: Path, options: Options, environment: Mapping[str, str], jo
         source = Source.of(before)
         file = parse_test(source.own_text, path)
         options = _as_run_lines_compile(options, file)
-        machine = Machine("emu", options.triton, {**environment, **dict(options.compiler_environment)})
+        host = Host("emu", options.triton, {**environment, **dict(options.compiler_environment)})
         taken = {*file.overridable, *(definition.name for definition in file.definitions)}
-        lines = check_lines(_compile(file, options, machine, jobs), taken)
+        lines = check_lines(_compile(file, options, host, jobs), taken)
         after = source.with_block(lines)
         if after == before:
             return "up to date" if lines else "no instruction here is of a kind that gets a check line"
         if not path.exists() or path.read_bytes() != before:
             raise BadTest("the file changed while it was compiled; run the update again", 1)
         write_atomically(path, after)
-    return f"wrote {count(len(lines), 'generated line')} for Triton {machine.triton.version}"
+    return f"wrote {count(len(lines), 'generated line')} for Triton {host.triton.version}"
 
 
 def _as_run_lines_compile(options: Options, file: TestFile) -> Options:
@@ -64,12 +64,12 @@ def _as_run_lines_compile(options: Options, file: TestFile) -> Options:
     return replace(with_run_line(options, file), compiler_environment=agreed)
 
 
-def _compile(file: TestFile, options: Options, machine: Machine, jobs: int) -> dict[Case, str]:
+def _compile(file: TestFile, options: Options, host: Host, jobs: int) -> dict[Case, str]:
     """The PTX of each variant whose check lines run with this Triton, on a GPU or in the emulator."""
     # Lines for the local GPU alone would be an error on every other machine.
     target = None if file.targets or module_target(file) else DEFAULT_TARGET
-    machines = (machine, Machine("cuda", options.triton))
-    compiler = machine.compiler
+    machines = (host, Host("cuda", options.triton))
+    compiler = host.compiler
 
     def ptx(case: Case) -> str | None:
         scopes = [s for m in machines if not features.obstacle(s := Scope(case, m, options.seed))]
@@ -90,13 +90,13 @@ def _compile(file: TestFile, options: Options, machine: Machine, jobs: int) -> d
             raise CannotJudge("Triton kept no ptx; unset TRITON_STORE_BINARY_ONLY")
         return stages.clean("ptx", kernel.stages["ptx"])
 
-    cases = list_cases(file, machine, target)
+    cases = list_cases(file, host, target)
     pool = ThreadPoolExecutor(jobs)
     try:
         compiled = {case: text for case, text in zip(cases, pool.map(ptx, cases), strict=True) if text}
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     if not compiled:
-        message = f"no variant compiles with Triton {machine.triton.version}, so nothing was written"
+        message = f"no variant compiles with Triton {host.triton.version}, so nothing was written"
         raise CannotJudge(f"{message}; choose another with --triton", 1)
     return compiled

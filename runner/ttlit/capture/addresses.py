@@ -12,13 +12,13 @@ from ttlit.capture.call import Call, Region, regions_for
 from ttlit.devices.emulator.memory.addresses import FIRST_VARIABLE_REGION, region_base
 from ttlit.devices.emulator.program import Program
 from ttlit.devices.emulator.ptx.parser import parse
-from ttlit.launch.ptx_launch import Allocation, Bytes, Launch
+from ttlit.launch.ptx_launch import Allocation, Bytes, PtxLaunch
 
 
 class Relocated:
     """A launch in which each 64-bit integer that points into a live tensor has the emulator's address."""
 
-    def __init__(self, launch: Launch, call: Call) -> None:
+    def __init__(self, launch: PtxLaunch, call: Call) -> None:
         self._allocations = list(launch.allocations)
         self._regions = dict(enumerate(call.regions))  # by allocation
         self._first = FIRST_VARIABLE_REGION + len(Program(parse(launch.ptx), launch.entry).globals)

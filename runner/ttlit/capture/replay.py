@@ -17,14 +17,14 @@ from ttlit.capture.rounding import may_depend_on_order, spread_of
 from ttlit.devices.cuda.gpus import find_gpus, run_on_gpu
 from ttlit.devices.emulator import Settings, emulate
 from ttlit.launch import abi, binding
-from ttlit.launch.ptx_launch import Allocation, Bytes, Launch
+from ttlit.launch.ptx_launch import Allocation, Bytes, PtxLaunch
 
 _CIRCUMSTANCES = re.compile(r"%(?:n?smid|clock|globaltimer)")
 _OTHER_ORDERS = (1, 2, 3)
 _SECONDS_FOR_A_GUESS = 10.0
 
 
-def make_launch(compiled: Compiled, call: Call, contents: Sequence[Bytes]) -> Launch:
+def make_launch(compiled: Compiled, call: Call, contents: Sequence[Bytes]) -> PtxLaunch:
     """Its first allocations are copies of `contents`."""
     code, writable = compiled.code, regions_of(call.writers)
     allocations = [
@@ -36,7 +36,7 @@ def make_launch(compiled: Compiled, call: Call, contents: Sequence[Bytes]) -> La
     return abi.make_launch(compiled.kernel, bound, allocations, call.grid, source)
 
 
-def contents_of(launch: Launch, call: Call) -> list[Bytes]:
+def contents_of(launch: PtxLaunch, call: Call) -> list[Bytes]:
     return [allocation.data for allocation in launch.allocations[: len(call.regions)]]
 
 
@@ -109,7 +109,7 @@ def _without_stale_answers(
     return starts
 
 
-def _run(plan: Plan, launch: Launch, target: str) -> None:
+def _run(plan: Plan, launch: PtxLaunch, target: str) -> None:
     """On a GPU this is in another process, so that the program sees neither its prints nor its faults."""
     if not plan.emulated_target and (gpus := [gpu for gpu in find_gpus() if gpu.target == target]):
         run_on_gpu(launch, gpus, plan.timeout)

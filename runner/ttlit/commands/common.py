@@ -15,7 +15,7 @@ from ttlit.base.targets import parse_target
 from ttlit.header.model import Case
 from ttlit.header.parse import read_test
 from ttlit.header.variants import list_cases
-from ttlit.running.host import DEVICES, Machine
+from ttlit.running.host import DEVICES, Host
 from ttlit.running.options import Options
 from ttlit.verdict.check_lines import IMPLEMENTATIONS
 
@@ -127,8 +127,8 @@ def options_from(arguments: argparse.Namespace) -> Options:
     return Options(**given)
 
 
-def chosen_cases(path: Path, arguments: argparse.Namespace, machine: Machine) -> list[Case]:
-    return list_cases(read_test(path), machine, arguments.target, dict(arguments.defines))
+def chosen_cases(path: Path, arguments: argparse.Namespace, host: Host) -> list[Case]:
+    return list_cases(read_test(path), host, arguments.target, dict(arguments.defines))
 
 
 def only_case(cases: list[Case], purpose: str) -> Case:

@@ -10,7 +10,7 @@ from ttlit.base.errors import BadTest
 from ttlit.commands import common
 from ttlit.header.scope import Scope
 from ttlit.ir.respell import Untranslatable
-from ttlit.running.run import machine_for
+from ttlit.running.run import host_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,11 +23,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     options = common.options_from(arguments)
-    machine = machine_for(options)
-    case = common.only_case(common.chosen_cases(arguments.file, arguments, machine), "`ttlit expand`")
-    text = Scope(case, machine, options.seed).ir()
+    host = host_for(options)
+    case = common.only_case(common.chosen_cases(arguments.file, arguments, host), "`ttlit expand`")
+    text = Scope(case, host, options.seed).ir()
     if options.respell:
-        translated = machine.compiler.translate(text)
+        translated = host.compiler.translate(text)
         if not isinstance(translated, Untranslatable):
             text = translated.text
             if translated.changes:
@@ -36,7 +36,7 @@ def main(arguments: argparse.Namespace) -> int:
             raise BadTest(translated.error, translated.line)
         else:
             print(
-                f"{arguments.file}: note: Triton {machine.triton.version} does not parse this",
+                f"{arguments.file}: note: Triton {host.triton.version} does not parse this",
                 file=sys.stderr,
             )
     common.write_out(text.rstrip() + "\n")

@@ -13,7 +13,7 @@ from ttlit.authoring.new import new_test
 from ttlit.base.errors import BadTest
 from ttlit.base.files import write_atomically
 from ttlit.base.targets import parse_target
-from ttlit.running.host import Machine
+from ttlit.running.host import Host
 from ttlit.running.result import printable
 
 
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     source: Path = arguments.file
-    test = new_test(source, arguments.target, Machine(triton=arguments.triton))
+    test = new_test(source, arguments.target, Host(triton=arguments.triton))
     suffix = f".{test.stage}"
     output: Path = arguments.output or source.with_suffix(suffix)
     if output.suffix != suffix:

@@ -16,7 +16,7 @@ from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases
 from ttlit.ir import scanner
 from ttlit.ir.respell import Respelled, Untranslatable, reconcile, rewrite, translate
-from ttlit.running.host import Machine
+from ttlit.running.host import Host
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,29 +34,29 @@ def main(arguments: argparse.Namespace) -> int:
     read_text(path)  # refuses what is not a text file
     # Byte for byte, so that line ends and a byte-order mark survive.
     text = path.read_bytes().decode(errors="surrogateescape")
-    machine = Machine(device="none", triton=arguments.to)
-    result = respell_file(text, path, machine)
+    host = Host(device="none", triton=arguments.to)
+    result = respell_file(text, path, host)
 
     if arguments.output or (arguments.in_place and result.text != text):
         write_atomically(arguments.output or path, result.text)
     elif not arguments.in_place:
         common.write_out(result.text)
     note = f"respelled: {'; '.join(result.changes)}" if result.changes else "nothing to respell"
-    print(f"{path}: Triton {machine.triton.version}: {note}", file=sys.stderr)
+    print(f"{path}: Triton {host.triton.version}: {note}", file=sys.stderr)
     return 0
 
 
-def respell_file(text: str, path: Path, machine: Machine) -> Respelled:
+def respell_file(text: str, path: Path, host: Host) -> Respelled:
     """Rewrites the template, and requires each variant of the result to be what `run` would compile."""
-    parse_error = machine.compiler.parse_error
+    parse_error = host.compiler.parse_error
     expected: dict[str, str] = {}
     changes: list[str] = []
     parses = True
-    for label, ir in _variants(text, path, machine):
+    for label, ir in _variants(text, path, host):
         is_accepted = parse_error(ir) is None
         variant = (reconcile if is_accepted else translate)(ir, parse_error)
         if isinstance(variant, Untranslatable):
-            raise _untranslatable(variant, label, machine)
+            raise _untranslatable(variant, label, host)
         expected[label] = variant.text
         changes += variant.changes
         parses &= is_accepted
@@ -64,7 +64,7 @@ def respell_file(text: str, path: Path, machine: Machine) -> Respelled:
     result = rewrite(text, parse_error, parses=parses) if changes or not expected else Respelled(text, ())
     if isinstance(result, Untranslatable):
         raise BadTest(_DEPENDS_ON_TEMPLATE, result.line)
-    for label, ir in _variants(result.text, path, machine):
+    for label, ir in _variants(result.text, path, host):
         for number, (got, wanted) in enumerate(
             zip(ir.split("\n"), expected[label].split("\n"), strict=True), 1
         ):
@@ -79,7 +79,7 @@ _DEPENDS_ON_TEMPLATE = (
 )
 
 
-def _variants(text: str, path: Path, machine: Machine) -> Iterator[tuple[str, str]]:
+def _variants(text: str, path: Path, host: Host) -> Iterator[tuple[str, str]]:
     """The label and the bare IR of each variant that is meant to compile."""
     text = text.encode(errors="surrogateescape").decode("utf-8-sig", errors="replace")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -88,19 +88,19 @@ def _variants(text: str, path: Path, machine: Machine) -> Iterator[tuple[str, st
         # A dump has no header, and its comments need not be ours.
         yield "", scanner.bare(code)
         return
-    for case in list_cases(parse_test(text, path), machine):
-        scope = Scope(case, machine)
+    for case in list_cases(parse_test(text, path), host):
+        scope = Scope(case, host)
         if not scope.expected_errors():
             yield case.label, scanner.bare(scope.ir())
 
 
-def _untranslatable(refusal: Untranslatable, label: str, machine: Machine) -> BadTest:
+def _untranslatable(refusal: Untranslatable, label: str, host: Host) -> BadTest:
     variant = f" (variant {label})" if label else ""
     if refusal.line:
         return BadTest(refusal.error + variant, refusal.line)
     error = diagnostics.read(refusal.error).first_error
     reason = error.text if error else "its parser crashed"
     return BadTest(
-        f"Triton {machine.triton.version} cannot parse the IR, even respelled{variant}: {reason}",
+        f"Triton {host.triton.version} cannot parse the IR, even respelled{variant}: {reason}",
         (error.line if error else None) or 1,
     )

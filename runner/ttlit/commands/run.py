@@ -17,10 +17,10 @@ from ttlit.commands import common
 from ttlit.header.model import Case
 from ttlit.header.parse import SUFFIXES, read_test
 from ttlit.header.variants import NoVariantChosen, list_cases
-from ttlit.running.host import Machine
+from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.running.result import JSON_FORMAT, Result, count, printable, worst_exit
-from ttlit.running.run import machine_for, run_case
+from ttlit.running.run import host_for, run_case
 
 INTERMIXED = True
 STAGES = ("ttir", "ttgir", "llir", "ptx", "sass")
@@ -76,8 +76,8 @@ def _check_flags(arguments: argparse.Namespace, options: Options) -> None:
 
 
 def run_once(arguments: argparse.Namespace, options: Options) -> int:
-    machine = machine_for(options)
-    cases, results = _choose(arguments, machine)
+    host = host_for(options)
+    cases, results = _choose(arguments, host)
     for result in results:
         print(result.render(), file=sys.stderr)
     if cases and (options.emit or arguments.trace):
@@ -95,7 +95,7 @@ def run_once(arguments: argparse.Namespace, options: Options) -> int:
 
             results += run_many(cases, options, min(arguments.jobs, len(cases)), report)
         elif cases:
-            results.append(run_case(cases[0], options, machine))
+            results.append(run_case(cases[0], options, host))
             _print_requested(results[-1], lists_passes=arguments.trace)
             report(results[-1])
 
@@ -106,7 +106,7 @@ def run_once(arguments: argparse.Namespace, options: Options) -> int:
     return worst_exit(result.exit_status for result in results)
 
 
-def _choose(arguments: argparse.Namespace, machine: Machine) -> tuple[list[Case], list[Result]]:
+def _choose(arguments: argparse.Namespace, host: Host) -> tuple[list[Case], list[Result]]:
     """The cases to run, and a result for each file that gives none through its own fault."""
     files, faults, unchosen = [], [], []
 
@@ -123,7 +123,7 @@ def _choose(arguments: argparse.Namespace, machine: Machine) -> tuple[list[Case]
             name: text for name, text in arguments.defines if name in file.overridable or name not in others
         }
         try:
-            cases += list_cases(file, machine, arguments.target, defines)
+            cases += list_cases(file, host, arguments.target, defines)
         except NoVariantChosen as problem:
             unchosen.append(Result.of(file.path, problem))
         except Problem as problem:

@@ -73,15 +73,15 @@ def _names(condition: str) -> list[str]:
 
 def available(scope: Scope) -> set[str]:
     """This variant's features. The GPU and the Triton are asked only if the file names them."""
-    file, machine = scope.case.file, scope.machine
+    file, host = scope.case.file, scope.host
     conditions = [condition.text for condition in (*file.requires, *file.unsupported, *file.xfails)]
     conditions += [run.text for run in file.runs if "%if" in run.text]
     text = " ".join(conditions)
     features = {scope.case.target, *(when.name for when in file.whens if scope.holds(when.name, when.line))}
     if re.search(r"cuda|emu|\{\{", text):
-        features |= {machine.device_for(scope.case.target)} - {"none"}
+        features |= {host.device_for(scope.case.target)} - {"none"}
     if "triton" in text or "{{" in text:
-        version = machine.triton_version()
+        version = host.triton_version()
         features.add(f"triton-{version[0]}.{version[1]}")
         for found in _RELEASE.finditer(text):
             named = tuple(map(int, found[2].split(".")))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ttlit.header.expressions.tensors import Tensors
 
 
-class Machine(Protocol):
+class HostFacts(Protocol):
     """What a header can ask about the place where it runs."""
 
     def default_target(self) -> str: ...
@@ -53,7 +53,7 @@ def constant_text(node: ast.expr, line: int | None) -> str:
         )
 
     for name, called in syntax.free_names(node):
-        if not called and name not in vocabulary.VALUES - vocabulary.MACHINE_NAMES:
+        if not called and name not in vocabulary.VALUES - vocabulary.HOST_NAMES:
             raise BadTest(
                 f'unknown name `{name}`; a PARAM takes constants, and strings are quoted: "{name}"', line
             )
@@ -86,9 +86,9 @@ def code_end(line: str) -> int:
 
 
 class Scope:
-    def __init__(self, case: Case, machine: Machine, seed: int = 0) -> None:
+    def __init__(self, case: Case, host: HostFacts, seed: int = 0) -> None:
         self.case = case
-        self.machine = machine
+        self.host = host
         self.seed = seed
         file = case.file
         self._lines = {name: param.line for param in file.params for name in param.names}
@@ -98,7 +98,7 @@ class Scope:
         )
         self._values: dict[str, Any] = {}
         self._pending: set[str] = set()
-        self.asked_machine = False
+        self.asked_host = False
 
     @functools.cached_property
     def tensors(self) -> Tensors:
@@ -124,10 +124,10 @@ class Scope:
             return value.tensor if type(value).__name__ == "Descriptor" else value
         if name == "target":
             return self.case.target
-        if name not in vocabulary.MACHINE_NAMES:
+        if name not in vocabulary.HOST_NAMES:
             raise KeyError(name)
-        self.asked_machine = True
-        return self.machine.num_sms(self.case.target) if name == "num_sms" else self.machine.triton_version()
+        self.asked_host = True
+        return self.host.num_sms(self.case.target) if name == "num_sms" else self.host.triton_version()
 
     def evaluate(self, text: str, line: int | None, *, stream: str = "", **local: Any) -> Any:
         node = syntax.parse_expression(text, line)

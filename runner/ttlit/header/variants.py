@@ -16,7 +16,7 @@ from ttlit.base.targets import DEFAULT_TARGET, parse_target
 from ttlit.header.checks import TARGET_SUFFIXES, target_suffix
 from ttlit.header.expressions import syntax, vocabulary
 from ttlit.header.model import Case, Param, TestFile
-from ttlit.header.scope import Machine, Scope, constant_text
+from ttlit.header.scope import HostFacts, Scope, constant_text
 from ttlit.ir import scanner
 
 
@@ -42,7 +42,7 @@ def module_target(file: TestFile) -> tuple[str, int] | None:
 
 
 def list_cases(
-    file: TestFile, machine: Machine, target: str | None = None, defines: Mapping[str, str] | None = None
+    file: TestFile, host: HostFacts, target: str | None = None, defines: Mapping[str, str] | None = None
 ) -> list[Case]:
     in_module = module_target(file)
     declared = file.targets or (in_module and in_module[:1]) or ()
@@ -52,11 +52,9 @@ def list_cases(
             'remove one, or write `ttg.target = "cuda:${target[3:]}"`',
             file.line_of("TARGETS"),
         )
-    targets = declared or (target or machine.default_target(),)
+    targets = declared or (target or host.default_target(),)
 
-    everything = _enumerate(
-        file, targets if declared else (*targets, DEFAULT_TARGET), file.params, {}, machine
-    )
+    everything = _enumerate(file, targets if declared else (*targets, DEFAULT_TARGET), file.params, {}, host)
     if not everything:
         raise BadTest("SKIP drops every variant; loosen it", file.skips[0].line)
     _require_live_checks(file, everything)
@@ -71,7 +69,7 @@ def list_cases(
         values = {name: define_text(file, name, text) for name, text in defines.items()}
         params = tuple(_narrow(param, values) for param in file.params)
         lets = {d.name: values[d.name] for d in file.definitions if d.name in values}
-        everything = _enumerate(file, targets, params, lets, machine)
+        everything = _enumerate(file, targets, params, lets, host)
     cases = [scope.case for scope in everything if scope.case.target in targets]
     if not cases:
         raise NoVariantChosen("SKIP drops every variant that the flags choose", file.line_of("SKIP"))
@@ -127,7 +125,7 @@ def _enumerate(
     targets: tuple[str, ...],
     params: tuple[Param, ...],
     lets: dict[str, str],
-    machine: Machine,
+    host: HostFacts,
 ) -> list[Scope]:
     targets = tuple(dict.fromkeys(targets))
     count = len(targets) * math.prod(len(param.rows) for param in params)
@@ -141,7 +139,7 @@ def _enumerate(
     scopes = []
     for target, *rows in itertools.product(targets, *(param.rows for param in params)):
         values = zip(names, itertools.chain.from_iterable(rows), strict=True)
-        scope = Scope(Case(file, str(target), (*values, *lets.items())), machine)
+        scope = Scope(Case(file, str(target), (*values, *lets.items())), host)
         if not any(scope.holds(skip.text, skip.line) for skip in file.skips):
             scopes.append(scope)
     return scopes
@@ -150,14 +148,14 @@ def _enumerate(
 def _require_live_checks(file: TestFile, scopes: list[Scope]) -> None:
     # A condition on the machine or the release may hold elsewhere, so it counts as possible.
     for error in file.expect_errors:
-        if not any(scope.holds(error.condition, error.line) or scope.asked_machine for scope in scopes):
+        if not any(scope.holds(error.condition, error.line) or scope.asked_host for scope in scopes):
             raise BadTest(
                 "no variant meets this condition, so the line never runs; fix or remove it", error.line
             )
-    compiled = [scope for scope in scopes if not scope.expected_errors() or scope.asked_machine]
+    compiled = [scope for scope in scopes if not scope.expected_errors() or scope.asked_host]
     for check in {check.prefix: check for check in reversed(file.checks)}.values():
         suffixes = [name for name in check.conditions if name in TARGET_SUFFIXES]
         on_target = [s for s in compiled if all(name == target_suffix(s.case.target) for name in suffixes)]
-        if not any(scope.applies(check) or scope.asked_machine for scope in on_target):
+        if not any(scope.applies(check) or scope.asked_host for scope in on_target):
             fix = "add the target to TARGETS" if compiled and not on_target else "fix its condition"
             raise BadTest(f"no variant would run this `{check.prefix}` line; {fix}, or remove it", check.line)

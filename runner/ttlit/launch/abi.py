@@ -16,7 +16,7 @@ from ttlit.compiler.model import Kernel
 from ttlit.ir import scanner
 from ttlit.launch.arguments import Argument, View
 from ttlit.launch.binding import Bound
-from ttlit.launch.ptx_launch import Allocation, Launch, Parameter, Pointer, TensorMap
+from ttlit.launch.ptx_launch import Allocation, Parameter, Pointer, PtxLaunch, TensorMap
 
 # Triton gives the code that `tensormap.replace` takes, and the driver orders three of them differently.
 _HOST_DATA_TYPE = {8: 10, 9: 8, 10: 9}
@@ -30,7 +30,7 @@ def make_launch(
     allocations: Sequence[Allocation],
     grid: tuple[int, int, int],
     source: str,
-) -> Launch:
+) -> PtxLaunch:
     allocations = list(allocations)
     parameters = list(_user_parameters(kernel, bound))
     widths = parameter_widths(kernel.stages["ptx"], kernel.entry)
@@ -51,7 +51,7 @@ def make_launch(
             "ttlit does not know this calling convention",
             kernel.signature.line,
         )
-    return Launch(
+    return PtxLaunch(
         ptx=kernel.stages["ptx"],
         entry=kernel.entry,
         parameters=tuple(

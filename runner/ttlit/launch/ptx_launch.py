@@ -44,7 +44,7 @@ Parameter = bytes | Pointer | TensorMap
 
 
 @dataclass(frozen=True, eq=False)
-class Launch:
+class PtxLaunch:
     ptx: str
     entry: str
     parameters: tuple[Parameter, ...]  # one for each `.param` of the entry, hidden ones included

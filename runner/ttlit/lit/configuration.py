@@ -17,7 +17,7 @@ from ttlit.commands import common
 from ttlit.commands.cli import Parser
 from ttlit.header.parse import SUFFIXES
 from ttlit.lit import format
-from ttlit.running.host import Machine
+from ttlit.running.host import Host
 from ttlit.running.pool import runner_service
 from ttlit.verdict.check_lines import llvm_binary
 from ttlit.workers.session import session_folder
@@ -57,8 +57,8 @@ def configure(config: Any, lit_config: Any) -> None:
         settings = _settings(lit_config, environment)
         if settings.warm:
             environment[SESSION_VARIABLE] = str(session_folder())
-            machine = Machine(settings.options.device, settings.options.triton, environment)
-            machine.warm_up(os.cpu_count() or 1)
+            host = Host(settings.options.device, settings.options.triton, environment)
+            host.warm_up(os.cpu_count() or 1)
             runner_service(environment).start()
             importlib.import_module("ttlit.ir.respell")  # once, and not in each of lit's workers
         else:
@@ -92,7 +92,7 @@ def _settings(lit_config: Any, environment: dict[str, str]) -> format.Settings:
         flags + ["--no-respell"] * (not switches["respell"]) + ["--exact-mma"] * switches["exact-mma"]
     )
     options = common.options_from(arguments)
-    triton = Machine(options.device, options.triton, environment).triton
+    triton = Host(options.device, options.triton, environment).triton
     own_flags = " ".join([*sys.argv, os.environ.get("LIT_OPTS", "")])
     return format.Settings(
         options,

@@ -24,7 +24,7 @@ from ttlit.header.parse import read_test
 from ttlit.header.scope import Scope
 from ttlit.header.variants import NoVariantChosen, list_cases
 from ttlit.lit import outcome, script, warm
-from ttlit.running.host import Machine
+from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.running.pool import compile_ahead, runner_service
 from ttlit.running.result import Finding
@@ -73,8 +73,8 @@ class TtlitFormat(lit.formats.FileBasedTest):  # type: ignore[misc]
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
-    def _machine(self, config: Any) -> Machine:
-        return Machine(self.settings.options.device, self.settings.options.triton, config.environment)
+    def _host(self, config: Any) -> Host:
+        return Host(self.settings.options.device, self.settings.options.triton, config.environment)
 
     def getTestsForPath(
         self, suite: Any, path: tuple[str, ...], lit_config: Any, config: Any
@@ -82,7 +82,7 @@ class TtlitFormat(lit.formats.FileBasedTest):  # type: ignore[misc]
         for plain in super().getTestsForPath(suite, path, lit_config, config):
             source = plain.getSourcePath()
             try:
-                cases = list_cases(read_test(source), self._machine(config), self.settings.target)
+                cases = list_cases(read_test(source), self._host(config), self.settings.target)
                 tests = [VariantTest(suite, path, config, case) for case in cases]
             except NoVariantChosen:
                 tests = []
@@ -106,10 +106,10 @@ class TtlitFormat(lit.formats.FileBasedTest):  # type: ignore[misc]
             return lit.Test.Result(lit.Test.UNRESOLVED, Finding.of(problem).render(test.getSourcePath()))
 
     def _execute(self, test: VariantTest, case: Case, lit_config: Any) -> Any:
-        options, machine = self.settings.options, self._machine(test.config)
+        options, host = self.settings.options, self._host(test.config)
         if not case.file.runs:
             raise BadTest("the file has no RUN line; add `// RUN: ttlit run %s`", 1)
-        scope = Scope(case, machine, options.seed)
+        scope = Scope(case, host, options.seed)
         test.config = copy.copy(test.config)
         test.config.available_features = {*test.config.available_features, *features.available(scope)}
         directives = lit.TestRunner.parseIntegratedTestScript(test)
@@ -134,7 +134,7 @@ class TtlitFormat(lit.formats.FileBasedTest):  # type: ignore[misc]
         lines = script.shell_lines(test, directives, scope, flags, filecheck, check_file)
 
         if self.settings.warm:
-            compile_ahead(_upcoming(case), options, machine, runner_service(test.config.environment))
+            compile_ahead(_upcoming(case), options, host, runner_service(test.config.environment))
         report = session_folder() / f"report-{os.getpid()}"
         test.config.environment = {**test.config.environment, REPORT_VARIABLE: str(report)}
         report.write_text("")

@@ -15,7 +15,7 @@ from ttlit.devices.cuda.gpus import Gpu, begin_probe, find_gpus
 DEVICES = ("auto", "cuda", "emu", "none")
 
 
-class Machine:
+class Host:
     """Each question is asked at most once, and only when a test needs its answer."""
 
     def __init__(

@@ -14,10 +14,10 @@ from ttlit.base.errors import CannotJudge, Problem
 from ttlit.header import features
 from ttlit.header.model import Case
 from ttlit.header.scope import Scope
-from ttlit.running.host import Machine
+from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.running.result import Finding, Result
-from ttlit.running.run import compile_request, machine_for, rerun_command
+from ttlit.running.run import compile_request, host_for, rerun_command
 from ttlit.workers import job, wire
 from ttlit.workers.service import Service, WorkerDied, stable_environment
 from ttlit.workers.session import session_folder
@@ -99,30 +99,30 @@ def run_isolated(case: Case, options: Options) -> Result:
     return Result(str(case.file.path), case.label, (Finding.of(problem),), rerun=rerun_command(case, options))
 
 
-def compile_ahead(cases: Iterable[Case], options: Options, machine: Machine, runner: Service) -> None:
+def compile_ahead(cases: Iterable[Case], options: Options, host: Host, runner: Service) -> None:
     """Fills Triton's cache while the workers still import torch. The real run reports any problem."""
     for case in cases:
         if runner.is_ready():
             return
         with suppress(Problem):
-            scope = Scope(case, machine, options.seed)
-            if not features.obstacle(scope) and (options.device != "cuda" or machine.gpus_for(case.target)):
+            scope = Scope(case, host, options.seed)
+            if not features.obstacle(scope) and (options.device != "cuda" or host.gpus_for(case.target)):
                 timeout = min(options.timeout, _AHEAD_TIMEOUT)
-                machine.compiler.compile(compile_request(scope, options), timeout, locate=False)
+                host.compiler.compile(compile_request(scope, options), timeout, locate=False)
 
 
 def run_many(
     cases: Sequence[Case], options: Options, jobs: int, on_result: Callable[[Result], None] = lambda _: None
 ) -> list[Result]:
     """Results in the order of `cases`. `on_result` gets each as it finishes."""
-    machine, runner = machine_for(options), runner_service()
+    host, runner = host_for(options), runner_service()
     runner.start()
-    machine.warm_up(jobs)
+    host.warm_up(jobs)
     pool = ThreadPoolExecutor(jobs)
     try:
         upcoming = iter(cases)  # shared, so that each is compiled ahead once
         for _ in range(0 if options.trace or options.skip_passes else jobs):
-            pool.submit(compile_ahead, upcoming, options, machine, runner)
+            pool.submit(compile_ahead, upcoming, options, host, runner)
         futures = [pool.submit(run_isolated, case, options) for case in cases]
         for future in as_completed(futures):
             on_result(future.result())

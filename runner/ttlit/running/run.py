@@ -21,7 +21,7 @@ from ttlit.header.model import Case
 from ttlit.header.scope import Scope
 from ttlit.ir import scanner
 from ttlit.launch.resources import check_resources
-from ttlit.running.host import Machine
+from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.running.result import Finding, Result
 from ttlit.verdict import check_lines
@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     from ttlit.running.trial import Trial
 
 
-def machine_for(options: Options) -> Machine:
-    return Machine(options.device, options.triton, {**os.environ, **dict(options.compiler_environment)})
+def host_for(options: Options) -> Host:
+    return Host(options.device, options.triton, {**os.environ, **dict(options.compiler_environment)})
 
 
 def rerun_command(case: Case, options: Options) -> str:
@@ -57,10 +57,10 @@ def compile_request(scope: Scope, options: Options) -> Request:
     )
 
 
-def run_case(case: Case, options: Options | None = None, machine: Machine | None = None) -> Result:
+def run_case(case: Case, options: Options | None = None, host: Host | None = None) -> Result:
     """Never raises for a fault in the test, the compiler or the kernel: the result says what happened."""
     options = options or Options()
-    run = _Run(Scope(case, machine or machine_for(options), options.seed), options)
+    run = _Run(Scope(case, host or host_for(options), options.seed), options)
     try:
         run.execute()
     except Problem as problem:
@@ -88,8 +88,8 @@ def _begin(work: Callable[[], Kernel]) -> Callable[[], Kernel]:
 
 class _Run:
     def __init__(self, scope: Scope, options: Options) -> None:
-        assert isinstance(scope.machine, Machine)
-        self.scope, self.options, self.machine = scope, options, scope.machine
+        assert isinstance(scope.host, Host)
+        self.scope, self.options, self.host = scope, options, scope.host
         self.file = scope.case.file
         self.result = Result(str(self.file.path), scope.case.label, rerun=rerun_command(scope.case, options))
 
@@ -103,12 +103,12 @@ class _Run:
         scope, options, target = self.scope, self.options, self.scope.case.target
         if obstacle := features.obstacle(scope):
             raise NotApplicable(obstacle.text, obstacle.line)
-        self.update(triton=self.machine.triton.version)
+        self.update(triton=self.host.triton.version)
         request = compile_request(scope, options)
         launches = options.device != "none" and not scope.expected_errors()
         if launches and options.device == "cuda":
-            self.machine.gpus_for(target)
-        compiler = self.machine.compiler
+            self.host.gpus_for(target)
+        compiler = self.host.compiler
         compiled = _begin(
             functools.partial(compiler.compile, request, options.timeout, locate=options.locate_pass)
         )
@@ -205,22 +205,22 @@ class _Run:
                 raise NotApplicable(f"Triton kept no {stage}; unset TRITON_STORE_BINARY_ONLY")
             return stages.clean(stage, kernel.stages[stage])
 
-        binary = check_lines.llvm_binary(self.options.filecheck, self.machine.triton)
+        binary = check_lines.llvm_binary(self.options.filecheck, self.host.triton)
         self.record(*check_lines.run_checks(checks, stage_text, binary))
         self.update(check_lines=len(checks))
 
     def _launch(self, trial: Trial, kernel: Kernel) -> None:
         target, options = self.scope.case.target, self.options
-        device = self.machine.device_for(target)
+        device = self.host.device_for(target)
         self.update(
             device=device,
-            gpu=self.machine.gpus_for(target)[0].name if device == "cuda" else "",
+            gpu=self.host.gpus_for(target)[0].name if device == "cuda" else "",
             rerun=rerun_command(self.scope.case, replace(options, device=device)),
         )
         for twin in trial.workload.twins:
-            scope = Scope(twin.case, self.machine, options.seed)
+            scope = Scope(twin.case, self.host, options.seed)
             try:
-                reference = self.machine.compiler.compile(compile_request(scope, options), options.timeout)
+                reference = self.host.compiler.compile(compile_request(scope, options), options.timeout)
                 trial.expect_same(twin, scope, reference)
             except Problem as problem:
                 problem.message = f"in the reference run [{twin.case.label}]: {problem.message}"

@@ -16,9 +16,9 @@ from ttlit.devices.cuda.gpus import run_on_gpu
 from ttlit.header.scope import Scope
 from ttlit.launch import abi, binding
 from ttlit.launch.arguments import View
-from ttlit.launch.ptx_launch import Allocation, Bytes, Launch
+from ttlit.launch.ptx_launch import Allocation, Bytes, PtxLaunch
 from ttlit.launch.resources import check_resources
-from ttlit.running.host import Machine
+from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.verdict import memory, saved
 from ttlit.verdict.numbers import Expectation, Tolerance
@@ -113,7 +113,7 @@ class Trial:
     def initial_contents(self) -> list[Bytes]:
         return poisoned(self.workload.storages, self.workload.arguments, self.expectations)
 
-    def make_launch(self, kernel: Kernel, contents: Sequence[Bytes]) -> Launch:
+    def make_launch(self, kernel: Kernel, contents: Sequence[Bytes]) -> PtxLaunch:
         """A launch on copies of `contents`. Its first allocations are the workload's storages."""
         allocations = [
             Allocation(storage.name, data.copy(), storage.writable, not storage.is_empty)
@@ -124,13 +124,13 @@ class Trial:
         )
 
     def _execute(self, kernel: Kernel, contents: Sequence[Bytes], repetition: int = 0) -> list[Bytes]:
-        case, machine, options = self.scope.case, self.scope.machine, self.options
-        assert isinstance(machine, Machine)
+        case, host, options = self.scope.case, self.scope.host, self.options
+        assert isinstance(host, Host)
         launch = self.make_launch(kernel, contents)
         started = time.perf_counter()
         try:
-            if machine.device_for(case.target) == "cuda":
-                self.printed += run_on_gpu(launch, machine.gpus_for(case.target), options.timeout)
+            if host.device_for(case.target) == "cuda":
+                self.printed += run_on_gpu(launch, host.gpus_for(case.target), options.timeout)
             else:
                 from ttlit.devices.emulator import emulate
                 from ttlit.devices.emulator.settings import Settings

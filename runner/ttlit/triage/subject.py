@@ -21,7 +21,7 @@ from ttlit.header.variants import list_cases
 from ttlit.running.options import Options
 from ttlit.running.pool import run_isolated, runner_service
 from ttlit.running.result import Result, printable
-from ttlit.running.run import machine_for
+from ttlit.running.run import host_for
 from ttlit.triage.symptom import Symptom, symptoms
 
 # Never `triton`: a stranger's file must not choose the code that runs.
@@ -63,7 +63,7 @@ def load_subject(arguments: argparse.Namespace) -> Subject:
     if options.device == "auto" and not any(argument.role == "OUTPUT" for argument in file.arguments):
         options = replace(options, device="none")
     file = replace(file, checks=file.checks + tuple(_classic_checks(file)))
-    cases = list_cases(file, machine_for(options), arguments.target, dict(arguments.defines))
+    cases = list_cases(file, host_for(options), arguments.target, dict(arguments.defines))
     flags = ["--target", arguments.target] if arguments.target else []
     flags += [word for name, text in arguments.defines for word in ("-D", f"{name}={text}")]
     runner_service().start()

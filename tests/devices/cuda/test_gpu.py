@@ -10,7 +10,7 @@ import pytest
 from samples import REPOSITORY, SPIN, copy_test, results, run_text, write
 from ttlit.base.arrays import as_bits
 from ttlit.devices.cuda import gpus
-from ttlit.launch.ptx_launch import Allocation, Launch
+from ttlit.launch.ptx_launch import Allocation, PtxLaunch
 from ttlit.workers.session import exclusive
 
 SUITE = REPOSITORY / "ir_tests"
@@ -105,7 +105,7 @@ def test_launches_spread_over_the_cards_and_large_ones_are_limited(monkeypatch):
 
     def launch(size):
         with pytest.raises(Chosen):
-            gpus.run_on_gpu(Launch("", "", (), (Allocation("a", np.empty(size, np.uint8)),)), cards, 1)
+            gpus.run_on_gpu(PtxLaunch("", "", (), (Allocation("a", np.empty(size, np.uint8)),)), cards, 1)
 
     monkeypatch.setattr(gpus, "service_for", service_for)
     first, second = (cards[(os.getpid() + n) % 2].id for n in range(2))

@@ -11,7 +11,7 @@ import pytest
 
 from ttlit.base.errors import Failure
 from ttlit.devices.emulator import Settings, emulate
-from ttlit.launch.ptx_launch import Allocation, Launch, Pointer
+from ttlit.launch.ptx_launch import Allocation, Pointer, PtxLaunch
 
 SCHEDULES = (None, 1, 2, 3)
 
@@ -75,7 +75,9 @@ def launch_of(code, *, threads=64, ctas=1, cluster=1, shared=1024, out=None, mod
         Allocation("out", start.view(np.uint8), initialized=out is not None),
     )
     parameters = (Pointer(0), Pointer(1))
-    return Launch(ptx, "snippet", parameters, allocations, (ctas, 1, 1), threads, cluster, shared, source="k")
+    return PtxLaunch(
+        ptx, "snippet", parameters, allocations, (ctas, 1, 1), threads, cluster, shared, source="k"
+    )
 
 
 def run(code, *, allow=(), schedule=None, timeout=20.0, **shape):

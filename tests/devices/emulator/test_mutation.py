@@ -3,6 +3,7 @@
 from collections import Counter
 
 from devices.emulator.snippets import launch_of, line_of
+from tools.evidence import mutate_ptx
 
 CODE = """
     cp.async.ca.shared.global [%my_smem], [%my_in], 4;

@@ -11,7 +11,7 @@ from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases
 from ttlit.ir import scanner
 from ttlit.ir.reader import parse_module, reprint
-from ttlit.running.host import Machine
+from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.running.pool import run_isolated
 from ttlit.triage.diffs import diff
@@ -23,19 +23,19 @@ from ttlit.workload.evaluate import evaluate_workload
 
 
 @pytest.fixture(scope="module")
-def machine():
-    return Machine("none")
+def host():
+    return Host("none")
 
 
-def test_the_suites_kernels_survive_the_generic_form(machine, repository):
+def test_the_suites_kernels_survive_the_generic_form(host, repository):
     files = sorted(
         path for path in (repository / "ir_tests").rglob("*") if path.suffix in (".ttir", ".ttgir")
     )
     compared = 0
     for path in files[:: max(1, len(files) // 20)]:
-        text = scanner.without_locations(Scope(list_cases(read_test(path), machine)[0], machine).ir())
-        if module := parse_module(text, machine.compiler):
-            direct, again = (reprint(source, machine.compiler) for source in (text, module.text()))
+        text = scanner.without_locations(Scope(list_cases(read_test(path), host)[0], host).ir())
+        if module := parse_module(text, host.compiler):
+            direct, again = (reprint(source, host.compiler) for source in (text, module.text()))
             assert diff("ttgir", direct, again, ("direct", "again")) == "", path
             compared += 1
     assert compared >= 9
@@ -74,16 +74,16 @@ tt.func public @k(%p: !tt.ptr<i32>, %n: i32, %c: i1) {
 """
 
 
-def test_edits_take_any_control_flow_down_to_what_must_stay(machine):
+def test_edits_take_any_control_flow_down_to_what_must_stay(host):
     def size(module):
         return len(list(module.root.walk())), sum(len(op.operands) for op in module.root.walk())
 
-    module, improved = parse_module(BRANCHING, machine.compiler), True
+    module, improved = parse_module(BRANCHING, host.compiler), True
     while improved:
         improved = False
         for edit in list(edits(module, thorough=True)):
             changed = edit(module)
-            text = changed and size(changed) < size(module) and reprint(changed.text(), machine.compiler)
+            text = changed and size(changed) < size(module) and reprint(changed.text(), host.compiler)
             if text and "tt.load" in text and "tt.store" in text:
                 module, improved = changed, True
     assert [(op.name, len(op.operands)) for op in module.root.walk()][2:] == [
@@ -113,10 +113,10 @@ DESCRIPTOR = """%r = arith.addi %n, %n : i32
         (DESCRIPTOR, 4, 6),
     ],
 )
-def test_undefined_behaviour_becomes_an_assertion(machine, tmp_path, line, defined, undefined):
+def test_undefined_behaviour_becomes_an_assertion(host, tmp_path, line, defined, undefined):
     kernel = "tt.func public @k(%y: !tt.ptr<i32>, %n: i32) {\n %one = arith.constant 1 : i32\n"
     kernel += f" {line}\n tt.store %y, %r : !tt.ptr<i32>\n tt.return\n}}"
-    ir = reprint(guarded(parse_module(kernel, machine.compiler), HAZARDS).text(), machine.compiler)
+    ir = reprint(guarded(parse_module(kernel, host.compiler), HAZARDS).text(), host.compiler)
 
     def kinds(n):
         file = parse_test(f"// OUTPUT: y = empty(1, dtype=i32)\n// INPUT: n = {n}\n{ir}", tmp_path / "k.ttir")
@@ -155,7 +155,7 @@ def test_a_derived_expect_holds_for_its_values_and_not_for_others(tmp_path_facto
     file = parse_test(
         f"// OUTPUT: y = empty({values.shape}, dtype={dtype})\n// EXPECT: {line}\n", folder / "k.ttir"
     )
-    (expected,) = evaluate_workload(Scope(Case(file, "sm_90"), Machine("none"))).expectations
+    (expected,) = evaluate_workload(Scope(Case(file, "sm_90"), Host("none"))).expectations
     assert not wrong_elements(values, expected.reference, expected.tolerance).any(), line
 
     other = values.copy()

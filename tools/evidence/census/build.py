@@ -22,7 +22,7 @@ from ttlit.launch import abi
 from ttlit.launch.arguments import Argument as KernelArgument
 from ttlit.launch.arguments import View
 from ttlit.launch.binding import bind
-from ttlit.launch.ptx_launch import Allocation, Launch
+from ttlit.launch.ptx_launch import Allocation, PtxLaunch
 
 _POISON = 0x5A
 
@@ -93,7 +93,7 @@ def compile_specimen(specimen: Specimen, target: int) -> Kernel:
     )
 
 
-def make_launch(specimen: Specimen, kernel: Kernel) -> tuple[Launch, list[tuple[Output, Allocation]]]:
+def make_launch(specimen: Specimen, kernel: Kernel) -> tuple[PtxLaunch, list[tuple[Output, Allocation]]]:
     """The launch, and where in it each output is."""
     arguments, allocations, outputs = [], [], []
     for index, argument in enumerate(_flattened(specimen.arguments)):

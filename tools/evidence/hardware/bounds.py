@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from ttlit.launch.ptx_launch import Bytes, Launch
+from ttlit.launch.ptx_launch import Bytes, PtxLaunch
 
 Values = NDArray[np.float64]
 _TYPES: dict[str, Any] = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
@@ -39,7 +39,7 @@ def _bound(words: list[str], element: str, x: Values, size: Values, ulp: Values)
     return bounds[opcode, element]
 
 
-def within_isa_bounds(launch: Launch, name: str, gpu: Bytes, emulated: Bytes) -> str | None:
+def within_isa_bounds(launch: PtxLaunch, name: str, gpu: Bytes, emulated: Bytes) -> str | None:
     """Judge the output of the instruction `name`. NaNs must have the same bits."""
     words = name.split(".")
     element = words[-1].partition("x")[0]

@@ -7,14 +7,14 @@ from functools import partial
 
 from tools.evidence.hardware.copy_kernel import COMMIT_AND_WAIT, copy_launch, wait_for
 from tools.evidence.hardware.probe import Probe, random_bits
-from ttlit.launch.ptx_launch import Allocation, Launch
+from ttlit.launch.ptx_launch import Allocation, PtxLaunch
 
 _SIGNAL = "mbarrier::complete_tx::bytes"
 _PEER = """xor.b32 %w0, %rank, 1; mapa.shared::cluster.u32 %w1, %tiles, %w0;
 mapa.shared::cluster.u32 %w2, %bar, %w0;"""
 
 
-def _launch(body: str, cluster: int = 1) -> Launch:
+def _launch(body: str, cluster: int = 1) -> PtxLaunch:
     return copy_launch(body, Allocation("tensor", random_bits(body + " tensor", 2048)), cluster=cluster)
 
 

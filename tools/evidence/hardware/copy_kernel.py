@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tools.evidence.hardware.probe import PTX_HEADER, output, random_bits, source
-from ttlit.launch.ptx_launch import Allocation, Launch, Pointer, TensorMap
+from ttlit.launch.ptx_launch import Allocation, Pointer, PtxLaunch, TensorMap
 
 TENSOR = Pointer(2)
 
@@ -37,7 +37,7 @@ def copy_launch(
     shared_bytes: int = 2048,
     cluster: int = 1,
     first_lanes: int = 1,
-) -> Launch:
+) -> PtxLaunch:
     """Fills shared memory with noise, lets the first lanes of each CTA run `body`, and outputs shared memory.
 
     The body has %tiles, a fresh mbarrier %bar, %rank, and the addresses %tensor, %map and %spare.
@@ -80,4 +80,4 @@ ret;
     spare = output("spare", 128)
     parameters = (*map(Pointer, range(4)), *([tensor_map] if tensor_map else []))
     allocations = (before, output("after", size * cluster), tensor, spare)
-    return Launch(ptx, "probe", parameters, allocations, (cluster, 1, 1), 128, cluster, size + 8)
+    return PtxLaunch(ptx, "probe", parameters, allocations, (cluster, 1, 1), 128, cluster, size + 8)

@@ -14,7 +14,7 @@ from cuda.bindings import driver
 from tools.evidence.hardware.recording import Result, digest, fingerprint, launch_to_json
 from ttlit.base.errors import Failure
 from ttlit.devices.cuda.driver import Spoiled, launch_on_gpu
-from ttlit.launch.ptx_launch import Launch
+from ttlit.launch.ptx_launch import PtxLaunch
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -40,7 +40,7 @@ def _device_name() -> str:
     return f"{name}, CUDA {version // 1000}.{version % 1000 // 10}"
 
 
-def record(launch: Launch, *, keep_launch: bool, keep_outputs: bool) -> Result:
+def record(launch: PtxLaunch, *, keep_launch: bool, keep_outputs: bool) -> Result:
     outputs = {each.name: each.data for each in launch.allocations if each.writable}
     if not outputs or len(outputs) != sum(each.writable for each in launch.allocations):
         raise ValueError("a probe needs writable allocations, each with a name of its own")

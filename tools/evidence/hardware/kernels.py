@@ -14,7 +14,7 @@ from tools.evidence.random_kernels.generate import write_test
 from tools.evidence.random_kernels.launching import launch_of
 from tools.evidence.random_kernels.pinning import without_approximation
 from ttlit.devices.emulator.settings import Settings
-from ttlit.launch.ptx_launch import Launch
+from ttlit.launch.ptx_launch import PtxLaunch
 
 _SEEDS = """
     1 6 7 10 14 15 19 20 25 28 30 32 33 34 35 37 38 40 42 43 45 48 49 55 56 57 59 60 61 62 66 67 68
@@ -22,7 +22,7 @@ _SEEDS = """
 """
 
 
-def _launch(seed: int) -> Launch:
+def _launch(seed: int) -> PtxLaunch:
     with tempfile.TemporaryDirectory() as folder:
         launch = launch_of(write_test(seed, Path(folder)))
     # With nothing left to ptxas or to approximation, every bit must agree.

@@ -9,7 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from tools.evidence.hardware.probe import PTX_HEADER, output, source
-from ttlit.launch.ptx_launch import Launch, Pointer
+from ttlit.launch.ptx_launch import Pointer, PtxLaunch
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ def _address(parameter: int, size: int) -> str:
 
 def lane_kernel(
     operands: Sequence[NDArray[Any]], steps: Sequence[Step], threads: int, declarations: str = ""
-) -> Launch:
+) -> PtxLaunch:
     """Operand `i` is in register %a`i`, which is a predicate for an array of bools."""
     count, lines = len(operands[0]), []
     for index, operand in enumerate(operands):
@@ -65,4 +65,6 @@ ret;
 }}
 """
     pointers = tuple(Pointer(index) for index in range(len(allocations)))
-    return Launch(ptx, "probe", pointers, tuple(allocations), grid=(count // threads, 1, 1), threads=threads)
+    return PtxLaunch(
+        ptx, "probe", pointers, tuple(allocations), grid=(count // threads, 1, 1), threads=threads
+    )

@@ -10,7 +10,7 @@ from tools.evidence.hardware.lane_kernel import Step, lane_kernel
 from tools.evidence.hardware.operands import operands
 from tools.evidence.hardware.probe import Probe
 from ttlit.devices.emulator.alu.lanes import width_of
-from ttlit.launch.ptx_launch import Launch
+from ttlit.launch.ptx_launch import PtxLaunch
 
 _THREADS = 1024
 _SHARED = f".shared .align 8 .b8 cells[{8 * _THREADS}];"
@@ -30,7 +30,7 @@ _ATOMICS = {
 _COMMUTATIVE = ("and", "or", "xor", "add", "min", "max")
 
 
-def _atomics(type_name: str, space: str) -> Launch:
+def _atomics(type_name: str, space: str) -> PtxLaunch:
     """A cell starts as operand 0, and is updated with operand 1."""
     width = width_of(type_name)
     result, cell = f"%d{width}", "[%slot]" if space == "global" else "[%t0]"
@@ -52,7 +52,7 @@ def _atomics(type_name: str, space: str) -> Launch:
     return lane_kernel(operands([type_name] * 3, 2 * _THREADS, type_name), steps, _THREADS, _SHARED)
 
 
-def _vector_atomics(type_name: str) -> Launch:
+def _vector_atomics(type_name: str) -> PtxLaunch:
     width = width_of(type_name)
     count, updates = 64 // width, ("%a2", "%a3", "%a3", "%a2")
     start = ", ".join(("%a0", "%a1", "%a0", "%a1")[:count])
@@ -70,7 +70,7 @@ def _vector_atomics(type_name: str) -> Launch:
     return lane_kernel([first, first[::-1], second, second[::-1]], steps, _THREADS)
 
 
-def _widths() -> Launch:
+def _widths() -> PtxLaunch:
     steps = []
     for kind, stored, register in itertools.product("usb", (8, 16, 32), (16, 32, 64)):
         if stored < register:

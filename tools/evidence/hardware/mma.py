@@ -10,7 +10,7 @@ from functools import partial
 from tools.evidence.hardware.matrices import RANGES, in_every_range, move_registers, type_bits, vector
 from tools.evidence.hardware.probe import PTX_HEADER, Probe, output, source
 from ttlit.devices.emulator.settings import Settings
-from ttlit.launch.ptx_launch import Launch, Pointer
+from ttlit.launch.ptx_launch import Pointer, PtxLaunch
 
 _THREADS = 128  # for each range
 
@@ -43,7 +43,7 @@ def _forms() -> Iterator[str]:
             yield f"m8n8k4.{orders}.{d}.f16.f16.{c}"
 
 
-def _launch(form: str) -> Launch:
+def _launch(form: str) -> PtxLaunch:
     m, n, k = map(int, re.findall(r"\d+", form)[:3])
     types = dict(zip("dabc", re.findall(r"\.(\w+\d+)(?=\.|$)", form), strict=True))
     bits = 64 if types["a"] == "f64" else 32
@@ -68,7 +68,7 @@ ret;
     size = {role: _THREADS * count * bits // 8 for role, count in counts.items()}
     inputs = [source(role, in_every_range(form, types[role], role, size[role])) for role in "abc"]
     allocations = (*inputs, output("d", len(RANGES) * size["d"]))
-    return Launch(ptx, "probe", tuple(map(Pointer, range(4))), allocations, (len(RANGES), 1, 1), _THREADS)
+    return PtxLaunch(ptx, "probe", tuple(map(Pointer, range(4))), allocations, (len(RANGES), 1, 1), _THREADS)
 
 
 def probes() -> Iterator[Probe]:

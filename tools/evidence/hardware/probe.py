@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ttlit.devices.emulator.settings import Settings
-from ttlit.launch.ptx_launch import Allocation, Bytes, Launch
+from ttlit.launch.ptx_launch import Allocation, Bytes, PtxLaunch
 
 PTX_HEADER = ".version 8.7\n.target sm_90a\n.address_size 64\n"
 
 # Takes the launch, an output's name, the GPU's bytes and the emulator's. Returns what is wrong, if anything.
-Judge = Callable[[Launch, str, Bytes, Bytes], str | None]
+Judge = Callable[[PtxLaunch, str, Bytes, Bytes], str | None]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Probe:
     """A launch whose writable allocations the emulator must leave as the GPU did."""
 
     name: str
-    build: Callable[[], Launch]  # the same launch on every call and every machine, unless `compiled`
+    build: Callable[[], PtxLaunch]  # the same launch on every call and every machine, unless `compiled`
     settings: Settings = field(default_factory=Settings)
     judge: Judge | None = None  # without one, outputs must be equal, and only their digests are kept
     compiled: bool = False  # Triton makes the PTX, which varies by release, so the recording keeps the launch

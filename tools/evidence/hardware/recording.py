@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ttlit.launch.ptx_launch import Allocation, Bytes, Launch, Parameter, Pointer, TensorMap
+from ttlit.launch.ptx_launch import Allocation, Bytes, Parameter, Pointer, PtxLaunch, TensorMap
 
 RECORDINGS = Path(__file__).resolve().parents[3] / "tests/devices/emulator/hardware/recordings"
 _LARGEST_FOR_LZMA = 8 << 20  # it is too slow for the full outputs that only debugging needs
@@ -38,7 +38,7 @@ def _parameter_from_json(data: Any) -> Parameter:
     return TensorMap(**fields)
 
 
-def launch_to_json(launch: Launch) -> dict[str, Any]:
+def launch_to_json(launch: PtxLaunch) -> dict[str, Any]:
     """All that decides the results. The cubin is left out, as the PTX stands for it."""
     plain = ("ptx", "entry", "grid", "threads", "cluster", "shared_bytes", "cooperative")
     return {name: getattr(launch, name) for name in plain} | {
@@ -50,7 +50,7 @@ def launch_to_json(launch: Launch) -> dict[str, Any]:
     }
 
 
-def launch_from_json(data: dict[str, Any]) -> Launch:
+def launch_from_json(data: dict[str, Any]) -> PtxLaunch:
     allocations = tuple(
         Allocation(name, np.frombuffer(bytes.fromhex(content), np.uint8).copy(), writable, initialized)
         for name, content, writable, initialized in data["allocations"]
@@ -61,10 +61,10 @@ def launch_from_json(data: dict[str, Any]) -> Launch:
         "parameters": parameters,
         "grid": tuple(data["grid"]),
     }
-    return Launch(**data | restored)
+    return PtxLaunch(**data | restored)
 
 
-def fingerprint(launch: Launch) -> str:
+def fingerprint(launch: PtxLaunch) -> str:
     return digest(json.dumps(launch_to_json(launch), sort_keys=True).encode())
 
 

@@ -15,7 +15,7 @@ from tools.evidence.hardware.probe import Probe
 from ttlit.devices.emulator.alu import Operation, decode
 from ttlit.devices.emulator.alu.forms import spellings
 from ttlit.devices.emulator.alu.lanes import width_of
-from ttlit.launch.ptx_launch import Launch
+from ttlit.launch.ptx_launch import PtxLaunch
 
 _THREADS = 1024
 _AFTER_SM90 = re.compile(
@@ -68,11 +68,11 @@ def _immediates(text: str) -> list[tuple[int, int] | None]:
     return [None, *((2, selector) for selector in _PERMUTE_SELECTORS if text == "prmt.b32")]
 
 
-def _launch(name: str, sources: tuple[str, ...], steps: list[Step], ctas: int) -> Launch:
+def _launch(name: str, sources: tuple[str, ...], steps: list[Step], ctas: int) -> PtxLaunch:
     return lane_kernel(operands(sources, ctas * _THREADS, name), steps, _THREADS)
 
 
-def _underflow() -> Launch:
+def _underflow() -> PtxLaunch:
     """Values just below the smallest normal f32, which random f64 operands do not meet."""
     sizes = 2.0**-126 * (1 - np.arange(32) * 2.0**-27)
     forms = [f"cvt.{mode}{flush}.f32.f64" for mode in ("rn", "rz", "rm", "rp") for flush in ("", ".ftz")]

@@ -10,7 +10,7 @@ from functools import partial
 
 from tools.evidence.hardware.copy_kernel import COMMIT_AND_WAIT, TENSOR, copy_launch, wait_for
 from tools.evidence.hardware.probe import Probe, random_bits
-from ttlit.launch.ptx_launch import Allocation, Launch, TensorMap
+from ttlit.launch.ptx_launch import Allocation, PtxLaunch, TensorMap
 
 # The driver's element types, in its order, with their sizes.
 _TYPES = {"u8": 1, "u16": 2, "u32": 4, "s32": 4, "u64": 8, "s64": 8, "f16": 2, "f32": 4, "f64": 8, "bf16": 2}
@@ -53,7 +53,7 @@ def _room(tensor_map: TensorMap) -> int:
     return (-(-row * math.prod(tensor_map.box[1:]) // 128) | 1) * 128
 
 
-def _load(tensor_map: TensorMap, corners: list[Corner]) -> Launch:
+def _load(tensor_map: TensorMap, corners: list[Corner]) -> PtxLaunch:
     room, lines = _room(tensor_map), []
     for index, (moves, box) in enumerate(map(_at, corners)):
         lines.append(f"{moves} {_LOAD.format(len(tensor_map.box))} [%tiles+{index * room}], {box}, [%bar];")
@@ -61,7 +61,7 @@ def _load(tensor_map: TensorMap, corners: list[Corner]) -> Launch:
     return copy_launch("\n".join(lines), _tensor(tensor_map), tensor_map, room * len(corners))
 
 
-def _store(tensor_map: TensorMap, corners: list[Corner], reduction: str = "") -> Launch:
+def _store(tensor_map: TensorMap, corners: list[Corner], reduction: str = "") -> PtxLaunch:
     room, rank, lines = _room(tensor_map), len(tensor_map.box), []
     opcode = (
         f"cp{'.reduce' * bool(reduction)}.async.bulk.tensor.{rank}d.global.shared::cta{reduction}.bulk_group"
@@ -71,7 +71,7 @@ def _store(tensor_map: TensorMap, corners: list[Corner], reduction: str = "") ->
     return copy_launch("\n".join(lines), _tensor(tensor_map), tensor_map, room * len(corners))
 
 
-def _on_edge_values(build: Callable[[], Launch], size: int) -> Launch:
+def _on_edge_values(build: Callable[[], PtxLaunch], size: int) -> PtxLaunch:
     """Puts zeros, subnormals, ties, infinities and NaNs of each float type among the noise."""
     launch = build()
     bits = 8 * size
@@ -90,7 +90,7 @@ def _on_edge_values(build: Callable[[], Launch], size: int) -> Launch:
     return launch
 
 
-def _multicast(mask: int) -> Launch:
+def _multicast(mask: int) -> PtxLaunch:
     tensor_map = _map("f16", (64, 40), (64, 8), 128)
     body = f"""mov.b16 %mask, {mask}; mov.b32 %w0, 0; mul.lo.u32 %w1, %rank, 9;
 mad.lo.u32 %place, %rank, 1024, %tiles;
@@ -100,7 +100,7 @@ shr.u32 %w0, {mask}, %rank; and.b32 %w0, %w0, 1; setp.eq.u32 %p, %w0, 0; @%p bra
     return copy_launch(body, _tensor(tensor_map), tensor_map, 4096, cluster=4)
 
 
-def _map_bytes(tensor_map: TensorMap) -> Launch:
+def _map_bytes(tensor_map: TensorMap) -> PtxLaunch:
     """All but the address, which is output as its distance from the tensor's."""
     lines = ["ld.param.u64 %long, [map]; sub.u64 %long, %long, %tensor; st.global.u64 [%spare], %long;"]
     lines += [
@@ -115,7 +115,7 @@ def _replace(field: str, value: int | str, axis: int | None = None, at: int = 0)
     return f"tensormap.replace.tile.{field}.shared::cta.b1024.b{bits} [%tiles+{at}], {operands};"
 
 
-def _replacements() -> Launch:
+def _replacements() -> PtxLaunch:
     """Each in 128 bytes of noise of its own."""
     changes: list[tuple[str, int, int | None]] = [("global_address", 0x123456789AB0, None)]
     for field, count in (
@@ -134,7 +134,7 @@ def _replacements() -> Launch:
     return copy_launch("\n".join(lines), Allocation("tensor", random_bits("", 64)), None, 128 * len(changes))
 
 
-def _made_on_device(step: int) -> Launch:
+def _made_on_device(step: int) -> PtxLaunch:
     """Loads every `step`-th row through a map that starts as zeros."""
     zero = " ".join(f"st.shared.u64 [%tiles+{at}], 0;" for at in range(0, 128, 8))
     fields = [

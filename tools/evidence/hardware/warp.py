@@ -10,13 +10,13 @@ import numpy as np
 from tools.evidence.hardware.lane_kernel import Step, lane_kernel
 from tools.evidence.hardware.operands import operands
 from tools.evidence.hardware.probe import Probe, random_bits
-from ttlit.launch.ptx_launch import Launch
+from ttlit.launch.ptx_launch import PtxLaunch
 
 _THREADS = 256
 _PREDICATE = "selp.u32 %d32, 1, 0, %p0;"
 
 
-def _shuffles() -> Launch:
+def _shuffles() -> PtxLaunch:
     values, lanes, controls = random_bits("shuffle", 3 * _THREADS, np.uint32).reshape(3, -1)
     segments = [f"{(32 - width) << 8 | clamp:#x}" for width in (32, 8, 2) for clamp in (0, 31)]
     steps = []
@@ -40,7 +40,7 @@ def _among(name: str, code: str) -> list[Step]:
     return [Step(name, 32, code.replace("MASK", "-1")), Step(f"{name} in part", 32, part)]
 
 
-def _votes() -> Launch:
+def _votes() -> PtxLaunch:
     votes = random_bits("vote", _THREADS) < 128
     votes[:32], votes[32:64], votes[64:96] = True, False, np.arange(32) != 0
     steps = []
@@ -55,7 +55,7 @@ def _votes() -> Launch:
     return lane_kernel([votes], steps, _THREADS)
 
 
-def _reductions() -> Launch:
+def _reductions() -> PtxLaunch:
     forms = [f"{op}.{kind}32" for op in ("add", "min", "max") for kind in "us"]
     steps = []
     for form in (*forms, "and.b32", "or.b32", "xor.b32"):
@@ -65,7 +65,7 @@ def _reductions() -> Launch:
     return lane_kernel([values], steps, _THREADS)
 
 
-def _matches() -> Launch:
+def _matches() -> PtxLaunch:
     narrow = random_bits("match", _THREADS, np.uint32) % 5
     narrow[:64] = 3
     wide = narrow.astype(np.uint64) << 32 | 9
@@ -78,7 +78,7 @@ def _matches() -> Launch:
     return lane_kernel([narrow, wide], steps, _THREADS)
 
 
-def _matrices() -> Launch:
+def _matrices() -> PtxLaunch:
     """Each thread owns a 16-byte row of shared memory, and names a shuffled one of its warp's rows."""
     words = list(random_bits("matrices", 4 * _THREADS, np.uint32).reshape(4, -1))
     rows = np.argsort(random_bits("rows", _THREADS, np.uint64).reshape(-1, 32)).astype(np.uint32)

@@ -19,7 +19,7 @@ from tools.evidence.hardware.matrices import (
 )
 from tools.evidence.hardware.probe import PTX_HEADER, Probe, output, source
 from ttlit.devices.emulator.settings import Settings
-from ttlit.launch.ptx_launch import Bytes, Launch, Pointer
+from ttlit.launch.ptx_launch import Bytes, Pointer, PtxLaunch
 
 _SWIZZLE_CODES = {16: 0, 32: 3, 64: 2, 128: 1}  # by bytes in a row
 
@@ -60,7 +60,7 @@ def _descriptor(start: int, leading: int, stride: int, span: int, phase: int = 0
     return start >> 4 | leading >> 4 << 16 | stride >> 4 << 32 | phase << 49 | _SWIZZLE_CODES[span] << 62
 
 
-def _launch(form: _Form, image: Bytes, descriptors: list[tuple[int, int]], a: Bytes, c: Bytes) -> Launch:
+def _launch(form: _Form, image: Bytes, descriptors: list[tuple[int, int]], a: Bytes, c: Bytes) -> PtxLaunch:
     """Copies `image` to shared memory, and multiplies once for each pair of descriptors into it."""
     count = form.d_registers
     ptx = f"""{PTX_HEADER}
@@ -109,10 +109,10 @@ ret;
 """
     inputs = {"image": image, "table": np.array(descriptors, np.uint64), "a": a, "c": c}
     allocations = (*itertools.starmap(source, inputs.items()), output("d", c.size))
-    return Launch(ptx, "probe", tuple(map(Pointer, range(5))), allocations, shared_bytes=image.size)
+    return PtxLaunch(ptx, "probe", tuple(map(Pointer, range(5))), allocations, shared_bytes=image.size)
 
 
-def _in_every_range(name: str, form: _Form) -> Launch:
+def _in_every_range(name: str, form: _Form) -> PtxLaunch:
     a, b = in_every_range(name, form.a, "a", 2048), in_every_range(name, form.b, "b", 32 * form.n)
     descriptors = [
         (_descriptor(i * 2048, 128, 256, 16), _descriptor(a.size + i * 32 * form.n, 128, 256, 16))
@@ -122,7 +122,7 @@ def _in_every_range(name: str, form: _Form) -> Launch:
     return _launch(form, np.concatenate([a.ravel(), b.ravel()]), descriptors, a, c)
 
 
-def _in_layouts(name: str, form: _Form, descriptors: list[int]) -> Launch:
+def _in_layouts(name: str, form: _Form, descriptors: list[int]) -> PtxLaunch:
     """Any descriptor will do, as all of shared memory holds numbers."""
     pairs = list(zip(descriptors, descriptors[1:] + descriptors[:1], strict=True))
     image, a = (

@@ -4,25 +4,25 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ttlit.launch.ptx_launch import Launch
+from ttlit.launch.ptx_launch import PtxLaunch
 
 _COMPILE_SECONDS = 15  # most take under one, but a compiler can hang on a random kernel
 
 
-def launch_of(path: Path) -> Launch:
+def launch_of(path: Path) -> PtxLaunch:
     # These import torch, which emulating a recording does not need.
     from ttlit.header.parse import read_test
     from ttlit.header.scope import Scope
     from ttlit.header.variants import list_cases
     from ttlit.running.options import Options
-    from ttlit.running.run import compile_request, machine_for
+    from ttlit.running.run import compile_request, host_for
     from ttlit.running.trial import Trial
 
     options = Options(device="emu", save=True, timeout=_COMPILE_SECONDS)
-    machine = machine_for(options)
-    (case,) = list_cases(read_test(path), machine)
-    scope = Scope(case, machine, options.seed)
-    kernel = machine.compiler.compile(compile_request(scope, options), options.timeout)
+    host = host_for(options)
+    (case,) = list_cases(read_test(path), host)
+    scope = Scope(case, host, options.seed)
+    kernel = host.compiler.compile(compile_request(scope, options), options.timeout)
     trial = Trial(scope, options)
     trial.bind(kernel.signature)
     return trial.make_launch(kernel, trial.initial_contents())

@@ -12,7 +12,7 @@ import numpy as np
 from cuda.bindings import driver
 
 from ttlit.base.errors import BadTest, CannotJudge, Failure, Kind
-from ttlit.launch.ptx_launch import Launch, Parameter, Pointer, TensorMap
+from ttlit.launch.ptx_launch import Parameter, Pointer, PtxLaunch, TensorMap
 
 _ALIGNMENT = 1024
 _GUARD_BYTES = 64 * 1024
@@ -50,7 +50,7 @@ def open_context() -> None:
     _ok(driver.cuCtxSetCurrent(_ok(driver.cuDevicePrimaryCtxRetain(_ok(driver.cuDeviceGet(0))))))
 
 
-def launch_on_gpu(launch: Launch, timeout: float) -> str:
+def launch_on_gpu(launch: PtxLaunch, timeout: float) -> str:
     """Runs the kernel and updates its allocations. What it prints goes to this process's descriptors."""
     try:
         open_context()
@@ -75,7 +75,7 @@ def launch_on_gpu(launch: Launch, timeout: float) -> str:
 class _Memory:
     """Every allocation in one block of device memory, with a guard zone on both sides of each."""
 
-    def __init__(self, launch: Launch, cleanup: ExitStack) -> None:
+    def __init__(self, launch: PtxLaunch, cleanup: ExitStack) -> None:
         self.allocations = launch.allocations
         spans = [2 * _GUARD_BYTES + a.data.size + -a.data.size % _ALIGNMENT for a in self.allocations]
         block = _ok(driver.cuMemAlloc(sum(spans) + _ALIGNMENT))
@@ -114,7 +114,7 @@ class _Memory:
                 )
 
 
-def _load(launch: Launch, cleanup: ExitStack) -> Any:
+def _load(launch: PtxLaunch, cleanup: ExitStack) -> Any:
     image = np.frombuffer(launch.cubin or launch.ptx.encode() + b"\0", np.uint8)
     module = _ok(driver.cuModuleLoadData(image.ctypes.data))
     cleanup.callback(driver.cuModuleUnload, module)
@@ -170,7 +170,7 @@ def _parameter_bytes(parameter: Parameter, memory: _Memory) -> bytes:
     return bytes(encoded)
 
 
-def _start(launch: Launch, function: Any, memory: _Memory) -> None:
+def _start(launch: PtxLaunch, function: Any, memory: _Memory) -> None:
     values = [ctypes.create_string_buffer(_parameter_bytes(p, memory)) for p in launch.parameters]
     pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
 

@@ -15,7 +15,7 @@ from ttlit.workers.service import Service, WorkerDied
 from ttlit.workers.session import exclusive, session_folder
 
 if TYPE_CHECKING:
-    from ttlit.launch.ptx_launch import Launch
+    from ttlit.launch.ptx_launch import PtxLaunch
 
 # Contexts take turns on a card and are slow to make, so a few serve all jobs.
 LAUNCHES_PER_GPU = 4
@@ -95,7 +95,7 @@ def service_for(gpu: Gpu, eager_workers: int = 1) -> Service:
     )
 
 
-def run_on_gpu(launch: Launch, gpus: list[Gpu], timeout: float) -> str:
+def run_on_gpu(launch: PtxLaunch, gpus: list[Gpu], timeout: float) -> str:
     """Runs on whichever of `gpus` is free, and returns what the kernel printed."""
     first = os.getpid() % len(gpus)
     gpus = gpus[first:] + gpus[:first]

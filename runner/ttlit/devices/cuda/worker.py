@@ -12,7 +12,7 @@ from ttlit.devices.cuda.gpus import Gpu
 from ttlit.workers import job
 
 if TYPE_CHECKING:
-    from ttlit.launch.ptx_launch import Bytes, Launch
+    from ttlit.launch.ptx_launch import Bytes, PtxLaunch
 
 _MULTIPROCESSOR_COUNT, _MAJOR, _MINOR = 16, 75, 76
 _ASSERTION = re.compile(r"^(\S+):(\d+): .*block: (\[.*?\]), thread: (\[.*?\]) Assertion `(.*)` failed", re.M)
@@ -56,7 +56,7 @@ def prepare() -> None:
         raise CannotJudge(f"cannot open the GPU: {error}") from None
 
 
-def run(launch: Launch, timeout: float) -> tuple[list[Bytes], str]:
+def run(launch: PtxLaunch, timeout: float) -> tuple[list[Bytes], str]:
     from ttlit.devices.cuda import driver
 
     try:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from ttlit.base.errors import CannotJudge
 from ttlit.devices.emulator.settings import Settings
-from ttlit.launch.ptx_launch import Launch
+from ttlit.launch.ptx_launch import PtxLaunch
 
 __all__ = ["Settings", "emulate", "gaps"]
 
 
-def emulate(launch: Launch, settings: Settings) -> str:
+def emulate(launch: PtxLaunch, settings: Settings) -> str:
     """Updates the launch's allocations in place, and returns what the kernel printed."""
     # Imported here, so that asking for `Settings` alone stays cheap.
     from ttlit.devices.emulator.reruns import Passes

@@ -10,7 +10,7 @@ from ttlit.devices.emulator.machine import Machine
 from ttlit.devices.emulator.memory import addresses
 from ttlit.devices.emulator.program import Program
 from ttlit.devices.emulator.ptx.syntax import Number, Variable, width_of
-from ttlit.launch.ptx_launch import Allocation, Launch, Parameter, Pointer
+from ttlit.launch.ptx_launch import Allocation, Parameter, Pointer, PtxLaunch
 
 
 def load(machine: Machine) -> None:
@@ -34,7 +34,7 @@ def load(machine: Machine) -> None:
     machine.map(addresses.PARAMETER_REGION, Allocation("the kernel's parameters", constants, writable=False))
 
 
-def _check_shape(launch: Launch, program: Program) -> None:
+def _check_shape(launch: PtxLaunch, program: Program) -> None:
     wanted = len(program.kernel.parameters)
     if len(launch.parameters) != wanted:
         raise CannotJudge(f"the kernel takes {wanted} parameters, but is given {len(launch.parameters)}")

@@ -27,14 +27,16 @@ from ttlit.devices.emulator.program import Program
 from ttlit.devices.emulator.registers import Origin, Registers
 from ttlit.devices.emulator.settings import Settings
 from ttlit.devices.emulator.special import special_value
-from ttlit.launch.ptx_launch import Allocation, Launch
+from ttlit.launch.ptx_launch import Allocation, PtxLaunch
 
 
 class Machine(Timeline):
-    launch: Launch
+    launch: PtxLaunch
     cluster_grid: tuple[int, int, int]
 
-    def __init__(self, launch: Launch, settings: Settings, program: Program, overtakers: Overtakers) -> None:
+    def __init__(
+        self, launch: PtxLaunch, settings: Settings, program: Program, overtakers: Overtakers
+    ) -> None:
         self.launch = launch
         self.settings = settings
         self.program = program

@@ -15,7 +15,7 @@ from ttlit.devices.emulator.memory.overtaken import Overtakers
 from ttlit.devices.emulator.program import Program
 from ttlit.devices.emulator.ptx.parser import parse
 from ttlit.devices.emulator.settings import Settings
-from ttlit.launch.ptx_launch import Launch
+from ttlit.launch.ptx_launch import PtxLaunch
 
 _PRINTED_LINES_IN_FAILURE = 20
 _SECONDS_FOR_HINDSIGHT = 10
@@ -24,7 +24,7 @@ _SECONDS_FOR_HINDSIGHT = 10
 class Passes:
     machine: Machine  # of the latest pass
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: PtxLaunch) -> None:
         self.started = time.monotonic()
         self.launch = launch
         self.program = Program(parse(launch.ptx), launch.entry)

@@ -12,7 +12,7 @@ def _words(text: str) -> frozenset[str]:
 
 
 CONSTANTS = {"nan": math.nan, "inf": math.inf, "pi": math.pi, "true": True, "false": False, "null": None}
-MACHINE_NAMES = _words("target num_sms triton_version")
+HOST_NAMES = _words("target num_sms triton_version")
 
 # Both functions and methods in torch, where torch has them.
 PURE = _words("""
@@ -102,12 +102,12 @@ BARE_NAMESPACES = {name: name for name in ("torch", "math", "triton")} | {
 # A test may name a buffer `sum` or `float`, but not one of these.
 RESERVED = (
     frozenset(CONSTANTS) - {"pi"}
-    | MACHINE_NAMES
+    | HOST_NAMES
     | {"torch"}
     | {name for name, dtype in DTYPES_BY_ANY_NAME.items() if name == dtype.name}
 )
 CALLABLE = FUNCTIONS | _FUNCTIONAL - {"unfold"} | _words("float int bool")
-VALUES = frozenset(CONSTANTS) | MACHINE_NAMES | frozenset(DTYPES_BY_ANY_NAME) | frozenset(BARE_NAMESPACES)
+VALUES = frozenset(CONSTANTS) | HOST_NAMES | frozenset(DTYPES_BY_ANY_NAME) | frozenset(BARE_NAMESPACES)
 
 
 def bare_function_namespace(name: str) -> str:

@@ -11,7 +11,7 @@ from ttlit.compiler import stages
 from ttlit.compiler.model import PassRun
 from ttlit.running.options import Options
 from ttlit.running.result import count
-from ttlit.running.run import machine_for
+from ttlit.running.run import host_for
 from ttlit.triage.bisect.layouts import changes_only_layouts
 from ttlit.triage.bisect.pass_search import PassSearch
 from ttlit.triage.probe import LLVM_OFF, PTXAS_OFF, Observation, Probe
@@ -115,7 +115,7 @@ def _cure(run: PassRun, probe: Probe, baseline: Observation) -> str:
 def _trace_layouts_back(findings: PassFindings, search: PassSearch) -> None:
     """A pass that changes only layouts may just spread one. The culprit is then the pass that chose it."""
     first, probe = findings.first_to_fail, findings.probe
-    compiler = machine_for(probe.options).compiler
+    compiler = host_for(probe.options).compiler
     if not first or probe.symptom.is_check or not changes_only_layouts(first, compiler):
         return
     findings.only_layouts = True

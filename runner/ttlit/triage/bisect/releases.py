@@ -16,7 +16,7 @@ from ttlit.ir.respell import Respelled
 from ttlit.running.options import Options
 from ttlit.running.pool import run_isolated
 from ttlit.running.result import Result
-from ttlit.running.run import machine_for, rerun_command
+from ttlit.running.run import host_for, rerun_command
 from ttlit.triage import diffs, report, tritons
 from ttlit.triage.report import Report, code
 from ttlit.triage.subject import Subject, say
@@ -100,7 +100,7 @@ def _run_all(subject: Subject, names: Sequence[str], jobs: int) -> list[Row]:
     def run(name: str) -> Row:
         options = replace(subject.options, triton=tritons.choice_for(name))
         with suppress(CannotJudge):  # the runs below report it, as a skip
-            machine_for(options).triton_version()  # here, so that the user sees a release being installed
+            host_for(options).triton_version()  # here, so that the user sees a release being installed
         results = tuple(run_isolated(case, options) for case in subject.cases)
         say(f"{name}: {', '.join(dict.fromkeys(result.status for result in results))}")
         return Row(name, options, results, 0)
@@ -189,7 +189,7 @@ def _first_difference(subject: Subject, change: Change) -> tuple[str, str]:
     case = subject.cases[bad.shown]
     failed_pass = bad.symptom.pass_name
     old, new = (_stages(case, row.options, bad.symptom) for row in rows)
-    compiler = machine_for(change.after.options).compiler
+    compiler = host_for(change.after.options).compiler
     shared = [name for name in old if name in new]
     for name in shared:
         last = name if " " in name else name.upper()

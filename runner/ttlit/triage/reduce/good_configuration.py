@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ttlit.base.errors import BadTest
 from ttlit.running.options import Options
-from ttlit.running.run import machine_for
+from ttlit.running.run import host_for
 from ttlit.triage import tritons
 from ttlit.triage.bisect.passes import bisect_passes
 from ttlit.triage.probe import LLVM_OFF, PTXAS_OFF, Probe
@@ -33,7 +33,7 @@ def _good(name: str, options: Options) -> Good:
         return Good(name, "in the emulator", replace(options, device="emu"))
     if tritons.is_release(name) or "/" in name or (Path(name) / "triton").is_dir():
         choice = tritons.choice_for(name)
-        version = machine_for(replace(options, triton=choice)).triton.version
+        version = host_for(replace(options, triton=choice)).triton.version
         phrase = f"with Triton {version}" if tritons.is_release(name) else f"with another build of {version}"
         return Good(name, phrase, replace(options, triton=choice))
     passes = tuple(name.split(","))
@@ -67,7 +67,7 @@ def _suggestions(failing: Failing, jobs: int) -> Iterator[str]:
     else:
         yield from filter(None, [findings.cure, *findings.hidden_by[::-1]])
         yield from (experiment.name for experiment in findings.experiments if experiment.cures)
-    current = machine_for(failing.options).triton.version_numbers
+    current = host_for(failing.options).triton.version_numbers
     releases = [name for name in tritons.releases_between() if tritons.version_of(name) != current]
     for name in sorted(releases, key=lambda name: abs(tritons.version_of(name)[1] - current[1])):
         say(f"trying Triton {name} as the good configuration")

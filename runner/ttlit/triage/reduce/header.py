@@ -123,9 +123,9 @@ def flattened(scope: Scope, *, launches: bool) -> Header:
     ).pruned()
     for definition in header.definitions:
         # num_sms and the release differ between the two configurations, and must go on doing so.
-        fresh = Scope(case, scope.machine, scope.seed)
+        fresh = Scope(case, scope.host, scope.seed)
         text = literal_text(fresh.lookup(definition.name)) if definition.role == "LET" else None
-        if text is not None and not fresh.asked_machine:
+        if text is not None and not fresh.asked_host:
             header = header.rewritten(partial(_inlined, definition.name, text))
     return header.pruned()
 

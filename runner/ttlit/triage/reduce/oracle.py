@@ -18,7 +18,7 @@ from ttlit.ir.reader import reprint
 from ttlit.running.options import Options
 from ttlit.running.pool import in_worker, run_isolated
 from ttlit.running.result import Result
-from ttlit.running.run import machine_for
+from ttlit.running.run import host_for
 from ttlit.triage.reduce import definedness
 from ttlit.triage.reduce.draft import Draft
 from ttlit.triage.reduce.good_configuration import Good
@@ -50,7 +50,7 @@ class Oracle:
         self.colliding_stores = 0
         self.vets_in_emulator = False
         self.tried = self.verified = 0
-        self._compiler = machine_for(bad).compiler
+        self._compiler = host_for(bad).compiler
         self._rejected: set[tuple[Header, str | None]] = set()
         self._data: dict[str, bytes] = {}
         self._counting = threading.Lock()

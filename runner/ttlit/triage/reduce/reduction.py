@@ -15,7 +15,7 @@ from ttlit.ir.respell import Respelled
 from ttlit.running.options import Options
 from ttlit.running.pool import in_worker, run_isolated
 from ttlit.running.result import count
-from ttlit.running.run import machine_for, rerun_command
+from ttlit.running.run import host_for, rerun_command
 from ttlit.triage import report
 from ttlit.triage.probe import narrowed, patience
 from ttlit.triage.reduce import definedness, good_configuration
@@ -95,11 +95,9 @@ def _preface(failing: Failing, good: Good | None) -> str:
 def _shrink(case: Case, oracle: Oracle, output: Output, jobs: int) -> _Outcome:
     start = in_worker("ttlit.triage.reduce.values:start", case, oracle.bad)
     text = scanner.bare(start.ir)
-    if oracle.bad.respell and isinstance(
-        adapted := machine_for(oracle.bad).compiler.translate(text), Respelled
-    ):
+    if oracle.bad.respell and isinstance(adapted := host_for(oracle.bad).compiler.translate(text), Respelled):
         text = adapted.text
-    module = parse_module(text, machine_for(oracle.bad).compiler)
+    module = parse_module(text, host_for(oracle.bad).compiler)
     if module is None:
         raise NoAnswer("this Triton cannot parse and print the IR, so there is nothing to edit")
     draft = Draft(output.adopt_data(start.header), module)

@@ -15,7 +15,7 @@ from ttlit.header.scope import Scope
 from ttlit.launch.arguments import Argument
 from ttlit.running.options import Options
 from ttlit.running.result import Result
-from ttlit.running.run import machine_for, run_case
+from ttlit.running.run import host_for, run_case
 from ttlit.triage.reduce.header import Header, Reference, flattened
 from ttlit.verdict.poison import poisoned
 from ttlit.workload.evaluate import Workload, evaluate_workload
@@ -33,7 +33,7 @@ class Start:
 
 
 def start(case: Case, options: Options) -> Start:
-    scope, launches = Scope(case, machine_for(options), options.seed), options.device != "none"
+    scope, launches = Scope(case, host_for(options), options.seed), options.device != "none"
     workload = evaluate_workload(scope) if launches else None
     plainer = {a.name: _plainer(a, workload) for a in workload.arguments} if workload else {}
     return Start(flattened(scope, launches=launches), scope.ir(), plainer)
@@ -84,7 +84,7 @@ def observe(case: Case, options: Options, slack: float, stem: str) -> Observed:
     if result.status == "passed" or buffers is None or not only_numbers:
         return Observed(result)
 
-    workload = evaluate_workload(Scope(case, machine_for(options), options.seed))
+    workload = evaluate_workload(Scope(case, host_for(options), options.seed))
     before = poisoned(workload.storages, workload.arguments, workload.expectations)
     references, data = [], dict[str, bytes]()
     for argument in workload.arguments:

@@ -6,7 +6,7 @@ The encodings here follow the tables of the PTX ISA, and use nothing of the emul
 import numpy as np
 
 from ttlit.devices.emulator import Settings, emulate
-from ttlit.launch.ptx_launch import Allocation, Launch, Pointer
+from ttlit.launch.ptx_launch import Allocation, Pointer, PtxLaunch
 
 COLUMNS = 64
 BASE = 1024  # where dynamic shared memory starts
@@ -91,6 +91,6 @@ ret;
         Allocation("image", image.ravel(), writable=False),
         Allocation("cells", cells.ravel().view(np.uint8)),
     )
-    launch = Launch(ptx, "kernel", (Pointer(0), Pointer(1)), allocations, (ctas, 1, 1), 128, ctas, 16400)
+    launch = PtxLaunch(ptx, "kernel", (Pointer(0), Pointer(1)), allocations, (ctas, 1, 1), 128, ctas, 16400)
     emulate(launch, Settings(**settings))
     return cells

@@ -6,7 +6,7 @@ import pytest
 from tools.evidence.hardware.probe import PTX_HEADER
 from ttlit.base.errors import Failure
 from ttlit.devices.emulator import Settings, emulate
-from ttlit.launch.ptx_launch import Allocation, Launch, Pointer
+from ttlit.launch.ptx_launch import Allocation, Pointer, PtxLaunch
 
 ONES = 0x3C003C00  # two f16
 RESULT = "{%d0, %d1, %d2, %d3}"
@@ -37,7 +37,7 @@ ld.param.u64 %at, [out]; setp.eq.u32 %p, %offset, {4 * thread}; @%p st.global.b3
 ret;
 }}"""
     out = Allocation("out", np.zeros(4, np.uint8))
-    emulate(Launch(ptx, "kernel", (Pointer(0),), (out,), shared_bytes=2560), Settings())
+    emulate(PtxLaunch(ptx, "kernel", (Pointer(0),), (out,), shared_bytes=2560), Settings())
     return out.data.view(np.float32).item()
 
 
