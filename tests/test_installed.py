@@ -28,7 +28,7 @@ def test_the_readme_s_example_passes(tmp_path):
 
 
 def test_links_in_the_docs_lead_somewhere():
-    for page in (REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")):
+    for page in (REPOSITORY / "README.md", *(REPOSITORY / "docs").rglob("*.md")):
         for link in re.findall(r"\]\((?!https?:|#)([^)#\s]+)[^)\s]*\)", page.read_text()):
             assert (page.parent / link).exists(), f"{page.name}: {link}"
 

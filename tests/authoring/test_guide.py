@@ -10,7 +10,8 @@ from ttlit.workers.wire import SESSION_VARIABLE
 
 
 def test_the_guide_ends_in_a_committed_test(repository, tmp_path):
-    blocks = re.findall(r"^```sh\n(.*?)^```", (repository / "docs/authoring.md").read_text(), re.M | re.S)
+    guide = (repository / "docs/guides/writing-tests.md").read_text()
+    blocks = re.findall(r"^```sh\n(.*?)^```", guide, re.M | re.S)
     shutil.copy(repository / "lit.cfg.py", tmp_path)
     setup = "git init -q; git config user.name test; git config user.email test@example.invalid\n"
     done = subprocess.run(
