@@ -1,6 +1,6 @@
 """Holds `ttlit bisect` to the known history of each bug in ir_tests/regressions, and measures `ttlit reduce`.
 
-Prints the tables of docs/bisecting.md, and exits 1 if an answer is not the known one. Needs no GPU.
+Prints the figures for docs/evidence.md, and exits 1 if an answer is not the known one. Needs no GPU.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """Prints IR with each Triton release and gives it to every other: as written, then respelled.
 
-Run it on a new release to find what has drifted. It prints the tables of docs/releases.md, then
+Run it on a new release to find what has drifted. It prints the figures for docs/evidence.md, then
 each file that could not be translated, with the reason.
 """
 

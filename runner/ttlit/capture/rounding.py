@@ -1,6 +1,6 @@
 """How far two correct runs of a kernel can differ, on different devices or releases.
 
-The bounds are rules of thumb for sums that do not cancel. docs/capture.md has the table.
+The bounds are rules of thumb for sums that do not cancel. docs/reference.md has the table.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The files of `--save` and `--compare`. docs/running.md gives their format."""
+"""The files of `--save` and `--compare`. docs/reference.md gives their format."""
 
 from __future__ import annotations
 

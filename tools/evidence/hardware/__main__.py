@@ -1,4 +1,4 @@
-"""Record probes on a GPU, or hold the emulator to the recordings. See docs/hardware.md."""
+"""Record probes on a GPU, or hold the emulator to the recordings. See docs/evidence.md."""
 
 from __future__ import annotations
 

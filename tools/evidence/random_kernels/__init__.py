@@ -1,1 +1,1 @@
-"""Random valid kernels, on which the emulator is compared with a GPU. See docs/hardware.md."""
+"""Random valid kernels, on which the emulator is compared with a GPU. See docs/evidence.md."""

@@ -1,4 +1,4 @@
-"""Compare the emulator with a GPU on random kernels. See docs/hardware.md."""
+"""Compare the emulator with a GPU on random kernels. See docs/evidence.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Translates Triton IR into the syntax of whichever Triton is in use. See docs/releases.md.
+"""Translates Triton IR into the syntax of whichever Triton is in use. See docs/guides/releases.md.
 
 This runs in the compile worker under any Triton: it imports only the standard library.
 """

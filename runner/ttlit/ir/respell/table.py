@@ -2,7 +2,7 @@
 
 To add one, write a probe that holds from the change on, and a rewrite for each direction that keeps
 the meaning: `rewrites/simple.py` builds the common kinds. Then add both spellings to
-tests/respell/spellings.py, and a row to docs/releases.md.
+tests/respell/spellings.py, and a row to docs/reference.md.
 """
 
 from __future__ import annotations

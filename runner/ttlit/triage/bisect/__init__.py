@@ -1,1 +1,1 @@
-"""Finds the release, the pass or the commit that breaks a test. See docs/bisecting.md."""
+"""Finds the release, the pass or the commit that breaks a test. See docs/guides/bug-reports.md."""

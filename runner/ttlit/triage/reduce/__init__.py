@@ -1,1 +1,1 @@
-"""Shrinks a failing test, and keeps its failure. See docs/bisecting.md."""
+"""Shrinks a failing test, and keeps its failure. See docs/guides/bug-reports.md."""
