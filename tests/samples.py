@@ -4,6 +4,7 @@ import os
 import textwrap
 from pathlib import Path
 
+from ttlit.base.targets import parse_target
 from ttlit.compiler.releases import find_triton
 from ttlit.header.parse import read_test
 from ttlit.header.variants import list_cases
@@ -93,7 +94,7 @@ def write(folder, text, name="test.ttir"):
 
 def results(path, target=None, defines=None, **choices):
     options = Options(**{"device": "emu"} | choices)
-    host = host_for(options)
+    host, target = host_for(options), target and parse_target(target)
     return [run_case(case, options, host) for case in list_cases(read_test(path), host, target, defines)]
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from samples import copy_test, crash_test, results, write
 from ttlit.authoring import block
 from ttlit.authoring.generate import check_lines, mnemonics
+from ttlit.base.targets import TARGETS
 from ttlit.header.parse import parse_test
 from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases
@@ -104,7 +105,7 @@ HEADER = '// PARAM: A = 1, 2\n// PARAM: B = "x", "y z"\n// PARAM: C = (1, 2), (3
 @given(st.lists(st.lists(st.sampled_from(INSTRUCTIONS), max_size=4), min_size=1, max_size=8), st.booleans())
 def test_generated_lines_hold_for_any_ptx(programs, shares):
     def cases(text):
-        return list_cases(parse_test(text + "module {}", Path("a.ttir")), Host("none"), "sm_90")
+        return list_cases(parse_test(text + "module {}", Path("a.ttir")), Host("none"), TARGETS["sm_90"])
 
     texts = ["".join(f"{name} %r1;\n" for name in p + ["mma.sync.a.b"] * shares) + "ret;\n" for p in programs]
     lines = check_lines(dict(zip(cases(HEADER), itertools.cycle(texts))), taken=())

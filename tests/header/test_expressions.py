@@ -17,25 +17,27 @@ from samples import copy_kernel, copy_test
 from ttlit.base import arrays
 from ttlit.base.dtypes import DTYPES
 from ttlit.base.errors import BadTest
+from ttlit.base.targets import TARGETS
 from ttlit.header.expressions import vocabulary
 from ttlit.header.parse import parse_test
 from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases
 from ttlit.ir import scanner
 from ttlit.running.host import Host
-from ttlit.verdict.numbers import Tolerance, ulps, wrong_elements
+from ttlit.verdict.numbers import ulps, wrong_elements
+from ttlit.workload.expectation import Tolerance
 
-MACHINE = Host("emu")
+HOST = Host("emu")
 
 
 def cases(*lines, target="sm_90", defines=None, path=Path("test.ttir")):
     text = "".join(f"// {line}\n" for line in lines) + copy_kernel()
-    return list_cases(parse_test(text, path), MACHINE, target, defines)
+    return list_cases(parse_test(text, path), HOST, target and TARGETS[target], defines)
 
 
 def value(expression, *before, seed=0, name="v", **choices):
     (case,) = cases(*before, f"LET: {name} = {expression}", **choices)
-    return Scope(case, MACHINE, seed).lookup(name)
+    return Scope(case, HOST, seed).lookup(name)
 
 
 @pytest.mark.parametrize(
@@ -159,17 +161,17 @@ _constants = st.recursive(
 def test_a_variant_s_flags_choose_exactly_that_variant(constants):
     line = f"PARAM: M = {', '.join(map(ascii, constants))},"
     for case, constant in zip(cases(line), constants, strict=True):
-        assert repr(Scope(case, MACHINE).lookup("M")) == repr(constant)
+        assert repr(Scope(case, HOST).lookup("M")) == repr(constant)
         assert cases(line, defines=dict([case.flags[-1].split("=", 1)])) == [case]
 
 
 def test_substitution():
     (case,) = cases("LET: T = u8", "LET: S = (2, 4)")
-    scope = Scope(case, MACHINE)
+    scope = Scope(case, HOST)
     text = '${T} ${S} ${"a}b"} ${S[0] > 1} ${7 // 2} ${1e-5} ${{[0-9]}} ${zeros(3, 5).shape} $x'
     assert scope.substitute(text, 1) == "i8 2x4 a}b true 3 1.0e-05 ${{[0-9]}} 3x5 $x"
     file = parse_test("// LET: N = 9\n%a = ${N // 2} // ${unknown}\n", Path("test.ttir"))
-    assert Scope(list_cases(file, MACHINE, "sm_90")[0], MACHINE).ir() == "\n%a = 4\n"
+    assert Scope(list_cases(file, HOST, TARGETS["sm_90"])[0], HOST).ir() == "\n%a = 4\n"
 
 
 _fragments = st.sampled_from(
@@ -249,8 +251,8 @@ def test_any_header_is_read_or_refused_with_its_line(noise, position):
     text = copy_test("PARAM: A = 1, 2", "WHEN: W = A > 1", "PTX-W: ret")
     for mutated in (f"// {noise}\n{text}", text[:position] + noise + text[position:]):
         try:
-            for case in list_cases(parse_test(mutated, Path("test.ttir")), MACHINE, None):
-                assert Scope(case, MACHINE).ir().count("\n") == mutated.count("\n")
+            for case in list_cases(parse_test(mutated, Path("test.ttir")), HOST, None):
+                assert Scope(case, HOST).ir().count("\n") == mutated.count("\n")
         except BadTest as error:
             assert 1 <= error.line <= mutated.count("\n") + 1
 

@@ -10,6 +10,10 @@ from __future__ import annotations
 
 import os
 
+from ttlit.base.targets import TARGETS
+from ttlit.devices.emulator.device import Emulator
+from ttlit.launch.abi import lower
+
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import argparse
@@ -58,10 +62,10 @@ def _matmul(target: int, shape: tuple[int, int, int], *words: str) -> PtxLaunch:
 
     specimen = tma_matmul("fp16", *words, shape=shape, block=_BLOCK)
     kernel = compile_specimen(specimen, target)
-    finding = examine(specimen, kernel, "emu")
+    finding = examine(specimen, kernel, Emulator(TARGETS[f"sm_{target}"]))
     if finding.wrong or finding.gaps:
         sys.exit("\n".join(finding.wrong + finding.gaps))
-    return make_launch(specimen, kernel)[0]
+    return lower(make_launch(specimen, kernel)[0])
 
 
 def _interpreter_seconds() -> float:
@@ -112,7 +116,7 @@ def _locked_sum(ctas: int) -> PtxLaunch:
     specimen = next(each for each in all_specimens() if each.name == "lock")
     rows, *others = specimen.arguments
     specimen = replace(specimen, arguments=(rows[:1].repeat(ctas, axis=0), *others), grid=(ctas,))
-    return make_launch(specimen, compile_specimen(specimen, 90))[0]
+    return lower(make_launch(specimen, compile_specimen(specimen, 90))[0])
 
 
 def scaling() -> None:

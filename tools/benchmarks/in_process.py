@@ -13,6 +13,7 @@ import triton
 
 from tools.benchmarks.floor import compile_entry
 from ttlit.base.arrays import to_tensor
+from ttlit.base.targets import TARGETS
 from ttlit.header.model import Case
 from ttlit.header.parse import read_test
 from ttlit.header.scope import Scope
@@ -39,7 +40,7 @@ def launch(kernel: Any, workload: Workload) -> list[torch.Tensor]:
 
 @pytest.mark.parametrize("entry", json.loads(Path(_MANIFEST).read_text()) if _MANIFEST else [])
 def test_variant(entry: dict[str, Any]) -> None:
-    case = Case(read_test(entry["file"]), entry["target"], tuple(map(tuple, entry["values"])))
+    case = Case(read_test(entry["file"]), TARGETS[entry["target"]], tuple(map(tuple, entry["values"])))
     workload = evaluate_workload(Scope(case, Host("cuda")))
     storages = [storage.cpu().numpy() for storage in launch(compile_entry(entry), workload)]
     for expected in workload.expectations:

@@ -17,6 +17,7 @@ from typing import Any
 
 import psutil
 
+from ttlit.base.targets import TARGETS, Target
 from ttlit.header import features
 from ttlit.header.model import Case
 from ttlit.header.parse import SUFFIXES, read_test
@@ -33,7 +34,7 @@ PARTS = ("floor", "cold", "xdist", "trivial", "scale")
 ROUNDS = 3
 
 
-def comparable_cases(host: Host, target: str | None) -> list[Case]:
+def comparable_cases(host: Host, target: Target | None) -> list[Case]:
     """Variants that pass, that bare `triton.compile` can compile, and that are not full-size."""
     small = Host("emu")
     cases = []
@@ -111,7 +112,7 @@ class Bench:
             assert isinstance(result, Respelled), case.file.path
             path = self.folder / f"{name}-{index}.{request.stage}"
             path.write_text(result.text)
-            entry = {"ir": str(path), "target": case.target, "options": dict(request.options)}
+            entry = {"ir": str(path), "target": case.target.name, "options": dict(request.options)}
             entries.append(entry | {"file": str(case.file.path), "values": case.values})
         (self.folder / name).write_text(json.dumps(entries))
         return self.folder / name
@@ -201,7 +202,7 @@ def _against_xdist(bench: Bench, cases: list[Case]) -> None:
 def _trivial(bench: Bench) -> None:
     """What one more small test adds to a run of one job, against the same test in a process of its own."""
     source, cache = SUITE / "examples" / "row_sums.ttir", bench.folder / "trivial-cache"
-    case = list_cases(read_test(source), bench.host, "sm_90")[0]
+    case = list_cases(read_test(source), bench.host, TARGETS["sm_90"])[0]
     alone = ["ttlit", "run", source, *case.flags, "--device", bench.device]
     few, many = ([*bench.suite([case], f"trivial{n}", n), "-j1"] for n in (10, 210))
     bench.timed(alone, cache=cache)  # fills the cache

@@ -6,6 +6,7 @@ Each file's first passing variant is launched once in the emulator, and judged a
 from __future__ import annotations
 
 import argparse
+import itertools
 import os
 import sys
 from collections import Counter
@@ -16,18 +17,18 @@ from pathlib import Path
 import numpy as np
 
 from ttlit.base.arrays import Array, numeric
-from ttlit.base.errors import Problem
-from ttlit.compiler.model import Kernel
-from ttlit.header import features
+from ttlit.base.targets import Target
+from ttlit.devices.device import Conditions, Outcome
+from ttlit.devices.emulator.device import Emulator
 from ttlit.header.model import Case
 from ttlit.header.parse import SUFFIXES, read_test
-from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases
-from ttlit.launch.ptx_launch import Bytes
+from ttlit.launch.arguments import Argument
+from ttlit.launch.launch import Launch
+from ttlit.launch.memory import Bytes
 from ttlit.running.options import Options
 from ttlit.running.pool import in_worker
-from ttlit.running.run import compile_request, host_for
-from ttlit.running.trial import Trial
+from ttlit.running.run import host_for, run_case
 
 
 def _flip_largest(stored: Array, _: Array) -> Array:
@@ -46,55 +47,61 @@ CORRUPTIONS: dict[str, Callable[[Array, Array], Array]] = {
 }
 
 
-class CorruptibleTrial(Trial):
+class Corrupting(Emulator):
+    """Emulates a variant's launches once. Later runs get the same results, with the last one's corrupted."""
+
     corruption: str | None = None
     is_corrupted = False  # moving equal values about, for one, changes nothing
-    launched: list[Bytes] | None = None
 
-    def _execute(self, kernel: Kernel, contents: Sequence[Bytes], repetition: int = 0) -> list[Bytes]:
-        self.launched = self.launched or super()._execute(kernel, contents, repetition)
-        after = [data.copy() for data in self.launched]
-        for view in (a.view for a in self.workload.arguments if a.role == "OUTPUT" and a.view):
-            bits, before = view.bits(self.launched[view.storage]).copy(), view.bits(contents[view.storage])
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self._results: list[list[Bytes]] = []  # those of `same` come first
+        self._launches = itertools.count()
+
+    def run(self, launch: Launch, conditions: Conditions) -> Outcome:
+        if not self.corruption:
+            outcome = super().run(launch, conditions)
+            self._results.append([allocation.data.copy() for allocation in launch.allocations])
+            return outcome
+        results = self._results[next(self._launches) % len(self._results)]
+        after = [data.copy() for data in results]
+        arguments = [bound.value for bound in launch.arguments if isinstance(bound.value, Argument)]
+        outputs = [a.view for a in arguments if a.role == "OUTPUT" and a.view]
+        for view in outputs if results is self._results[-1] else ():
+            bits = view.bits(results[view.storage]).copy()
+            before = view.bits(launch.allocations[view.storage].data)
             # Infinities and NaNs are left alone: a NaN with one bit flipped is still the same value.
             written = (bits != before) & np.isfinite(numeric(bits.view(view.dtype.to_numpy())))
-            if self.corruption and written.any():
+            if written.any():
                 bits[written] = CORRUPTIONS[self.corruption](bits[written], before[written])
                 view.write_bits(after[view.storage], bits)
-        self.is_corrupted = not all(map(np.array_equal, after, self.launched))
-        return after
+        self.is_corrupted = not all(map(np.array_equal, after, results))
+        for allocation, data in zip(launch.allocations, after, strict=True):
+            allocation.data[:] = data
+        return Outcome()
 
 
 def survivors(case: Case, options: Options) -> list[str] | None:
     """The corruptions that still pass, or None if the variant does not launch and pass to begin with."""
-    host = host_for(options)
+    host, device = host_for(options), Corrupting(case.target)
 
-    def compiled(scope: Scope) -> Kernel:
-        return host.compiler.compile(compile_request(scope, options), options.timeout, locate=False)
+    def passes() -> bool:
+        result = run_case(case, options, host, device)
+        return result.status == "passed" and not result.refused
 
-    scope = Scope(case, host)
-    if features.obstacle(scope) or scope.expected_errors():
-        return None
-    try:
-        kernel, trial = compiled(scope), CorruptibleTrial(scope, options)
-        trial.bind(kernel.signature)
-        for twin in trial.workload.twins:
-            trial.expect_same(twin, Scope(twin.case, host), compiled(Scope(twin.case, host)))
-        if trial.judge(kernel):
-            return None
-    except Problem:
+    if not passes():
         return None
     passing, tried = [], 0
-    for trial.corruption in CORRUPTIONS:
-        if not trial.judge(kernel) and trial.is_corrupted:
-            passing.append(trial.corruption)
-        tried += trial.is_corrupted
+    for device.corruption in CORRUPTIONS:
+        if passes() and device.is_corrupted:
+            passing.append(device.corruption)
+        tried += device.is_corrupted
     return passing if tried else None
 
 
 def examine(path: Path, releases: Sequence[str | None]) -> str:
     for release in releases:
-        options = Options(device="emu", triton=release)
+        options = Options(device=Emulator.name, triton=release, locate_pass=False)
         for case in list_cases(read_test(path), host_for(options)):
             passing = in_worker("tools.evidence.corrupt_stores:survivors", case, options)
             if passing:

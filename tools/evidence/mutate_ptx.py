@@ -21,6 +21,7 @@ from ttlit.compiler.releases import cache_folder, find_triton
 from ttlit.devices.emulator import Settings, emulate
 from ttlit.devices.emulator.ptx.parser import parse
 from ttlit.devices.emulator.ptx.syntax import Instruction, Name
+from ttlit.launch.abi import lower
 from ttlit.launch.ptx_launch import PtxLaunch
 
 KINDS = {
@@ -142,7 +143,9 @@ def _launches(patterns: list[str]) -> Iterator[PtxLaunch]:
             for target in specimen.targets:
                 kernel = compile_or_explain(specimen, target)
                 if not isinstance(kernel, str):
-                    yield replace(make_launch(specimen, kernel)[0], source=f"{specimen.name}.sm_{target}")
+                    yield replace(
+                        lower(make_launch(specimen, kernel)[0]), source=f"{specimen.name}.sm_{target}"
+                    )
 
 
 def main() -> int:

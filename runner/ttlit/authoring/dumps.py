@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from ttlit.base.errors import BadTest
-from ttlit.base.targets import capability, parse_target
+from ttlit.base.targets import TARGETS, Target, parse_target
 from ttlit.compiler import diagnostics
 from ttlit.ir import scanner
 
@@ -33,13 +33,13 @@ class Dump:
         return "glir" if is_gluon or (suffix in (".glir", ".source") and not self.pipeline) else "ttgir"
 
     @property
-    def target(self) -> str | None:
+    def target(self) -> Target | None:
         if found := re.search(r"\b(target=hip|arch(-generation-name)?=gfx)[\w:]*", self.pipeline):
             raise BadTest(f"the pipeline has `{found[0]}`; ttlit runs NVIDIA targets, so give --target", 1)
         if found := re.search(r"(?:target=cuda:|compute-capability=)(\d+)", self.pipeline):
             return parse_target(f"sm_{found[1]}", 1)
         # Triton adds this pass only for targets that have no TMA.
-        return "sm_80" if "rewrite-tensor-descriptor-to-pointer" in self.pipeline else None
+        return TARGETS["sm_80"] if "rewrite-tensor-descriptor-to-pointer" in self.pipeline else None
 
     @property
     def options(self) -> dict[str, int]:
@@ -49,10 +49,10 @@ class Dump:
         }
         return {name: value for name, value in settings.items() if value is not None}
 
-    def needs_frontend_passes(self, target: str, suffix: str) -> bool:
+    def needs_frontend_passes(self, target: Target, suffix: str) -> bool:
         if self.pipeline:
             return "convert-triton-to-tritongpu" not in self.pipeline
-        is_lowered_there = "!tt.tensordesc" in self.ir and capability(target) < 90
+        is_lowered_there = "!tt.tensordesc" in self.ir and not target.has_descriptors
         is_inlined_there = bool(re.search(r"tt\.func private(?!.*noinline = true)", self.ir))
         return suffix == ".source" or is_lowered_there or is_inlined_there or "tt.make_tensor_ptr" in self.ir
 

@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from ttlit.authoring.block import WHEN_PREFIX
-from ttlit.header.checks import target_suffix
 from ttlit.header.model import Case
 
 # In the order of the lines. A mnemonic has no operands, so it has no register numbers.
@@ -52,7 +51,7 @@ def check_lines(compiled: Mapping[Case, str], taken: Collection[str]) -> list[st
                 needs_name = line.settings != ((),) or line.count is None
                 names = [_when(line.settings, whens, taken)] if needs_name else []
                 kind = "DAG" if line.count is None else f"TOTAL-{line.count}"
-                lines.append(f"{'-'.join(['PTX', target_suffix(target), *names, kind])}: {line.pattern}")
+                lines.append(f"{'-'.join(['PTX', target.suffix, *names, kind])}: {line.pattern}")
     return [f"WHEN: {name} = {condition}" for condition, name in whens.items()] + lines
 
 

@@ -11,15 +11,20 @@ import numpy as np
 from ttlit.authoring.lint_text import Command
 from ttlit.base.arrays import numeric
 from ttlit.base.errors import BadTest
-from ttlit.base.targets import DEFAULT_TARGET, EMULATED_SMS, SHARED_MEMORY_KIB
+from ttlit.base.targets import DEFAULT_TARGET, EMULATED_SMS, TARGETS, Target
 from ttlit.compiler.releases import OLDEST_RELEASE
+from ttlit.devices.cuda.device import Cuda
+from ttlit.devices.device import Device
+from ttlit.devices.emulator.device import Emulator
+from ttlit.devices.registry import DEVICES
 from ttlit.header import features
 from ttlit.header.model import Case, TestFile
 from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases
 from ttlit.running.options import Options
 from ttlit.running.trial import Trial
-from ttlit.verdict.numbers import Expectation, wrong_elements
+from ttlit.verdict.numbers import wrong_elements
+from ttlit.workload.expectation import Expectation
 
 _GPU_SMS = 132
 _NUMERIC_KEYWORDS = ("LET", "GRID", "INPUT", "OUTPUT", "SCRATCH", "EXPECT")
@@ -29,17 +34,18 @@ _NUMERIC_KEYWORDS = ("LET", "GRID", "INPUT", "OUTPUT", "SCRATCH", "EXPECT")
 class _Place:
     """A machine on which the test might run, so that lint says the same wherever it runs itself."""
 
-    device: str
+    device: type[Device]
     version: tuple[int, ...]
+    device_names = tuple(DEVICES)
 
-    def default_target(self) -> str:
+    def default_target(self) -> Target:
         return DEFAULT_TARGET
 
-    def device_for(self, target: str) -> str:
-        return self.device
+    def device_name(self, target: Target) -> str:
+        return self.device.name
 
-    def num_sms(self, target: str) -> int:
-        return _GPU_SMS if self.device == "cuda" else EMULATED_SMS
+    def num_sms(self, target: Target) -> int:
+        return _GPU_SMS if self.device.is_hardware else EMULATED_SMS
 
     def triton_version(self) -> tuple[int, ...]:
         return self.version
@@ -53,7 +59,7 @@ def _places(file: TestFile) -> list[_Place]:
     versions = {OLDEST_RELEASE, (99, 0, 0)}
     for major, minor, patch in ((int(a), int(b), int(c or 0)) for a, b, c in named):
         versions |= {(major, minor, patch), (major, minor, patch + 1), (major, minor + 1, 0)}
-    return [_Place(device, version) for device in ("emu", "cuda") for version in sorted(versions)[::-1]]
+    return [_Place(device, version) for device in (Emulator, Cuda) for version in sorted(versions)[::-1]]
 
 
 def variant_faults(file: TestFile, commands: Sequence[Command]) -> Iterator[BadTest]:
@@ -67,7 +73,7 @@ def variant_faults(file: TestFile, commands: Sequence[Command]) -> Iterator[BadT
     if not runnable:
         # With no TARGETS, the file takes the GPU's, which may be the one that it requires.
         is_open = not file.targets and "ttg.target" not in file.text
-        if not is_open or not any(supported(Case(file, t, cases[0].values)) for t in SHARED_MEMORY_KIB):
+        if not is_open or not any(supported(Case(file, t, cases[0].values)) for t in TARGETS.values()):
             line = (file.requires or file.unsupported)[0].line
             yield BadTest("no variant can run anywhere; loosen REQUIRES or UNSUPPORTED", line)
         return
@@ -77,7 +83,9 @@ def variant_faults(file: TestFile, commands: Sequence[Command]) -> Iterator[BadT
             yield BadTest(f"{message}; fix its condition, or remove it", check.line)
 
     # Variants for the GPU alone are large, so they are evaluated only if there is nothing else.
-    small = [scopes[0].case for scopes in runnable if scopes[0].host.device_for("") == "emu"]
+    small = [
+        scopes[0].case for scopes in runnable if scopes[0].host.device_name(DEFAULT_TARGET) == Emulator.name
+    ]
     chosen = [(scopes[0].case, scopes[0].host) for scopes in runnable]
     chosen = [pair for pair in chosen if pair[0] in small] or chosen[:1]
     # Each scope holds its tensors, so they are made one at a time.

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ttlit.authoring import dumps
 from ttlit.base.errors import BadTest, CannotJudge
+from ttlit.base.targets import DEFAULT_TARGET, Target
 from ttlit.capture.code import escape_strings
 from ttlit.compiler import stages
 from ttlit.compiler.model import Request
@@ -34,7 +35,7 @@ class NewTest:
     drops_text: bool
 
 
-def new_test(path: Path, target: str | None, host: Host) -> NewTest:
+def new_test(path: Path, target: Target | None, host: Host) -> NewTest:
     text = read_text(path)
     if header := _HEADER.search(text):
         message = "the file already has a header; edit it, or remove its directives to start again"
@@ -80,7 +81,7 @@ def _find_ir(text: str, host: Host) -> tuple[dumps.Dump, str]:
         if isinstance(translated, Respelled):
             return dump, translated.text
     # A compile words the parser's complaint, and finds its line.
-    host.compiler.compile(Request(code, "ttir", "sm_90"), Options.timeout)
+    host.compiler.compile(Request(code, "ttir", DEFAULT_TARGET), Options.timeout)
     raise BadTest(f"Triton {host.triton.version} cannot parse the IR; try --triton with its release", 1)
 
 
@@ -102,7 +103,7 @@ def _prose(dump: dumps.Dump) -> list[str]:
     return ["Triton stopped with", *(f"> {line}" for line in textwrap.wrap(quoted, 100)), *lines]
 
 
-def _compile_lines(dump: dumps.Dump, stage: str, path: Path, chosen: str | None, host: Host) -> list[str]:
+def _compile_lines(dump: dumps.Dump, stage: str, path: Path, chosen: Target | None, host: Host) -> list[str]:
     if in_module := module_target(TestFile(path, dump.ir, ())):
         if chosen not in (None, in_module[0]):
             raise BadTest(f"the module is for {in_module[0]}; drop --target, or edit it", in_module[1])

@@ -18,6 +18,8 @@ from ttlit.base.files import write_atomically
 from ttlit.base.targets import DEFAULT_TARGET
 from ttlit.compiler import stages
 from ttlit.compiler.model import BadOption, CompileFailure
+from ttlit.devices.cuda.device import Cuda
+from ttlit.devices.emulator.device import Emulator
 from ttlit.header import features
 from ttlit.header.model import Case, TestFile
 from ttlit.header.parse import parse_test, read_text
@@ -42,7 +44,7 @@ def update_file(path: Path, options: Options, environment: Mapping[str, str], jo
         source = Source.of(before)
         file = parse_test(source.own_text, path)
         options = _as_run_lines_compile(options, file)
-        host = Host("emu", options.triton, {**environment, **dict(options.compiler_environment)})
+        host = Host(Emulator.name, options.triton, {**environment, **dict(options.compiler_environment)})
         taken = {*file.overridable, *(definition.name for definition in file.definitions)}
         lines = check_lines(_compile(file, options, host, jobs), taken)
         after = source.with_block(lines)
@@ -68,11 +70,11 @@ def _compile(file: TestFile, options: Options, host: Host, jobs: int) -> dict[Ca
     """The PTX of each variant whose check lines run with this Triton, on a GPU or in the emulator."""
     # Lines for the local GPU alone would be an error on every other machine.
     target = None if file.targets or module_target(file) else DEFAULT_TARGET
-    machines = (host, Host("cuda", options.triton))
+    hosts = (host, Host(Cuda.name, options.triton))
     compiler = host.compiler
 
     def ptx(case: Case) -> str | None:
-        scopes = [s for m in machines if not features.obstacle(s := Scope(case, m, options.seed))]
+        scopes = [s for m in hosts if not features.obstacle(s := Scope(case, m, options.seed))]
         if not scopes or scopes[0].expected_errors():
             return None
         try:

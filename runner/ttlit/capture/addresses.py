@@ -8,14 +8,30 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from ttlit.base.targets import Target
 from ttlit.capture.call import Call, Region, regions_for
+from ttlit.devices.device import Conditions, Outcome
+from ttlit.devices.emulator.device import Emulator
 from ttlit.devices.emulator.memory.addresses import FIRST_VARIABLE_REGION, region_base
 from ttlit.devices.emulator.program import Program
 from ttlit.devices.emulator.ptx.parser import parse
-from ttlit.launch.ptx_launch import Allocation, Bytes, PtxLaunch
+from ttlit.launch.memory import Allocation, Bytes
+from ttlit.launch.ptx_launch import PtxLaunch
 
 
-class Relocated:
+class RelocatingEmulator(Emulator):
+    def __init__(self, target: Target, call: Call) -> None:
+        super().__init__(target)
+        self._call = call
+
+    def run_ptx(self, launch: PtxLaunch, conditions: Conditions) -> Outcome:
+        relocated = _Relocated(launch, self._call)
+        outcome = super().run_ptx(relocated.launch, conditions)
+        relocated.finish()
+        return outcome
+
+
+class _Relocated:
     """A launch in which each 64-bit integer that points into a live tensor has the emulator's address."""
 
     def __init__(self, launch: PtxLaunch, call: Call) -> None:

@@ -14,7 +14,7 @@ from ttlit.capture.call import Call, Unsupported, regions_of
 from ttlit.capture.rounding import Spread
 from ttlit.capture.values import Values, is_all_nan, number, sizes
 from ttlit.launch.arguments import Argument, View
-from ttlit.launch.ptx_launch import Bytes
+from ttlit.launch.memory import Bytes
 from ttlit.verdict.numbers import wrong_elements
 
 

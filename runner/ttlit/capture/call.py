@@ -19,7 +19,7 @@ from ttlit.compiler.model import KernelParameter
 from ttlit.header.expressions import vocabulary
 from ttlit.launch import binding
 from ttlit.launch.arguments import Argument, View
-from ttlit.launch.ptx_launch import Bytes
+from ttlit.launch.memory import Bytes
 
 _POINTER_ALIGNMENT = 16  # the most that Triton specializes on
 

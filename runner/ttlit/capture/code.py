@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ttlit.base.targets import Target, parse_target
 from ttlit.capture.effects import Effects, effects_of
 from ttlit.capture.flow import Flow, read_flow
 from ttlit.compiler import signature, stages
@@ -60,8 +61,8 @@ class Code:
         return signature.kernels(self.text)[0]
 
     @property
-    def target(self) -> str:
-        return f"sm_{self.settings['arch'][2:]}"
+    def target(self) -> Target:
+        return parse_target(f"sm_{self.settings['arch'][2:]}")
 
     @functools.cached_property
     def origin(self) -> tuple[Path, int] | None:
@@ -91,7 +92,7 @@ class Code:
 
     @functools.cached_property
     def identity(self) -> str:
-        facts = (self.text, self.target, self.options, self.environment)
+        facts = (self.text, self.target.name, self.options, self.environment)
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
     @functools.cached_property

@@ -12,7 +12,7 @@ from ttlit.capture.call import Call
 from ttlit.capture.code import Code
 from ttlit.capture.recorder import Draft, Recorder, outside_the_program
 from ttlit.compiler import signature
-from ttlit.launch.ptx_launch import Bytes
+from ttlit.launch.memory import Bytes
 
 
 @dataclass

@@ -11,12 +11,13 @@ from typing import Any
 import torch
 
 from ttlit.capture import replay
-from ttlit.capture.addresses import Relocated
+from ttlit.capture.addresses import RelocatingEmulator
 from ttlit.capture.call import Call, regions_of
 from ttlit.capture.code import Compiled
 from ttlit.capture.plan import Plan
-from ttlit.devices.emulator import Settings, emulate
-from ttlit.launch.ptx_launch import Bytes
+from ttlit.devices.device import Conditions
+from ttlit.devices.emulator.device import Emulator
+from ttlit.launch.memory import Bytes
 
 _POLL_SECONDS = 0.001
 
@@ -24,12 +25,12 @@ _POLL_SECONDS = 0.001
 def run_in_emulator(plan: Plan, compiled: Compiled, call: Call, before: Sequence[Bytes]) -> list[Bytes]:
     """The program's tensors change only if the launch succeeds."""
     launch = replay.make_launch(compiled, call, before)
-    relocated = Relocated(launch, call) if compiled.code.effects.follows_raw_addresses else None
-    settings = Settings(plan.timeout, frozenset(plan.allow), plan.exact_mma)
-    printed = emulate(relocated.launch if relocated else launch, settings)
-    if relocated:
-        relocated.finish()
-    after = replay.contents_of(launch, call)
+    target, conditions = compiled.code.target, Conditions(plan.timeout, frozenset(plan.allow), plan.exact_mma)
+    device = (
+        RelocatingEmulator(target, call) if compiled.code.effects.follows_raw_addresses else Emulator(target)
+    )
+    printed = device.run(launch, conditions).printed
+    after = replay.contents_of(launch)
     for index in regions_of(call.writers):
         call.regions[index].write(after[index])
     if printed:

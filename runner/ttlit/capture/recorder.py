@@ -23,7 +23,7 @@ from ttlit.capture.ledger import Ledger
 from ttlit.capture.plan import Plan
 from ttlit.capture.values import Values
 from ttlit.launch import binding
-from ttlit.launch.ptx_launch import Bytes
+from ttlit.launch.memory import Bytes
 from ttlit.running.result import Finding
 
 _UNFINISHED_LAUNCH = "the program ended before this launch did"

@@ -8,36 +8,37 @@ from dataclasses import replace
 
 import numpy as np
 
-from ttlit.base.errors import WAIVABLE, Problem
+from ttlit.base.errors import WAIVABLE, NotApplicable, Problem
+from ttlit.base.targets import Target
 from ttlit.capture.argument_lines import Observation
 from ttlit.capture.call import Call, regions_of
 from ttlit.capture.code import Compiled
 from ttlit.capture.plan import Plan
 from ttlit.capture.rounding import may_depend_on_order, spread_of
-from ttlit.devices.cuda.gpus import find_gpus, run_on_gpu
-from ttlit.devices.emulator import Settings, emulate
-from ttlit.launch import abi, binding
-from ttlit.launch.ptx_launch import Allocation, Bytes, PtxLaunch
+from ttlit.devices.cuda.device import Cuda
+from ttlit.devices.device import Conditions
+from ttlit.devices.emulator.device import Emulator
+from ttlit.launch.launch import Launch, prepare_launch
+from ttlit.launch.memory import Allocation, Bytes
 
 _CIRCUMSTANCES = re.compile(r"%(?:n?smid|clock|globaltimer)")
 _OTHER_ORDERS = (1, 2, 3)
 _SECONDS_FOR_A_GUESS = 10.0
 
 
-def make_launch(compiled: Compiled, call: Call, contents: Sequence[Bytes]) -> PtxLaunch:
-    """Its first allocations are copies of `contents`."""
+def make_launch(compiled: Compiled, call: Call, contents: Sequence[Bytes]) -> Launch:
+    """Its allocations are copies of `contents`."""
     code, writable = compiled.code, regions_of(call.writers)
     allocations = [
         Allocation(region.name, data.copy() if index in writable else data, index in writable)
         for index, (region, data) in enumerate(zip(call.regions, contents, strict=True))
     ]
     source = str(code.origin[0]) if code.origin else compiled.name
-    bound = binding.bind(call.arguments, code.signature)
-    return abi.make_launch(compiled.kernel, bound, allocations, call.grid, source)
+    return prepare_launch(compiled.kernel, call.arguments, allocations, call.grid, source)
 
 
-def contents_of(launch: PtxLaunch, call: Call) -> list[Bytes]:
-    return [allocation.data for allocation in launch.allocations[: len(call.regions)]]
+def contents_of(launch: Launch) -> list[Bytes]:
+    return [allocation.data for allocation in launch.allocations]
 
 
 def observe(
@@ -49,10 +50,12 @@ def observe(
     for seed in _OTHER_ORDERS if is_racy else ():
         launch = make_launch(compiled, call, before)
         try:
-            emulate(launch, Settings(_SECONDS_FOR_A_GUESS, frozenset(WAIVABLE), schedule=seed))
+            Emulator(compiled.code.target).run(
+                launch, Conditions(_SECONDS_FOR_A_GUESS, frozenset(WAIVABLE), schedule=seed)
+            )
         except Problem:
             break
-        reordered.append(contents_of(launch, call))
+        reordered.append(contents_of(launch))
     written = _written_bytes(plan, compiled, call, before, after)
     start = _without_stale_answers(plan, compiled, call, before, after)
     caveats = ["uses what its atomics return"] * is_racy
@@ -101,7 +104,7 @@ def _without_stale_answers(
     except Problem:
         return list(before)
     starts = []
-    for old, tried, new, got in zip(before, trial, after, contents_of(launch, call), strict=True):
+    for old, tried, new, got in zip(before, trial, after, contents_of(launch), strict=True):
         is_untouched = (got == tried) & (new == old)
         if not (is_untouched | (got == new)).all():
             return list(before)
@@ -109,9 +112,10 @@ def _without_stale_answers(
     return starts
 
 
-def _run(plan: Plan, launch: PtxLaunch, target: str) -> None:
+def _run(plan: Plan, launch: Launch, target: Target) -> None:
     """On a GPU this is in another process, so that the program sees neither its prints nor its faults."""
-    if not plan.emulated_target and (gpus := [gpu for gpu in find_gpus() if gpu.target == target]):
-        run_on_gpu(launch, gpus, plan.timeout)
-    else:
-        emulate(launch, Settings(plan.timeout, frozenset(WAIVABLE), plan.exact_mma))
+    try:
+        device = Emulator(target) if plan.emulated_target else Cuda(target)
+    except NotApplicable:
+        device = Emulator(target)
+    device.run(launch, Conditions(plan.timeout, frozenset(WAIVABLE), plan.exact_mma))

@@ -13,7 +13,7 @@ import numpy as np
 
 from ttlit.base.arrays import Array, dtype_of, numeric
 from ttlit.capture.flow import Flow, Operation
-from ttlit.verdict.numbers import Tolerance
+from ttlit.workload.expectation import Tolerance
 
 _FLOAT = re.compile(r"(?:^|[<x])(bf16|f16|f32|f64|f8\w+)\b")
 # For a few roundings in each type, and for one rounding that falls the other way.

@@ -20,12 +20,15 @@ from pathlib import Path
 
 from ttlit import capture
 from ttlit.base.errors import WAIVABLE, BadTest, CannotJudge, NotApplicable
-from ttlit.base.targets import DEFAULT_TARGET, parse_target
+from ttlit.base.targets import DEFAULT_TARGET, Target, parse_target
 from ttlit.capture.ledger import Totals, totals
 from ttlit.capture.plan import STAGES, Plan
 from ttlit.commands.common import add_exact_mma_flag, add_timeout_flag, at_least
 from ttlit.compiler.releases import find_triton
+from ttlit.devices.cuda.device import Cuda
 from ttlit.devices.cuda.gpus import find_gpus
+from ttlit.devices.emulator.device import Emulator
+from ttlit.devices.registry import AUTO
 from ttlit.running.result import count, printable
 from ttlit.workers.session import session_folder
 from ttlit.workers.wire import SESSION_VARIABLE
@@ -52,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("script", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the program, then its arguments")
     add(
         "--device",
-        choices=("auto", "cuda", "emu"),
+        choices=(AUTO, Cuda.name, Emulator.name),
         default="auto",
         help="auto: the GPU if it is of the target, or else the emulator",
     )
@@ -137,17 +140,17 @@ def _program(arguments: argparse.Namespace) -> list[str]:
     return script
 
 
-def _emulated_target(device: str, target: str | None) -> str | None:
-    gpus = [] if device == "emu" else find_gpus()
+def _emulated_target(device: str, target: Target | None) -> str | None:
+    gpus = [] if device == Emulator.name else find_gpus()
     with suppress(importlib.metadata.PackageNotFoundError):
         gpus = [] if importlib.metadata.version("torch").endswith("+cpu") else gpus
-    if gpus and target in (None, gpus[0].target):
+    if gpus and (target is None or target.name == gpus[0].target):
         return None
-    if device == "cuda":
+    if device == Cuda.name:
         raise NotApplicable(
             f"torch has no {f'{target} ' if target else ''}GPU here; `--device emu` needs none"
         )
-    return target or DEFAULT_TARGET
+    return (target or DEFAULT_TARGET).name
 
 
 def _environment(plan: Plan, packages: list[Path]) -> dict[str, str]:

@@ -12,10 +12,11 @@ from pathlib import Path
 
 from ttlit.base.errors import BadTest
 from ttlit.base.targets import parse_target
+from ttlit.devices.registry import AUTO, DEVICES, NONE
 from ttlit.header.model import Case
 from ttlit.header.parse import read_test
 from ttlit.header.variants import list_cases
-from ttlit.running.host import DEVICES, Host
+from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.verdict.check_lines import IMPLEMENTATIONS
 
@@ -71,8 +72,8 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--device",
-        choices=DEVICES,
-        default="auto",
+        choices=(AUTO, *DEVICES, NONE),
+        default=AUTO,
         help="auto: a matching GPU, or else the emulator; none: compile and check lines only",
     )
     add("--seed", type=int, default=0, metavar="N", help="seed of the random inputs (default 0)")

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ttlit.base.errors import BadTest, Problem
 from ttlit.base.files import write_atomically
+from ttlit.base.targets import STAGES
 from ttlit.commands import common
 from ttlit.header.model import Case
 from ttlit.header.parse import SUFFIXES, read_test
@@ -23,7 +24,6 @@ from ttlit.running.result import JSON_FORMAT, Result, count, printable, worst_ex
 from ttlit.running.run import host_for, run_case
 
 INTERMIXED = True
-STAGES = ("ttir", "ttgir", "llir", "ptx", "sass")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ttlit.base.errors import BadTest, Kind, did_you_mean
 from ttlit.base.files import write_atomically
-from ttlit.base.targets import capability
 from ttlit.compiler import diagnostics
 from ttlit.compiler.model import (
     CompileFailure,
@@ -210,13 +209,13 @@ class Compiler:
 
 def _advice(request: Request) -> list[str]:
     needs_frontend = "tt.make_tensor_ptr" in request.ir or (
-        "!tt.tensordesc" in request.ir and capability(request.target) < 90
+        "!tt.tensordesc" in request.ir and not request.target.has_descriptors
     )
     if request.stage == "ttir" and needs_frontend and not request.frontend_passes:
         return ["block pointers, and descriptors below sm_90, need `// FRONTEND-PASSES: on`"]
     if request.stage != "ttir" and "ttg.target" not in request.ir:
         return [
-            f'the module has no `ttg.target = "cuda:{capability(request.target)}"`, which some passes need'
+            f'the module has no `ttg.target = "{request.target.module_attribute}"`, which some passes need'
         ]
     return []
 

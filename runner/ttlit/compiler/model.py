@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ttlit.base.errors import BadTest, Failure, Kind
+from ttlit.base.targets import Target
 
 # The name under which every file is compiled, so that a path never reaches the cache or the code.
 SOURCE_STEM = "kernel"
@@ -16,7 +17,7 @@ SOURCE_STEM = "kernel"
 class Request:
     ir: str  # with no comments or locations
     stage: str
-    target: str
+    target: Target
     options: tuple[tuple[str, Any], ...] = ()
     frontend_passes: bool = False
     skip_passes: frozenset[str] = frozenset()  # "name" for every run of a pass, "name#2" for its second

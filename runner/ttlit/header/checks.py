@@ -7,17 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ttlit.base.errors import BadTest, did_you_mean
-from ttlit.base.targets import SHARED_MEMORY_KIB
+from ttlit.base.targets import TARGETS
 from ttlit.header.model import Check, Directive
 
 KINDS = ("NEXT", "SAME", "EMPTY", "NOT", "DAG", "LABEL", "NEVER", "COUNT", "TOTAL")
 
-
-def target_suffix(target: str) -> str:
-    return target.replace("_", "").upper()
-
-
-TARGET_SUFFIXES = tuple(map(target_suffix, SHARED_MEMORY_KIB))
+TARGET_SUFFIXES = tuple(target.suffix for target in TARGETS.values())
 
 
 def parse_check(directive: Directive, whens: Sequence[str], path: Path) -> Check:

@@ -10,23 +10,17 @@ from typing import TYPE_CHECKING
 from lit.BooleanExpression import BooleanExpression
 
 from ttlit.base.errors import BadTest, did_you_mean
-from ttlit.base.targets import SHARED_MEMORY_KIB
+from ttlit.base.targets import TARGETS
 from ttlit.header.checks import KINDS, TARGET_SUFFIXES
-from ttlit.header.model import Directive, Located
+from ttlit.header.model import Directive, Located, TestFile
 
 if TYPE_CHECKING:
     from ttlit.header.scope import Scope
 
-_FIXED = ("cuda", "emu", "true", *SHARED_MEMORY_KIB)
 _RELEASE = re.compile(r"triton-(ge-|lt-|)(\d{1,3}\.\d{1,3}(?:\.\d{1,3})?)")
 
 
-def check_when_name(name: str, line: int) -> None:
-    if name in (*_FIXED, *KINDS, *TARGET_SUFFIXES):
-        raise BadTest(f"`{name}` is already a feature or a suffix; choose another name", line)
-
-
-def parse(directives: Sequence[Directive], whens: Sequence[str]) -> tuple[Located, ...]:
+def parse(directives: Sequence[Directive]) -> tuple[Located, ...]:
     conditions: list[Located] = []
     text = ""
     for directive in directives:
@@ -37,32 +31,36 @@ def parse(directives: Sequence[Directive], whens: Sequence[str]) -> tuple[Locate
         parts = [part.strip() for part in text.split(",") if part.strip()]
         if not parts:
             raise BadTest(f"`{directive.keyword}:` names no feature", directive.line)
-        for part in parts:
-            if part != "*" or directive.keyword != "XFAIL":
-                _check(part, whens, directive.line)
-            conditions.append(Located(part, directive.line))
+        conditions += [Located(part, directive.line) for part in parts]
         text = ""
     if text:
         raise BadTest("the line ends in `\\`, but no line with its keyword continues it", directives[-1].line)
     return tuple(conditions)
 
 
-def _check(condition: str, whens: Sequence[str], line: int) -> None:
+def require_known(file: TestFile, devices: Sequence[str]) -> None:
+    for when in file.whens:
+        if when.name in (*devices, "true", *TARGETS, *KINDS, *TARGET_SUFFIXES):
+            raise BadTest(f"`{when.name}` is already a feature or a suffix; choose another name", when.line)
+    for condition in (*file.requires, *file.unsupported, *(x for x in file.xfails if x.text != "*")):
+        _check(condition.text, devices, [when.name for when in file.whens], condition.line)
+
+
+def _check(condition: str, devices: Sequence[str], whens: Sequence[str], line: int) -> None:
     try:
         BooleanExpression.evaluate(condition, ())
     except (ValueError, re.error, RecursionError):
         raise BadTest(f"cannot read `{condition}`; join features with `&&`, `||` and `!`", line) from None
-    known = [*_FIXED, *whens]
+    known = [*devices, "true", *TARGETS, *whens]
     for name in _names(condition):
         if "{{" in name:
             releases = [f"triton-3.{minor}" for minor in range(30)]
             if not BooleanExpression.evaluate(name, [*known, *releases]):
                 raise BadTest(f"`{name}` matches no feature", line)
         elif name not in known and not _RELEASE.fullmatch(name):
-            hint = did_you_mean(name, [*known, "triton-3.6", "triton-ge-3.7", "triton-lt-3.9"])
-            listed = (
-                "; features are targets, cuda, emu, triton-3.6, triton-ge-3.7, triton-lt-3.9 and WHEN names"
-            )
+            releases = ["triton-3.6", "triton-ge-3.7", "triton-lt-3.9"]
+            hint = did_you_mean(name, [*known, *releases])
+            listed = f"; features are targets, {', '.join([*devices, *releases])} and WHEN names"
             raise BadTest(f"unknown feature `{name}`{hint or listed}", line)
 
 
@@ -77,9 +75,12 @@ def available(scope: Scope) -> set[str]:
     conditions = [condition.text for condition in (*file.requires, *file.unsupported, *file.xfails)]
     conditions += [run.text for run in file.runs if "%if" in run.text]
     text = " ".join(conditions)
-    features = {scope.case.target, *(when.name for when in file.whens if scope.holds(when.name, when.line))}
-    if re.search(r"cuda|emu|\{\{", text):
-        features |= {host.device_for(scope.case.target)} - {"none"}
+    features = {
+        scope.case.target.name,
+        *(when.name for when in file.whens if scope.holds(when.name, when.line)),
+    }
+    if "{{" in text or any(name in text for name in host.device_names):
+        features |= {host.device_name(scope.case.target)} & set(host.device_names)
     if "triton" in text or "{{" in text:
         version = host.triton_version()
         features.add(f"triton-{version[0]}.{version[1]}")

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from ttlit.base import targets
 from ttlit.base.errors import Kind
+from ttlit.base.targets import Target
+from ttlit.header.expressions.vocabulary import is_bare_word
 
 Role = Literal["LET", "WHEN", "INPUT", "OUTPUT", "SCRATCH"]
-STAGES = ("TTGIR", "LLIR", "PTX", "SASS")
+STAGES = tuple(stage.upper() for stage in targets.STAGES if stage != "ttir")  # that check lines can read
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,7 @@ class TestFile:
     path: Path
     text: str  # with no byte-order mark, and with "\n" line ends
     directives: tuple[Directive, ...]
-    targets: tuple[str, ...] = ()
+    targets: tuple[Target, ...] = ()
     params: tuple[Param, ...] = ()
     skips: tuple[Located, ...] = ()
     definitions: tuple[Definition, ...] = ()
@@ -139,22 +142,20 @@ class Case:
     """One variant of a file."""
 
     file: TestFile
-    target: str
+    target: Target
     values: tuple[tuple[str, str], ...] = ()  # every PARAM, then any overridden LET
 
     @property
     def label(self) -> str:
-        return ",".join([self.target, *(f"{name}={_bare(text)}" for name, text in self.values)])
+        return ",".join([self.target.name, *(f"{name}={_bare(text)}" for name, text in self.values)])
 
     @property
     def flags(self) -> list[str]:
         """The flags of `ttlit run` that choose this variant."""
         defines = [word for name, text in self.values for word in ("-D", f"{name}={_bare(text)}")]
-        return ["--target", self.target, *defines]
+        return ["--target", self.target.name, *defines]
 
 
 def _bare(text: str) -> str:
     """A string without its quotes, where `-D` reads it back as the same string."""
-    from ttlit.header.variants import is_bare_word
-
     return text[1:-1] if text[:1] == text[-1:] == '"' and is_bare_word(text[1:-1]) else text

@@ -12,7 +12,7 @@ from typing import cast
 
 from ttlit.base import limits
 from ttlit.base.errors import KINDS, WAIVABLE, BadTest, Kind, did_you_mean
-from ttlit.base.targets import parse_target
+from ttlit.base.targets import Target, parse_target
 from ttlit.header import comments, features
 from ttlit.header.checks import parse_check
 from ttlit.header.expects import parse_expect, parse_expect_error
@@ -94,15 +94,15 @@ def parse_test(text: str, path: Path) -> TestFile:
             (d.line for d in directives if comments.is_classic_check(d.keyword, prefixes)), None
         ),
         runs=runs,
-        requires=features.parse(named("REQUIRES"), whens),
-        unsupported=features.parse(named("UNSUPPORTED"), whens),
-        xfails=features.parse(named("XFAIL"), whens),
+        requires=features.parse(named("REQUIRES")),
+        unsupported=features.parse(named("UNSUPPORTED")),
+        xfails=features.parse(named("XFAIL")),
     )
     _check_names(file)
     return file
 
 
-def _targets(directive: Directive) -> list[str]:
+def _targets(directive: Directive) -> list[Target]:
     targets = [parse_target(word, directive.line) for word in directive.text.replace(",", " ").split()]
     if not targets or len(set(targets)) < len(targets):
         raise BadTest("name each target once, as in `TARGETS: sm_90, sm_100`", directive.line)
@@ -125,8 +125,6 @@ def _definition(directive: Directive) -> Definition:
     if len(names) > 1:
         raise BadTest(f"`{directive.keyword}:` defines one name; use a line for each", directive.line)
     syntax.parse_expression(text, directive.line)
-    if directive.keyword == "WHEN":
-        features.check_when_name(names[0], directive.line)
     return Definition(cast(Role, directive.keyword), names[0], text, directive.line)
 
 

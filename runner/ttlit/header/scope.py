@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from ttlit.base.errors import BadTest, Kind, Problem
+from ttlit.base.targets import Target
 from ttlit.header import comments
-from ttlit.header.checks import target_suffix
 from ttlit.header.expressions import syntax, vocabulary
 from ttlit.header.expressions.evaluation import Evaluation, ir_text, is_tensor, literal_text
 from ttlit.header.model import Case, Check, ExpectError, TestFile
@@ -22,9 +22,11 @@ if TYPE_CHECKING:
 class HostFacts(Protocol):
     """What a header can ask about the place where it runs."""
 
-    def default_target(self) -> str: ...
-    def device_for(self, target: str) -> str: ...
-    def num_sms(self, target: str) -> int: ...
+    @property
+    def device_names(self) -> tuple[str, ...]: ...
+    def default_target(self) -> Target: ...
+    def device_name(self, target: Target) -> str: ...
+    def num_sms(self, target: Target) -> int: ...
     def triton_version(self) -> tuple[int, ...]: ...
 
 
@@ -123,7 +125,7 @@ class Scope:
             value = self.defined(name)
             return value.tensor if type(value).__name__ == "Descriptor" else value
         if name == "target":
-            return self.case.target
+            return self.case.target.name
         if name not in vocabulary.HOST_NAMES:
             raise KeyError(name)
         self.asked_host = True
@@ -186,6 +188,6 @@ class Scope:
     def applies(self, check: Check) -> bool:
         whens = {when.name: when.line for when in self.case.file.whens}
         return all(
-            self.holds(name, whens[name]) if name in whens else name == target_suffix(self.case.target)
+            self.holds(name, whens[name]) if name in whens else name == self.case.target.suffix
             for name in check.conditions
         )

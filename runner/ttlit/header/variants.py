@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import ast
 import itertools
-import keyword
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 
 from ttlit.base import limits
 from ttlit.base.errors import BadTest, did_you_mean
-from ttlit.base.targets import DEFAULT_TARGET, parse_target
-from ttlit.header.checks import TARGET_SUFFIXES, target_suffix
+from ttlit.base.targets import DEFAULT_TARGET, Target, parse_target
+from ttlit.header import features
+from ttlit.header.checks import TARGET_SUFFIXES
 from ttlit.header.expressions import syntax, vocabulary
 from ttlit.header.model import Case, Param, TestFile
 from ttlit.header.scope import HostFacts, Scope, constant_text
@@ -24,14 +23,7 @@ class NoVariantChosen(BadTest):
     """The file is sound, but the flags leave none of its variants."""
 
 
-def is_bare_word(text: str) -> bool:
-    """Whether `-D NAME=text` takes the text as a string without quotes."""
-    return bool(re.fullmatch(r"[A-Za-z_][\w.]*", text, re.A)) and not (
-        text.split(".")[0] in vocabulary.VALUES or keyword.iskeyword(text)
-    )
-
-
-def module_target(file: TestFile) -> tuple[str, int] | None:
+def module_target(file: TestFile) -> tuple[Target, int] | None:
     found = scanner.module_attribute(scanner.without_comments(file.text), "ttg.target")
     if not found or "${" in found[0]:
         return None
@@ -42,8 +34,9 @@ def module_target(file: TestFile) -> tuple[str, int] | None:
 
 
 def list_cases(
-    file: TestFile, host: HostFacts, target: str | None = None, defines: Mapping[str, str] | None = None
+    file: TestFile, host: HostFacts, target: Target | None = None, defines: Mapping[str, str] | None = None
 ) -> list[Case]:
+    features.require_known(file, host.device_names)
     in_module = module_target(file)
     declared = file.targets or (in_module and in_module[:1]) or ()
     if in_module and declared != in_module[:1]:
@@ -62,7 +55,7 @@ def list_cases(
     if target and target not in targets:
         line = file.line_of("TARGETS") or (in_module[1] if in_module else None)
         raise NoVariantChosen(
-            f"--target {target} chooses no variant; the file has {', '.join(targets)}", line
+            f"--target {target} chooses no variant; the file has {', '.join(map(str, targets))}", line
         )
     targets = (target,) if target else targets
     if defines:
@@ -94,7 +87,7 @@ def define_text(file: TestFile, name: str, text: str) -> str:
     if text not in listed_values and f'"{text}"' in listed_values:
         return f'"{text}"'
     try:
-        if is_bare_word(text) and not (name in lets and text in (*params, *lets)):
+        if vocabulary.is_bare_word(text) and not (name in lets and text in (*params, *lets)):
             if listed_values and not any(value[0] in "\"'" for value in listed_values):
                 hint = did_you_mean(text, vocabulary.VALUES) or f"; a string is quoted: '{name}=\"{text}\"'"
                 raise BadTest(f"unknown name `{text}`{hint}")
@@ -122,7 +115,7 @@ def _narrow(param: Param, values: Mapping[str, str]) -> Param:
 
 def _enumerate(
     file: TestFile,
-    targets: tuple[str, ...],
+    targets: tuple[Target, ...],
     params: tuple[Param, ...],
     lets: dict[str, str],
     host: HostFacts,
@@ -137,9 +130,9 @@ def _enumerate(
         )
     names = [name for param in params for name in param.names]
     scopes = []
-    for target, *rows in itertools.product(targets, *(param.rows for param in params)):
+    for target, rows in itertools.product(targets, itertools.product(*(param.rows for param in params))):
         values = zip(names, itertools.chain.from_iterable(rows), strict=True)
-        scope = Scope(Case(file, str(target), (*values, *lets.items())), host)
+        scope = Scope(Case(file, target, (*values, *lets.items())), host)
         if not any(scope.holds(skip.text, skip.line) for skip in file.skips):
             scopes.append(scope)
     return scopes
@@ -155,7 +148,7 @@ def _require_live_checks(file: TestFile, scopes: list[Scope]) -> None:
     compiled = [scope for scope in scopes if not scope.expected_errors() or scope.asked_host]
     for check in {check.prefix: check for check in reversed(file.checks)}.values():
         suffixes = [name for name in check.conditions if name in TARGET_SUFFIXES]
-        on_target = [s for s in compiled if all(name == target_suffix(s.case.target) for name in suffixes)]
+        on_target = [s for s in compiled if all(name == s.case.target.suffix for name in suffixes)]
         if not any(scope.applies(check) or scope.asked_host for scope in on_target):
             fix = "add the target to TARGETS" if compiled and not on_target else "fix its condition"
             raise BadTest(f"no variant would run this `{check.prefix}` line; {fix}, or remove it", check.line)

@@ -11,12 +11,15 @@ import numpy as np
 
 from ttlit.base import limits
 from ttlit.base.errors import BadTest, CannotJudge
+from ttlit.base.targets import CUDA
 from ttlit.compiler import signature
 from ttlit.compiler.model import Kernel
 from ttlit.ir import scanner
 from ttlit.launch.arguments import Argument, View
 from ttlit.launch.binding import Bound
-from ttlit.launch.ptx_launch import Allocation, Parameter, Pointer, PtxLaunch, TensorMap
+from ttlit.launch.launch import Launch
+from ttlit.launch.memory import Allocation
+from ttlit.launch.ptx_launch import Parameter, Pointer, PtxLaunch, TensorMap
 
 # Triton gives the code that `tensormap.replace` takes, and the driver orders three of them differently.
 _HOST_DATA_TYPE = {8: 10, 9: 8, 10: 9}
@@ -24,15 +27,10 @@ _TF32_DATA_TYPE = 11
 _SCRATCH_NAMES = ("global scratch", "profile scratch")
 
 
-def make_launch(
-    kernel: Kernel,
-    bound: Sequence[Bound],
-    allocations: Sequence[Allocation],
-    grid: tuple[int, int, int],
-    source: str,
-) -> PtxLaunch:
-    allocations = list(allocations)
-    parameters = list(_user_parameters(kernel, bound))
+def lower(launch: Launch) -> PtxLaunch:
+    """Its first allocations are the launch's own."""
+    kernel, grid, allocations = launch.kernel, launch.grid, list(launch.allocations)
+    parameters = list(_user_parameters(kernel, launch.arguments))
     widths = parameter_widths(kernel.stages["ptx"], kernel.entry)
     hidden = len(widths) - len(parameters)
     if hidden in (1, 2):
@@ -60,12 +58,12 @@ def make_launch(
         ),
         allocations=tuple(allocations),
         grid=(grid[0] * kernel.num_ctas, grid[1], grid[2]),
-        threads=32 * kernel.num_warps,
+        threads=CUDA.warp_size * kernel.num_warps,
         cluster=kernel.num_ctas,
         shared_bytes=kernel.shared_bytes,
         cooperative=kernel.cooperative,
         cubin=kernel.cubin,
-        source=source,
+        source=launch.source,
     )
 
 

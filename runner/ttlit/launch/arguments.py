@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ttlit.base.arrays import Array
 from ttlit.base.dtypes import DType
-from ttlit.launch.ptx_launch import Bytes
+from ttlit.launch.memory import Bytes
 
 
 @dataclass(frozen=True, eq=False)

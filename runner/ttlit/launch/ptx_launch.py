@@ -1,28 +1,15 @@
-"""One kernel launch, as plain data. The GPU and the emulator take the same one."""
+"""The machine form of a launch, as plain data. The GPU and the emulator take the same one."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
-Bytes = NDArray[np.uint8]
-
-
-@dataclass(frozen=True, eq=False)
-class Allocation:
-    """A piece of global memory. A device aligns it to 256 bytes and updates `data` in place."""
-
-    name: str
-    data: Bytes
-    writable: bool = True
-    initialized: bool = True  # False where `data` is only poison
+from ttlit.launch.memory import Allocation
 
 
 @dataclass(frozen=True)
 class Pointer:
-    allocation: int  # index into Launch.allocations
+    allocation: int  # index into PtxLaunch.allocations
     offset: int = 0  # in bytes
 
 

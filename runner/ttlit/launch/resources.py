@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from ttlit.base.errors import Failure
-from ttlit.base.targets import SHARED_MEMORY_KIB, TENSOR_MEMORY_COLUMNS
+from ttlit.base.targets import Target
 from ttlit.compiler.model import Kernel
 
 
-def check_resources(kernel: Kernel, target: str) -> None:
-    available = SHARED_MEMORY_KIB[target] * 1024
-    if kernel.shared_bytes > available:
-        needs = f"{kernel.shared_bytes:,} bytes of shared memory, but {target} has {available:,}"
+def check_resources(kernel: Kernel, target: Target) -> None:
+    columns = target.tensor_memory_columns
+    if kernel.shared_bytes > target.shared_bytes:
+        needs = f"{kernel.shared_bytes:,} bytes of shared memory, but {target} has {target.shared_bytes:,}"
         fix = "use smaller tiles or fewer stages, or SKIP this variant"
-    elif kernel.tensor_memory_columns > TENSOR_MEMORY_COLUMNS:
-        needs = f"{kernel.tensor_memory_columns} TMEM columns, but {target} has {TENSOR_MEMORY_COLUMNS}"
+    elif kernel.tensor_memory_columns > columns:
+        needs = f"{kernel.tensor_memory_columns} TMEM columns, but {target} has {columns}"
         fix = "use smaller tiles, or SKIP this variant"
     elif kernel.num_warps > 32:
         needs, fix = f"{kernel.num_warps} warps, but a CTA has at most 32", "use smaller partitions"

@@ -15,6 +15,7 @@ from ttlit.authoring.lit_updater import update_failed_test
 from ttlit.base.errors import Problem, did_you_mean
 from ttlit.commands import common
 from ttlit.commands.cli import Parser
+from ttlit.devices.registry import DEVICES, NONE
 from ttlit.header.parse import SUFFIXES
 from ttlit.lit import format
 from ttlit.running.host import Host
@@ -113,7 +114,9 @@ def _finish(main_pid: int) -> None:
     results = [test.result for test in format.discovered if test.result]
     places = Counter(result.metrics["device"].todata() for result in results if "device" in result.metrics)
     if results:
+        first, *others = DEVICES.values()
+        counts = [f"{places[kind.name]} {kind.place}" for kind in others]
         print(
-            f"\nttlit: {places['cuda']} variants ran on the GPU, {places['emu']} in the emulator, "
-            f"{places['none']} were only compiled"
+            f"\nttlit: {places[first.name]} variants ran {first.place}, {', '.join(counts)}, "
+            f"{places[NONE]} were only compiled"
         )

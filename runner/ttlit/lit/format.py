@@ -18,6 +18,7 @@ import lit.TestRunner
 
 from ttlit.base.errors import BadTest, Problem
 from ttlit.base.files import write_atomically
+from ttlit.base.targets import Target
 from ttlit.header import features
 from ttlit.header.model import Case
 from ttlit.header.parse import read_test
@@ -39,7 +40,7 @@ discovered: list[VariantTest] = []
 @dataclass(frozen=True)
 class Settings:
     options: Options
-    target: str | None
+    target: Target | None
     filecheck: str | None  # LLVM's binary; None is the Python package
     warm: bool
     sharded: bool

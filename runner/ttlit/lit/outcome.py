@@ -8,6 +8,7 @@ from typing import Any
 
 import lit.Test
 
+from ttlit.devices.registry import DEVICES, NONE
 from ttlit.header.scope import Scope
 
 _COMPILE_KINDS = ("crash", "compile error", "check failed", "timeout")
@@ -64,9 +65,7 @@ def _add_metrics(result: Any, runs: list[dict[str, Any]]) -> None:
     if not compiled:
         return
     judged = {run["device"] for run in compiled if run["status"] != "cannot judge"}
-    metrics: dict[str, Any] = {
-        "device": next((device for device in ("cuda", "emu") if device in judged), "none")
-    }
+    metrics: dict[str, Any] = {"device": next((device for device in DEVICES if device in judged), NONE)}
     for name in dict.fromkeys(name for run in compiled for name in run["metrics"]):
         values = [run["metrics"][name] for run in compiled if name in run["metrics"]]
         metrics[name] = sum(values) if name.endswith("seconds") else max(values)

@@ -5,29 +5,28 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 
 from ttlit.base.errors import NotApplicable
-from ttlit.base.targets import DEFAULT_TARGET, EMULATED_SMS
+from ttlit.base.targets import DEFAULT_TARGET, EMULATED_SMS, Target
 from ttlit.compiler.client import Compiler
 from ttlit.compiler.releases import Triton, find_triton
-from ttlit.devices.cuda.gpus import Gpu, begin_probe, find_gpus
-
-DEVICES = ("auto", "cuda", "emu", "none")
+from ttlit.devices.device import Device
+from ttlit.devices.registry import AUTO, DEVICES, NONE
 
 
 class Host:
     """Each question is asked at most once, and only when a test needs its answer."""
 
+    device_names = tuple(DEVICES)
+
     def __init__(
-        self, device: str = "auto", triton: str | None = None, environment: Mapping[str, str] | None = None
+        self, device: str = AUTO, triton: str | None = None, environment: Mapping[str, str] | None = None
     ) -> None:
-        self.device = device
+        self._choice = device
         self._triton = triton
         self._environment = environment
-
-    @functools.cached_property
-    def gpus(self) -> list[Gpu]:
-        return find_gpus()
+        self._devices: dict[Target, Device] = {}
 
     @functools.cached_property
     def triton(self) -> Triton:
@@ -38,31 +37,39 @@ class Host:
         return Compiler(self.triton, os.environ if self._environment is None else self._environment)
 
     def warm_up(self, jobs: int) -> None:
-        """Starts the compiler, and the search for GPUs, without waiting for either."""
+        """Starts the compiler and the devices, without waiting for them."""
         self.compiler.service.start()
-        if self.device in ("auto", "cuda"):
-            begin_probe(jobs)
+        for kind in self._kinds():
+            kind.warm_up(jobs)
 
     def triton_version(self) -> tuple[int, ...]:
         return self.triton.version_numbers
 
-    def default_target(self) -> str:
-        return self.gpus[0].target if self.gpus else DEFAULT_TARGET
+    def default_target(self) -> Target:
+        return next(filter(None, (kind.own_target() for kind in DEVICES.values())), DEFAULT_TARGET)
 
-    def device_for(self, target: str) -> str:
-        if self.device != "auto":
-            return self.device
-        return "cuda" if any(gpu.target == target for gpu in self.gpus) else "emu"
+    def _kinds(self) -> list[type[Device]]:
+        return [kind for kind in DEVICES.values() if self._choice in (AUTO, kind.name)]
 
-    def gpus_for(self, target: str) -> list[Gpu]:
-        matching = [gpu for gpu in self.gpus if gpu.target == target]
-        if not matching:
-            found = ", ".join(sorted({f"{gpu.name} ({gpu.target})" for gpu in self.gpus})) or "none"
-            raise NotApplicable(f"there is no {target} GPU here (found: {found}); `--device emu` needs none")
-        # Cards of one model, so that `num_sms` is true whichever of them is free.
-        return [gpu for gpu in matching if gpu.sms == matching[0].sms]
+    def device_for(self, target: Target) -> Device:
+        """The first of the chosen kinds that takes the target. Raises NotApplicable if none does."""
+        refusal = NotApplicable(f"`--device {NONE}` launches nothing")
+        for kind in self._kinds():
+            try:
+                return self._devices.get(target) or self._devices.setdefault(target, kind(target))
+            except NotApplicable as reason:
+                refusal = reason
+        raise refusal
 
-    def num_sms(self, target: str) -> int:
-        if self.device_for(target) != "cuda":
-            return EMULATED_SMS
-        return next((gpu.sms for gpu in self.gpus if gpu.target == target), EMULATED_SMS)
+    def require_device(self, target: Target) -> None:
+        """Refuses before the compile, where a device was chosen by name. `auto` always finds one."""
+        if self._choice in DEVICES:
+            self.device_for(target)
+
+    def device_name(self, target: Target) -> str:
+        return self.device_for(target).name if self._choice == AUTO else self._choice
+
+    def num_sms(self, target: Target) -> int:
+        with suppress(NotApplicable):
+            return self.device_for(target).num_sms
+        return EMULATED_SMS

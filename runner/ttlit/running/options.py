@@ -40,5 +40,6 @@ class Options:
             value = getattr(self, field.name)
             if field.name in (*valued, "atol", "rtol", "ulp") and value != field.default:
                 flags += [f"--{field.name}", str(value)]
-        flags += ["--no-respell"] * (not self.respell) + ["--exact-mma"] * self.exact_mma
+        switches = {"--no-respell": not self.respell, "--exact-mma": self.exact_mma}
+        flags += [flag for flag, is_set in switches.items() if is_set]
         return flags + [word for name in self.skip_passes for word in ("--skip-pass", name)]

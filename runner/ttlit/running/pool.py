@@ -1,4 +1,4 @@
-"""Warm workers that have torch imported, and run cases or whole command lines."""
+"""Warm workers that have torch imported, and run cases or any other job."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from typing import Any
 
-import ttlit
 from ttlit.base.errors import CannotJudge, Problem
 from ttlit.header import features
 from ttlit.header.model import Case
@@ -32,19 +31,13 @@ def runner_service(environment: Mapping[str, str] | None = None) -> Service:
 
 
 def preload() -> None:
-    import ttlit.commands.cli
-    import ttlit.devices.emulator.instructions
-    import ttlit.devices.emulator.tensor.instructions
-    import ttlit.ir.respell
-    import ttlit.running.trial
 
     with suppress(ImportError):  # only the tests that use it need it
-        import ttlit.verdict.python_filecheck
-    ttlit.commands.cli.load_command("run")
+        pass
 
 
 @contextmanager
-def _as_caller(environment: Mapping[str, str], folder: str) -> Iterator[None]:
+def as_caller(environment: Mapping[str, str], folder: str) -> Iterator[None]:
     """Every job sets all of this, so nothing is left over from the job before."""
     os.environ.clear()
     os.environ.update(environment)
@@ -56,27 +49,8 @@ def _as_caller(environment: Mapping[str, str], folder: str) -> Iterator[None]:
 
 
 def call(environment: Mapping[str, str], folder: str, function: str, arguments: Sequence[Any]) -> Any:
-    with _as_caller(environment, folder):
+    with as_caller(environment, folder):
         return job.resolve(function)(*arguments)
-
-
-def serve(arguments: list[str], environment: Mapping[str, str], folder: str, package: str) -> int | None:
-    """Runs a command line on the caller's own descriptors. None tells another install to run it itself."""
-    from ttlit.commands import cli
-
-    if not os.path.samefile(package, ttlit.__file__):
-        return None
-    ours = [os.dup(descriptor) for descriptor in range(3)]
-    try:
-        for descriptor, theirs in enumerate(job.passed_descriptors()):
-            os.dup2(theirs, descriptor)
-        with _as_caller(environment, folder):
-            return cli.main(arguments)
-    finally:
-        job.flush()
-        for descriptor, saved in enumerate(ours):
-            os.dup2(saved, descriptor)
-            os.close(saved)
 
 
 def in_worker(function: str, *arguments: Any) -> Any:
@@ -106,7 +80,8 @@ def compile_ahead(cases: Iterable[Case], options: Options, host: Host, runner: S
             return
         with suppress(Problem):
             scope = Scope(case, host, options.seed)
-            if not features.obstacle(scope) and (options.device != "cuda" or host.gpus_for(case.target)):
+            if not features.obstacle(scope):
+                host.require_device(case.target)
                 timeout = min(options.timeout, _AHEAD_TIMEOUT)
                 host.compiler.compile(compile_request(scope, options), timeout, locate=False)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from ttlit.base.errors import BadTest, Failure, NotApplicable, Problem
+from ttlit.devices.registry import DEVICES, NONE
 
 if TYPE_CHECKING:
     from ttlit.base.arrays import Array
@@ -46,8 +47,8 @@ class Result:
     file: str
     variant: str = ""
     findings: tuple[Finding, ...] = ()
-    device: str = "none"  # the one that ran the kernel: "cuda", "emu" or "none"
-    gpu: str = ""
+    device: str = NONE  # the one that ran the kernel
+    device_model: str = ""
     triton: str = ""
     elements: int = 0  # compared, in each launch
     check_lines: int = 0
@@ -76,11 +77,15 @@ class Result:
         return source.passes if source else ()
 
     @property
+    def on_hardware(self) -> bool:
+        return self.device != NONE and DEVICES[self.device].is_hardware
+
+    @property
     def status(self) -> Status:
         for status in _EXIT:
             if any(finding.status == status for finding in self.findings):
                 return status
-        if self.device == "none":
+        if self.device == NONE:
             return "passed" if self.refused else "compiled"
         return "saved" if self.unchecked else "passed"
 
@@ -103,19 +108,18 @@ class Result:
         return printable("\n".join(lines))
 
     def _summary(self) -> str:
-        places = {"cuda": f" on the GPU (cuda, {self.gpu})", "emu": " in the emulator (emu)", "none": ""}
+        details = ", ".join(filter(None, (self.device, self.device_model)))
+        place = f" {DEVICES[self.device].place} ({details})" if self.device != NONE else ""
         facts = [f"Triton {self.triton}"] if self.triton else []
         if self.findings:
-            return ", ".join([self.status + places[self.device], *facts])
+            return ", ".join([self.status + place, *facts])
         if self.check_lines:
             facts.insert(0, count(self.check_lines, "check line"))
         if self.refused:
             return ", ".join(["passed with no launch (none): the compiler refused it as expected", *facts])
-        if self.device == "none":
+        if self.device == NONE:
             return ", ".join(["compiled only (none): no numbers were checked", *facts])
-        return ", ".join(
-            [f"{self.status}{places[self.device]}: {count(self.elements, 'element')} checked", *facts]
-        )
+        return ", ".join([f"{self.status}{place}: {count(self.elements, 'element')} checked", *facts])
 
     def to_json(self) -> dict[str, Any]:
         return {

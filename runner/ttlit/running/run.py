@@ -16,6 +16,8 @@ from typing import TYPE_CHECKING, Any
 from ttlit.base.errors import BadTest, Failure, NotApplicable, Problem
 from ttlit.compiler import cubin, stages
 from ttlit.compiler.model import BadOption, CompileFailure, Kernel, Request, Signature, Unparsable
+from ttlit.devices.device import Device
+from ttlit.devices.registry import NONE
 from ttlit.header import features
 from ttlit.header.model import Case
 from ttlit.header.scope import Scope
@@ -57,10 +59,12 @@ def compile_request(scope: Scope, options: Options) -> Request:
     )
 
 
-def run_case(case: Case, options: Options | None = None, host: Host | None = None) -> Result:
-    """Never raises for a fault in the test, the compiler or the kernel: the result says what happened."""
+def run_case(
+    case: Case, options: Options | None = None, host: Host | None = None, device: Device | None = None
+) -> Result:
+    """Never raises for a fault in the test, the compiler or the kernel. `device` overrules the host's."""
     options = options or Options()
-    run = _Run(Scope(case, host or host_for(options), options.seed), options)
+    run = _Run(case, options, host or host_for(options), device)
     try:
         run.execute()
     except Problem as problem:
@@ -87,11 +91,10 @@ def _begin(work: Callable[[], Kernel]) -> Callable[[], Kernel]:
 
 
 class _Run:
-    def __init__(self, scope: Scope, options: Options) -> None:
-        assert isinstance(scope.host, Host)
-        self.scope, self.options, self.host = scope, options, scope.host
-        self.file = scope.case.file
-        self.result = Result(str(self.file.path), scope.case.label, rerun=rerun_command(scope.case, options))
+    def __init__(self, case: Case, options: Options, host: Host, device: Device | None) -> None:
+        self.scope, self.file = Scope(case, host, options.seed), case.file
+        self.options, self.host, self.device = options, host, device
+        self.result = Result(str(self.file.path), case.label, rerun=rerun_command(case, options))
 
     def update(self, **changes: Any) -> None:
         self.result = replace(self.result, **changes)
@@ -105,9 +108,9 @@ class _Run:
             raise NotApplicable(obstacle.text, obstacle.line)
         self.update(triton=self.host.triton.version)
         request = compile_request(scope, options)
-        launches = options.device != "none" and not scope.expected_errors()
-        if launches and options.device == "cuda":
-            self.host.gpus_for(target)
+        launches = options.device != NONE and not scope.expected_errors()
+        if launches:
+            self.host.require_device(target)
         compiler = self.host.compiler
         compiled = _begin(
             functools.partial(compiler.compile, request, options.timeout, locate=options.locate_pass)
@@ -133,7 +136,7 @@ class _Run:
     def _kernel(self, compiled: Callable[[], Kernel], trial: Trial | None) -> Kernel | None:
         def bind(signature: Signature | None) -> None:
             if trial and signature and (trial.launches or self.file.arguments):
-                trial.bind(signature)
+                trial.check_arguments(signature)
 
         started = time.perf_counter()
         try:
@@ -210,24 +213,23 @@ class _Run:
         self.update(check_lines=len(checks))
 
     def _launch(self, trial: Trial, kernel: Kernel) -> None:
-        target, options = self.scope.case.target, self.options
-        device = self.host.device_for(target)
+        options, device = self.options, self.device or self.host.device_for(self.scope.case.target)
         self.update(
-            device=device,
-            gpu=self.host.gpus_for(target)[0].name if device == "cuda" else "",
-            rerun=rerun_command(self.scope.case, replace(options, device=device)),
+            device=device.name,
+            device_model=device.model,
+            rerun=rerun_command(self.scope.case, replace(options, device=device.name)),
         )
         for twin in trial.workload.twins:
             scope = Scope(twin.case, self.host, options.seed)
             try:
                 reference = self.host.compiler.compile(compile_request(scope, options), options.timeout)
-                trial.expect_same(twin, scope, reference)
+                trial.expect_same(twin, scope, reference, device)
             except Problem as problem:
                 problem.message = f"in the reference run [{twin.case.label}]: {problem.message}"
                 problem.line = problem.line or twin.expect.line
                 raise
         try:
-            self.record(*trial.judge(kernel))
+            self.record(*trial.judge(kernel, device))
         finally:
             self.update(
                 elements=trial.elements,

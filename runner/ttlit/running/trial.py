@@ -12,18 +12,18 @@ import numpy as np
 from ttlit.base.arrays import Array
 from ttlit.base.errors import BadTest, Failure
 from ttlit.compiler.model import Kernel, Signature
-from ttlit.devices.cuda.gpus import run_on_gpu
+from ttlit.devices.device import Conditions, Device
 from ttlit.header.scope import Scope
-from ttlit.launch import abi, binding
+from ttlit.launch import binding
 from ttlit.launch.arguments import View
-from ttlit.launch.ptx_launch import Allocation, Bytes, PtxLaunch
+from ttlit.launch.launch import Launch, prepare_launch
+from ttlit.launch.memory import Allocation, Bytes
 from ttlit.launch.resources import check_resources
-from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.verdict import memory, saved
-from ttlit.verdict.numbers import Expectation, Tolerance
 from ttlit.verdict.poison import poisoned
 from ttlit.workload.evaluate import Twin, evaluate_workload, require_numbers
+from ttlit.workload.expectation import Expectation, Tolerance
 
 
 class Trial:
@@ -35,7 +35,6 @@ class Trial:
         self.expectations = list(self.workload.expectations)
         self.printed = ""
         self.seconds = 0.0
-        self._bound: list[binding.Bound] = []
         self._after: list[Bytes] | None = None
 
         file = scope.case.file
@@ -107,64 +106,59 @@ class Trial:
             whole, subject=f"checked part of {whole.subject}", view=view, reference=whole.reference[chosen]
         )
 
-    def bind(self, signature: Signature) -> None:
-        self._bound = binding.bind(self.workload.arguments, signature)
+    def check_arguments(self, signature: Signature) -> None:
+        binding.bind(self.workload.arguments, signature)
 
     def initial_contents(self) -> list[Bytes]:
         return poisoned(self.workload.storages, self.workload.arguments, self.expectations)
 
-    def make_launch(self, kernel: Kernel, contents: Sequence[Bytes]) -> PtxLaunch:
-        """A launch on copies of `contents`. Its first allocations are the workload's storages."""
+    def launch(self, kernel: Kernel, contents: Sequence[Bytes]) -> Launch:
+        """A launch on copies of `contents`, which has one item for each of the workload's storages."""
         allocations = [
             Allocation(storage.name, data.copy(), storage.writable, not storage.is_empty)
             for storage, data in zip(self.workload.storages, contents, strict=True)
         ]
-        return abi.make_launch(
-            kernel, self._bound, allocations, self.workload.grid, str(self.scope.case.file.path)
+        return prepare_launch(
+            kernel, self.workload.arguments, allocations, self.workload.grid, str(self.scope.case.file.path)
         )
 
-    def _execute(self, kernel: Kernel, contents: Sequence[Bytes], repetition: int = 0) -> list[Bytes]:
-        case, host, options = self.scope.case, self.scope.host, self.options
-        assert isinstance(host, Host)
-        launch = self.make_launch(kernel, contents)
+    def _execute(
+        self, kernel: Kernel, device: Device, contents: Sequence[Bytes], repetition: int = 0
+    ) -> list[Bytes]:
+        options, launch = self.options, self.launch(kernel, contents)
+        # The emulator is deterministic, so a repeat is only worth running in another order.
+        schedule = (options.schedule or 0) + repetition if repetition else options.schedule
+        conditions = Conditions(options.timeout, self.scope.case.file.allow, options.exact_mma, schedule)
         started = time.perf_counter()
         try:
-            if host.device_for(case.target) == "cuda":
-                self.printed += run_on_gpu(launch, host.gpus_for(case.target), options.timeout)
-            else:
-                from ttlit.devices.emulator import emulate
-                from ttlit.devices.emulator.settings import Settings
-
-                # The emulator is deterministic, so a repeat is only worth running in another order.
-                schedule = (options.schedule or 0) + repetition if repetition else options.schedule
-                self.printed += emulate(
-                    launch, Settings(options.timeout, case.file.allow, options.exact_mma, schedule)
-                )
+            self.printed += device.run(launch, conditions).printed
         except Failure as failure:
             failure.line = failure.line or kernel.signature.line
             raise
         finally:
             self.seconds += time.perf_counter() - started
-        return [allocation.data for allocation in launch.allocations[: len(contents)]]
+        return [allocation.data for allocation in launch.allocations]
 
-    def expect_same(self, twin: Twin, scope: Scope, kernel: Kernel) -> None:
+    def expect_same(self, twin: Twin, scope: Scope, kernel: Kernel, device: Device) -> None:
         """Runs the other variant, and makes what it gives the reference."""
         other = Trial(scope, replace(self.options, compare=None, save=True))
-        other.bind(kernel.signature)
+        other.check_arguments(kernel.signature)
         check_resources(kernel, scope.case.target)
         theirs = next(t.subject for t in other.workload.twins if t.expect == twin.expect)
         if (theirs.shape, theirs.dtype) != (twin.subject.shape, twin.subject.dtype):
             raise BadTest(
                 f"`{twin.expect.subject}` is {theirs.dtype}{list(theirs.shape)} there, so it must differ"
             )
-        reference = np.array(theirs.values(other._execute(kernel, other.initial_contents())[theirs.storage]))
+        reference = np.array(
+            theirs.values(other._execute(kernel, device, other.initial_contents())[theirs.storage])
+        )
         self.seconds += other.seconds
         tolerance = Tolerance(bitwise=True)
         self.expectations.append(
             Expectation(twin.expect.subject, twin.expect.line, twin.subject, reference, tolerance)
         )
 
-    def judge(self, kernel: Kernel) -> list[Failure]:
+    def judge(self, kernel: Kernel, device: Device) -> list[Failure]:
         workload = self.workload
         before = self.initial_contents()
         free = [
@@ -175,7 +169,7 @@ class Trial:
         unchecked = [argument.view for argument in free if argument.view]
         for repetition in range(self.options.repeat):
             try:
-                self._after = self._execute(kernel, before, repetition)
+                self._after = self._execute(kernel, device, before, repetition)
             except Failure as failure:
                 failures = [failure]
             else:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ttlit.devices.registry import DEVICES, NONE
 from ttlit.header.expressions.syntax import shorten
 from ttlit.running.result import Result
 from ttlit.triage.subject import Failing
@@ -67,7 +68,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def device_of(result: Result) -> str:
-    return {"cuda": f"on {result.gpu}", "emu": "in the emulator"}.get(result.device, "with no launch")
+    if result.device == NONE:
+        return "with no launch"
+    return f"on {result.device_model}" if result.device_model else DEVICES[result.device].place
 
 
 def failure_line(failing: Failing) -> str:

@@ -64,7 +64,7 @@ def load_subject(arguments: argparse.Namespace) -> Subject:
         options = replace(options, device="none")
     file = replace(file, checks=file.checks + tuple(_classic_checks(file)))
     cases = list_cases(file, host_for(options), arguments.target, dict(arguments.defines))
-    flags = ["--target", arguments.target] if arguments.target else []
+    flags = ["--target", arguments.target.name] if arguments.target else []
     flags += [word for name, text in arguments.defines for word in ("-D", f"{name}={text}")]
     runner_service().start()
     return Subject(tuple(cases), options, tuple(flags))

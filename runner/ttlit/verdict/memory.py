@@ -8,9 +8,10 @@ import numpy as np
 
 from ttlit.base.errors import Failure
 from ttlit.launch.arguments import Argument, Storage, View
-from ttlit.launch.ptx_launch import Bytes
+from ttlit.launch.memory import Bytes
 from ttlit.verdict import mismatch
-from ttlit.verdict.numbers import Expectation, Tolerance, wrong_elements
+from ttlit.verdict.numbers import wrong_elements
+from ttlit.workload.expectation import Expectation, Tolerance
 
 
 def judge(

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ttlit.base.arrays import Array, as_bits, numeric
-from ttlit.verdict.numbers import Mask, Tolerance, ulps, widen
+from ttlit.verdict.numbers import Mask, ulps, widen
+from ttlit.workload.expectation import Tolerance
 
 _WORST = 5
 _MAP_ROWS, _MAP_COLUMNS = 16, 64

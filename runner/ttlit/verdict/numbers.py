@@ -2,48 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ttlit.base.arrays import Array, as_bits, dtype_of, numeric, rounded
-from ttlit.base.dtypes import DType
-from ttlit.launch.arguments import View
+from ttlit.workload.expectation import Tolerance
 
 Mask = NDArray[np.bool_]
 _CHUNK = 1 << 18
-
-
-@dataclass(frozen=True)
-class Tolerance:
-    """An element passes if it is equal, within `atol + rtol * |reference|`, or within `ulp` steps."""
-
-    atol: float = 0.0
-    rtol: float = 0.0
-    ulp: float | None = None
-    bitwise: bool = False
-
-    def __str__(self) -> str:
-        limits = [f"{name}={getattr(self, name):g}" for name in ("atol", "rtol") if getattr(self, name)]
-        limits += [f"ulp={self.ulp:g}"] if self.ulp is not None else []
-        return ", ".join(limits) or ("bit for bit" if self.bitwise else "exact")
-
-
-@dataclass(frozen=True, eq=False)
-class Expectation:
-    subject: str
-    line: int | None
-    view: View
-    reference: Array  # of the view's shape, or of no dimensions
-    tolerance: Tolerance
-
-
-def default_tolerance(dtype: DType) -> Tolerance:
-    """The defaults of `torch.testing.assert_close`."""
-    table = {"f16": (1e-5, 1e-3), "bf16": (1e-5, 1.6e-2), "f32": (1e-5, 1.3e-6), "f64": (1e-7, 1e-7)}
-    return Tolerance(*table.get(dtype.name, (0.0, 0.0)))
 
 
 def widen(actual: Array, reference: Array) -> tuple[Array, Array]:

@@ -10,8 +10,9 @@ from ttlit.base.arrays import numeric
 from ttlit.base.dtypes import DType
 from ttlit.base.errors import BadTest
 from ttlit.launch.arguments import Argument, Storage
-from ttlit.launch.ptx_launch import Bytes
-from ttlit.verdict.numbers import Expectation, wrong_elements
+from ttlit.launch.memory import Bytes
+from ttlit.verdict.numbers import wrong_elements
+from ttlit.workload.expectation import Expectation
 
 # NaNs that no instruction makes, so that a NaN which the kernel wrote is not taken for poison.
 _NANS = {

@@ -13,9 +13,9 @@ import safetensors.torch
 from ttlit.base.arrays import Array, as_bits, to_tensor
 from ttlit.base.errors import BadTest
 from ttlit.base.files import write_atomically
-from ttlit.launch.ptx_launch import Bytes
-from ttlit.verdict.numbers import Expectation, Tolerance
+from ttlit.launch.memory import Bytes
 from ttlit.workload.evaluate import Workload, as_array
+from ttlit.workload.expectation import Expectation, Tolerance
 
 FORMAT = 1
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 SESSION_VARIABLE = "TTLIT_SESSION"
 # Under lit, each `ttlit run` writes to this file, where no `not` or pipe can hide it.
 REPORT_VARIABLE = "TTLIT_REPORT"
-SERVE = "ttlit.running.pool:serve"
+SERVE = "ttlit.commands.serve:serve"
 
 
 def note_start(environment: Mapping[str, str]) -> None:

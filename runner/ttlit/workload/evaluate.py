@@ -21,7 +21,7 @@ from ttlit.header.model import Case, Definition, Expect
 from ttlit.header.scope import Scope
 from ttlit.header.variants import overridden
 from ttlit.launch.arguments import Argument, Storage, View
-from ttlit.verdict.numbers import Expectation, Tolerance, default_tolerance
+from ttlit.workload.expectation import Expectation, Tolerance, default_tolerance
 
 _LITERAL_NAN = re.compile(r"[-+]?((torch\.|math\.)?nan|float\('nan'\))", re.I)
 

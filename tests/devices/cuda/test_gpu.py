@@ -10,7 +10,8 @@ import pytest
 from samples import REPOSITORY, SPIN, copy_test, results, run_text, write
 from ttlit.base.arrays import as_bits
 from ttlit.devices.cuda import gpus
-from ttlit.launch.ptx_launch import Allocation, PtxLaunch
+from ttlit.launch.memory import Allocation
+from ttlit.launch.ptx_launch import PtxLaunch
 from ttlit.workers.session import exclusive
 
 SUITE = REPOSITORY / "ir_tests"

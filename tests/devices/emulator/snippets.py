@@ -11,7 +11,8 @@ import pytest
 
 from ttlit.base.errors import Failure
 from ttlit.devices.emulator import Settings, emulate
-from ttlit.launch.ptx_launch import Allocation, Pointer, PtxLaunch
+from ttlit.launch.memory import Allocation
+from ttlit.launch.ptx_launch import Pointer, PtxLaunch
 
 SCHEDULES = (None, 1, 2, 3)
 

@@ -1,3 +1,4 @@
+from ttlit.base.targets import TARGETS
 from ttlit.header.model import Case
 from ttlit.header.parse import parse_test
 from ttlit.running.options import Options
@@ -17,7 +18,7 @@ tt.func public @k(%p: !tt.ptr<i32>, %x: i32, %y: i32) {
 
 
 def test_each_optimizer_really_goes_off(tmp_path):
-    case = Case(parse_test(KERNEL, tmp_path / "k.ttir"), "sm_90")
+    case = Case(parse_test(KERNEL, tmp_path / "k.ttir"), TARGETS["sm_90"])
     plain, no_llvm, no_ptxas = (
         run_isolated(case, Options("none", keep=True, compiler_environment=variables)).kernel
         for variables in ((), LLVM_OFF, PTXAS_OFF)

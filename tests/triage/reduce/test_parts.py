@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ttlit.base.targets import TARGETS
 from ttlit.header.model import Case
 from ttlit.header.parse import parse_test, read_test
 from ttlit.header.scope import Scope
@@ -120,7 +121,7 @@ def test_undefined_behaviour_becomes_an_assertion(host, tmp_path, line, defined,
 
     def kinds(n):
         file = parse_test(f"// OUTPUT: y = empty(1, dtype=i32)\n// INPUT: n = {n}\n{ir}", tmp_path / "k.ttir")
-        result = run_isolated(Case(file, "sm_90"), Options("emu", save=True))
+        result = run_isolated(Case(file, TARGETS["sm_90"]), Options("emu", save=True))
         return result.status, result.kinds
 
     assert kinds(defined) == ("saved", [])
@@ -155,7 +156,7 @@ def test_a_derived_expect_holds_for_its_values_and_not_for_others(tmp_path_facto
     file = parse_test(
         f"// OUTPUT: y = empty({values.shape}, dtype={dtype})\n// EXPECT: {line}\n", folder / "k.ttir"
     )
-    (expected,) = evaluate_workload(Scope(Case(file, "sm_90"), Host("none"))).expectations
+    (expected,) = evaluate_workload(Scope(Case(file, TARGETS["sm_90"]), Host("none"))).expectations
     assert not wrong_elements(values, expected.reference, expected.tolerance).any(), line
 
     other = values.copy()

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from ttlit.base.errors import Problem
 from ttlit.compiler.releases import cache_folder, find_triton
+from ttlit.devices.registry import DEVICES
 
 # Each target takes the kernels of the one that it is most like. Those of its own kind are the default.
 _LIKE = {80: 80, 86: 80, 89: 80, 90: 90, 100: 100, 103: 100, 120: 90}
@@ -28,9 +29,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--triton", metavar="VERSION|DIR", help="default: the installed one")
     targets = [f"sm_{target}" for target in _LIKE]
     parser.add_argument("--target", action="append", choices=targets, help="default: sm_80, sm_90 and sm_100")
-    parser.add_argument(
-        "--run", choices=["emu", "cuda"], help="also run each kernel, against NumPy's results"
-    )
+    parser.add_argument("--run", choices=DEVICES, help="also run each kernel, against NumPy's results")
     parser.add_argument("--ptx", type=Path, metavar="DIR", help="keep each kernel's PTX there")
     parser.add_argument(
         "-v", "--verbose", action="store_true", help="list what Triton did not compile, and why"
@@ -62,7 +61,7 @@ def main() -> int:
         and (f"sm_{target}" in arguments.target if arguments.target else target == like)
     ]
     compiled, wrong, spellings, gaps = 0, 0, set(), defaultdict(list)
-    for (specimen, target), finding in findings(jobs, arguments.run, arguments.jobs):
+    for (specimen, target), finding in findings(jobs, DEVICES.get(arguments.run), arguments.jobs):
         name = f"{specimen.name}.sm_{target}"
         if finding.not_compiled:
             if arguments.verbose:

@@ -16,13 +16,12 @@ from triton.compiler import ASTSource
 from tools.evidence.census.specimen import Argument, Described, Output, Specimen, type_name
 from ttlit.base import dtypes
 from ttlit.compiler import signature
-from ttlit.compiler.model import Kernel
+from ttlit.compiler.model import Kernel, launch_facts
 from ttlit.ir import scanner
-from ttlit.launch import abi
 from ttlit.launch.arguments import Argument as KernelArgument
 from ttlit.launch.arguments import View
-from ttlit.launch.binding import bind
-from ttlit.launch.ptx_launch import Allocation, PtxLaunch
+from ttlit.launch.launch import Launch, prepare_launch
+from ttlit.launch.memory import Allocation
 
 _POISON = 0x5A
 
@@ -83,17 +82,11 @@ def compile_specimen(specimen: Specimen, target: int) -> Kernel:
         stages=stages,
         cubin=b"",
         triton=triton.__version__,
-        num_warps=facts["num_warps"],
-        num_ctas=facts["num_ctas"],
-        shared_bytes=facts["shared"],
-        tensor_memory_columns=facts.get("tmem_size") or 0,
-        scratch_bytes=(facts.get("global_scratch_size") or 0, facts.get("profile_scratch_size") or 0),
-        cooperative=False,
-        descriptors=tuple(facts.get("tensordesc_meta") or ()),
+        **launch_facts(facts),
     )
 
 
-def make_launch(specimen: Specimen, kernel: Kernel) -> tuple[PtxLaunch, list[tuple[Output, Allocation]]]:
+def make_launch(specimen: Specimen, kernel: Kernel) -> tuple[Launch, list[tuple[Output, Allocation]]]:
     """The launch, and where in it each output is."""
     arguments, allocations, outputs = [], [], []
     for index, argument in enumerate(_flattened(specimen.arguments)):
@@ -117,5 +110,5 @@ def make_launch(specimen: Specimen, kernel: Kernel) -> tuple[PtxLaunch, list[tup
         padding = ("nan" if argument.nan_fill else "zero") if isinstance(argument, Described) else ""
         arguments.append(KernelArgument(name, "INPUT", 0, view=view, padding=padding))
     x, y, z = (*specimen.grid, 1, 1)[:3]
-    launch = abi.make_launch(kernel, bind(arguments, kernel.signature), allocations, (x, y, z), specimen.name)
+    launch = prepare_launch(kernel, arguments, allocations, (x, y, z), specimen.name)
     return launch, outputs

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 
 from tools.evidence.census.build import compile_specimen, make_launch
 from tools.evidence.census.specimen import Output, Specimen, wide
 from ttlit.base.errors import Problem
+from ttlit.base.targets import TARGETS
 from ttlit.compiler.model import Kernel
 from ttlit.devices import emulator
-from ttlit.devices.cuda.gpus import find_gpus, run_on_gpu
+from ttlit.devices.device import Conditions, Device
 from ttlit.devices.emulator.ptx.parser import parse
-from ttlit.launch.ptx_launch import Allocation
+from ttlit.launch.memory import Allocation
 from ttlit.launch.resources import check_resources
 
-Device = Literal["emu", "cuda"]
 _GPU_SECONDS = 10
 
 
@@ -46,7 +45,7 @@ def _mismatch(output: Output, allocation: Allocation) -> str | None:
 def compile_or_explain(specimen: Specimen, target: int) -> Kernel | str:
     try:
         kernel = compile_specimen(specimen, target)
-        check_resources(kernel, f"sm_{target}")
+        check_resources(kernel, TARGETS[f"sm_{target}"])
     except Exception as error:
         cause = error
         while isinstance(cause.__cause__, Exception):
@@ -62,13 +61,10 @@ def examine(specimen: Specimen, kernel: Kernel, device: Device | None) -> Findin
         each.name for function in parse(ptx).functions.values() for each in function.body or ()
     )
     gaps, wrong = emulator.gaps(ptx), []
-    if device == "cuda" or (device and not gaps):
+    if device and (device.is_hardware or not gaps):
         try:
             launch, outputs = make_launch(specimen, kernel)
-            if device == "cuda":
-                run_on_gpu(launch, find_gpus(), _GPU_SECONDS)
-            else:
-                emulator.emulate(launch, emulator.Settings())
+            device.run(launch, Conditions(_GPU_SECONDS) if device.is_hardware else Conditions())
             wrong = [message for pair in outputs if (message := _mismatch(*pair))]
         except Problem as problem:
             wrong = [f"{getattr(problem, 'kind', 'cannot judge')}: {problem}"]

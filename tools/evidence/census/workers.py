@@ -9,14 +9,16 @@ from collections.abc import Iterator
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from tools.evidence.census.examine import Device, Finding, compile_or_explain, examine
+from tools.evidence.census.examine import Finding, compile_or_explain, examine
 from tools.evidence.census.specimen import Specimen
+from ttlit.base.targets import TARGETS
+from ttlit.devices.device import Device
 from ttlit.workers.session import session_folder
 
 Job = tuple[Specimen, int]
 
 
-def _work(jobs: list[Job], device: Device | None, results: Connection) -> None:
+def _work(jobs: list[Job], device: type[Device] | None, results: Connection) -> None:
     for descriptor in (1, 2):  # Triton prints whole modules when a pass fails, and kernels print too
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
     for specimen, target in jobs:
@@ -26,13 +28,13 @@ def _work(jobs: list[Job], device: Device | None, results: Connection) -> None:
             continue
         results.send(None)  # a crash from here on is not Triton's
         try:
-            finding = examine(specimen, kernel, device)
+            finding = examine(specimen, kernel, device and device(TARGETS[f"sm_{target}"]))
         except Exception:
             finding = Finding(wrong=[traceback.format_exc()])
         results.send(finding)
 
 
-def findings(jobs: list[Job], device: Device | None, processes: int) -> Iterator[tuple[Job, Finding]]:
+def findings(jobs: list[Job], device: type[Device] | None, processes: int) -> Iterator[tuple[Job, Finding]]:
     left: dict[Any, list[Job]] = {}
     compiled = set()
 
@@ -45,7 +47,7 @@ def findings(jobs: list[Job], device: Device | None, processes: int) -> Iterator
             theirs.close()
             left[ours] = share
 
-    if device == "cuda":
+    if device and device.is_hardware:
         session_folder()  # so that the children share the GPU's workers
     for first in range(processes):
         start(jobs[first::processes])

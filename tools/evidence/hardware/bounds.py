@@ -8,7 +8,8 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from ttlit.launch.ptx_launch import Bytes, PtxLaunch
+from ttlit.launch.memory import Bytes
+from ttlit.launch.ptx_launch import PtxLaunch
 
 Values = NDArray[np.float64]
 _TYPES: dict[str, Any] = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}

@@ -7,7 +7,8 @@ from functools import partial
 
 from tools.evidence.hardware.copy_kernel import COMMIT_AND_WAIT, copy_launch, wait_for
 from tools.evidence.hardware.probe import Probe, random_bits
-from ttlit.launch.ptx_launch import Allocation, PtxLaunch
+from ttlit.launch.memory import Allocation
+from ttlit.launch.ptx_launch import PtxLaunch
 
 _SIGNAL = "mbarrier::complete_tx::bytes"
 _PEER = """xor.b32 %w0, %rank, 1; mapa.shared::cluster.u32 %w1, %tiles, %w0;

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from tools.evidence.hardware.probe import PTX_HEADER, output, random_bits, source
-from ttlit.launch.ptx_launch import Allocation, Pointer, PtxLaunch, TensorMap
+from ttlit.launch.memory import Allocation
+from ttlit.launch.ptx_launch import Pointer, PtxLaunch, TensorMap
 
 TENSOR = Pointer(2)
 

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ttlit.devices.emulator.settings import Settings
-from ttlit.launch.ptx_launch import Allocation, Bytes, PtxLaunch
+from ttlit.launch.memory import Allocation, Bytes
+from ttlit.launch.ptx_launch import PtxLaunch
 
 PTX_HEADER = ".version 8.7\n.target sm_90a\n.address_size 64\n"
 

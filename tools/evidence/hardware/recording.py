@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ttlit.launch.ptx_launch import Allocation, Bytes, Parameter, Pointer, PtxLaunch, TensorMap
+from ttlit.launch.memory import Allocation, Bytes
+from ttlit.launch.ptx_launch import Parameter, Pointer, PtxLaunch, TensorMap
 
 RECORDINGS = Path(__file__).resolve().parents[3] / "tests/devices/emulator/hardware/recordings"
 _LARGEST_FOR_LZMA = 8 << 20  # it is too slow for the full outputs that only debugging needs

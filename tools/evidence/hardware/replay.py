@@ -7,7 +7,7 @@ import numpy as np
 from tools.evidence.hardware.probe import Probe
 from tools.evidence.hardware.recording import Result, digest, fingerprint, launch_from_json
 from ttlit.devices import emulator
-from ttlit.launch.ptx_launch import Bytes
+from ttlit.launch.memory import Bytes
 
 
 def _first_difference(gpu: Bytes, emulated: Bytes) -> str:

@@ -10,7 +10,8 @@ from functools import partial
 
 from tools.evidence.hardware.copy_kernel import COMMIT_AND_WAIT, TENSOR, copy_launch, wait_for
 from tools.evidence.hardware.probe import Probe, random_bits
-from ttlit.launch.ptx_launch import Allocation, PtxLaunch, TensorMap
+from ttlit.launch.memory import Allocation
+from ttlit.launch.ptx_launch import PtxLaunch, TensorMap
 
 # The driver's element types, in its order, with their sizes.
 _TYPES = {"u8": 1, "u16": 2, "u32": 4, "s32": 4, "u64": 8, "s64": 8, "f16": 2, "f32": 4, "f64": 8, "bf16": 2}

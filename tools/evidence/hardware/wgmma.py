@@ -19,7 +19,8 @@ from tools.evidence.hardware.matrices import (
 )
 from tools.evidence.hardware.probe import PTX_HEADER, Probe, output, source
 from ttlit.devices.emulator.settings import Settings
-from ttlit.launch.ptx_launch import Bytes, Pointer, PtxLaunch
+from ttlit.launch.memory import Bytes
+from ttlit.launch.ptx_launch import Pointer, PtxLaunch
 
 _SWIZZLE_CODES = {16: 0, 32: 3, 64: 2, 128: 1}  # by bytes in a row
 

@@ -17,7 +17,7 @@ from tools.evidence.random_kernels.pinning import without_approximation, without
 from ttlit.base.errors import Problem
 from ttlit.devices import emulator
 from ttlit.devices.emulator.settings import Settings
-from ttlit.launch.ptx_launch import Bytes
+from ttlit.launch.memory import Bytes
 
 IDENTICAL, NAN_BITS = "identical", "equal but for the bits of NaNs"
 _PTXAS_FAULT = "ptxas miscompiles it, except at -O0"

@@ -14,6 +14,7 @@ def launch_of(path: Path) -> PtxLaunch:
     from ttlit.header.parse import read_test
     from ttlit.header.scope import Scope
     from ttlit.header.variants import list_cases
+    from ttlit.launch.abi import lower
     from ttlit.running.options import Options
     from ttlit.running.run import compile_request, host_for
     from ttlit.running.trial import Trial
@@ -24,5 +25,4 @@ def launch_of(path: Path) -> PtxLaunch:
     scope = Scope(case, host, options.seed)
     kernel = host.compiler.compile(compile_request(scope, options), options.timeout)
     trial = Trial(scope, options)
-    trial.bind(kernel.signature)
-    return trial.make_launch(kernel, trial.initial_contents())
+    return lower(trial.launch(kernel, trial.initial_contents()))

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from ttlit.base.targets import EMULATED_SMS, SHARED_MEMORY_KIB, capability
+from ttlit.base.targets import EMULATED_SMS, TARGETS
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ class Properties:
 
     @staticmethod
     def of(target: str) -> Properties:
-        shared = SHARED_MEMORY_KIB[target] * 1024
+        shared = TARGETS[target].shared_bytes
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        major, minor = divmod(capability(target), 10)
+        major, minor = divmod(TARGETS[target].architecture, 10)
         return Properties(f"ttlit emulator ({target})", major, minor, memory, shared, shared + 1024)
 
 

@@ -13,7 +13,7 @@ from triton.backends.compiler import GPUTarget
 from triton.runtime import _allocation
 from triton.runtime.autotuner import Autotuner
 
-from ttlit.base.targets import capability
+from ttlit.base.targets import TARGETS
 from ttlit.capture.pretend.card import Event, Properties, Stream, nothing
 from ttlit.compiler import cubin
 
@@ -36,7 +36,7 @@ def install(target: str) -> None:
             return True
 
         def get_current_target(self) -> Any:
-            return GPUTarget("cuda", capability(target), 32)
+            return GPUTarget("cuda", TARGETS[target].architecture, 32)
 
         def get_active_torch_device(self) -> Any:
             import torch

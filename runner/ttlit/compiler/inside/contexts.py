@@ -8,11 +8,11 @@ from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
 from triton.compiler.compiler import make_backend
 
-from ttlit.base.targets import DEFAULT_TARGET, capability
+from ttlit.base.targets import DEFAULT_TARGET, Target
 
 
-def backend_for(target: str) -> Any:
-    return make_backend(GPUTarget("cuda", capability(target), 32))
+def backend_for(target: Target) -> Any:
+    return make_backend(GPUTarget(target.backend.name, target.architecture, target.backend.warp_size))
 
 
 def new_context(backend: Any = None) -> Any:

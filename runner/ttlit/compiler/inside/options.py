@@ -7,7 +7,6 @@ import re
 from typing import Any
 
 from ttlit.base.errors import BadTest, did_you_mean
-from ttlit.base.targets import capability
 from ttlit.compiler.model import BadOption, Request
 from ttlit.ir import scanner
 
@@ -59,7 +58,7 @@ def _check_count(name: str, value: object) -> None:
 def check_module(request: Request) -> None:
     options = {name: value for name, value in request.options if value is not None}
     target = scanner.module_attribute(request.ir, "ttg.target")
-    if target and target[0] != f"cuda:{capability(request.target)}":
+    if target and target[0] != request.target.module_attribute:
         raise BadTest(
             f'the module is for "{target[0]}", but the variant is for {request.target}; make them agree',
             target[1],

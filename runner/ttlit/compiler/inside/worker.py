@@ -19,6 +19,7 @@ from triton._C.libtriton import ir
 from triton.compiler import compiler
 
 from ttlit.base.errors import BadTest, Problem
+from ttlit.base.targets import TARGETS
 from ttlit.compiler import signature
 from ttlit.compiler.inside import options, patching, stepwise
 from ttlit.compiler.inside.contexts import backend_for, new_context
@@ -37,7 +38,7 @@ def preload() -> None:
     _knobs()
     for target in ("sm_80", "sm_90", "sm_100"):
         with suppress(Exception):  # a compile for that target will say what is wrong
-            backend = backend_for(target)
+            backend = backend_for(TARGETS[target])
             backend.hash()
             backend.parse_options({}).hash()
 

@@ -12,7 +12,8 @@ from ttlit.devices.cuda.gpus import Gpu
 from ttlit.workers import job
 
 if TYPE_CHECKING:
-    from ttlit.launch.ptx_launch import Bytes, PtxLaunch
+    from ttlit.launch.memory import Bytes
+    from ttlit.launch.ptx_launch import PtxLaunch
 
 _MULTIPROCESSOR_COUNT, _MAJOR, _MINOR = 16, 75, 76
 _ASSERTION = re.compile(r"^(\S+):(\d+): .*block: (\[.*?\]), thread: (\[.*?\]) Assertion `(.*)` failed", re.M)

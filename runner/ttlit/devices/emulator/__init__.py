@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from ttlit.base.errors import CannotJudge
 from ttlit.devices.emulator.settings import Settings
-from ttlit.launch.ptx_launch import PtxLaunch
+
+if TYPE_CHECKING:
+    from ttlit.launch.ptx_launch import PtxLaunch
 
 __all__ = ["Settings", "emulate", "gaps"]
 

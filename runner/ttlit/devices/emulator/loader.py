@@ -10,7 +10,8 @@ from ttlit.devices.emulator.machine import Machine
 from ttlit.devices.emulator.memory import addresses
 from ttlit.devices.emulator.program import Program
 from ttlit.devices.emulator.ptx.syntax import Number, Variable, width_of
-from ttlit.launch.ptx_launch import Allocation, Parameter, Pointer, PtxLaunch
+from ttlit.launch.memory import Allocation
+from ttlit.launch.ptx_launch import Parameter, Pointer, PtxLaunch
 
 
 def load(machine: Machine) -> None:

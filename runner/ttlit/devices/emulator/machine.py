@@ -27,7 +27,8 @@ from ttlit.devices.emulator.program import Program
 from ttlit.devices.emulator.registers import Origin, Registers
 from ttlit.devices.emulator.settings import Settings
 from ttlit.devices.emulator.special import special_value
-from ttlit.launch.ptx_launch import Allocation, PtxLaunch
+from ttlit.launch.memory import Allocation
+from ttlit.launch.ptx_launch import PtxLaunch
 
 
 class Machine(Timeline):

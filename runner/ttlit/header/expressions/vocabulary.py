@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import keyword
 import math
+import re
 
 from ttlit.base.dtypes import DTYPES_BY_ANY_NAME
 
@@ -112,3 +114,9 @@ VALUES = frozenset(CONSTANTS) | HOST_NAMES | frozenset(DTYPES_BY_ANY_NAME) | fro
 
 def bare_function_namespace(name: str) -> str:
     return "torch" if name in FUNCTIONS else "torch.nn.functional"
+
+
+def is_bare_word(text: str) -> bool:
+    """Whether `-D NAME=text` takes the text as a string without quotes."""
+    is_word = bool(re.fullmatch(r"[A-Za-z_][\w.]*", text, re.A))
+    return is_word and text.split(".")[0] not in VALUES and not keyword.iskeyword(text)

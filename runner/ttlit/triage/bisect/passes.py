@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from ttlit.compiler import stages
 from ttlit.compiler.model import PassRun
+from ttlit.devices.emulator.device import Emulator
 from ttlit.running.options import Options
 from ttlit.running.result import count
 from ttlit.running.run import host_for
@@ -155,9 +156,11 @@ def hiding_passes(probe: Probe, passes: Sequence[PassRun], jobs: int) -> list[st
 def back_end_experiments(probe: Probe, baseline: Observation) -> list[Experiment]:
     """LLVM's optimizer off; and, where ptxas has a part in the failure, ptxas at -O0 and the emulator."""
     options, before = probe.options, baseline.result.kernel
-    on_gpu = baseline.result.device == "cuda"
+    on_gpu = baseline.result.on_hardware
     reads_cubin = probe.symptom.stage == "cubin" or any(c.stage == "SASS" for c in probe.case.file.checks)
-    switches = [("llvm-opt-off", LLVM_OFF), *[("ptxas-O0", PTXAS_OFF)] * (on_gpu or reads_cubin)]
+    switches = [("llvm-opt-off", LLVM_OFF)]
+    if on_gpu or reads_cubin:
+        switches.append(("ptxas-O0", PTXAS_OFF))
     experiments = []
     for name, variables in switches:
         changed = replace(options, compiler_environment=options.compiler_environment + variables)
@@ -168,6 +171,6 @@ def back_end_experiments(probe: Probe, baseline: Observation) -> list[Experiment
             took_effect = len(texts) > 1 if name == "llvm-opt-off" else before.cubin != after.cubin
         experiments.append(Experiment(name, changed, observation, took_effect))
     if on_gpu:
-        emulated = replace(options, device="emu")
+        emulated = replace(options, device=Emulator.name)
         experiments.append(Experiment("emulator", emulated, probe.observe(emulated, timeout=options.timeout)))
     return experiments

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ttlit.base.errors import BadTest
+from ttlit.devices.emulator.device import Emulator
 from ttlit.running.options import Options
 from ttlit.running.run import host_for
 from ttlit.triage import tritons
@@ -30,7 +31,7 @@ def _good(name: str, options: Options) -> Good:
         changed = replace(options, compiler_environment=options.compiler_environment + variables)
         return Good(name, f"with {'='.join(variables[0])}", changed)
     if name == "emulator":
-        return Good(name, "in the emulator", replace(options, device="emu"))
+        return Good(name, Emulator.place, replace(options, device=Emulator.name))
     if tritons.is_release(name) or "/" in name or (Path(name) / "triton").is_dir():
         choice = tritons.choice_for(name)
         version = host_for(replace(options, triton=choice)).triton.version

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
+from ttlit.base.targets import Target
 from ttlit.header.expressions import syntax
 from ttlit.header.expressions.evaluation import literal_text
 from ttlit.header.model import Definition, Expect
@@ -28,7 +29,7 @@ class Reference:
 
 @dataclass(frozen=True)
 class Header:
-    target: str
+    target: Target
     switches: tuple[str, ...] = ()  # whole directives, any of which can be tried without
     options: tuple[tuple[str, str], ...] = ()
     grid: str = ""

@@ -11,6 +11,7 @@ from pathlib import Path
 from ttlit.base.errors import Problem
 from ttlit.base.files import write_atomically
 from ttlit.compiler import stages
+from ttlit.devices.emulator.device import Emulator
 from ttlit.header.model import Case
 from ttlit.header.parse import parse_test
 from ttlit.ir.model import Module
@@ -111,7 +112,9 @@ class Oracle:
     def _require_defined(self, header: Header, ir: str | None) -> None:
         if ir is None:
             raise Rejected("does not verify with its assertions")
-        options = replace(self.good.options if self.good else self.bad, device="emu", save=True, repeat=1)
+        options = replace(
+            self.good.options if self.good else self.bad, device=Emulator.name, save=True, repeat=1
+        )
         # Only the emulator's own checks count here, and not the numbers.
         result = self._run(replace(header, references=()), ir, options)
         if result.exit_status:

@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ttlit.devices.cuda.device import Cuda
 from ttlit.header.model import Case
 from ttlit.ir import scanner
 from ttlit.ir.reader import parse_module
@@ -167,7 +168,7 @@ def _calibrate(oracle: Oracle, draft: Draft) -> Confirmed:
             oracle.hazards = definedness.HAZARDS
         else:  # a masked lane, say, may well divide by zero
             oracle.hazards = tuple(h for h in definedness.HAZARDS if oracle.is_defined(first.draft, (h,)))
-        oracle.vets_in_emulator = bool(oracle.hazards) and oracle.good.options.device == "cuda"
+        oracle.vets_in_emulator = bool(oracle.hazards) and oracle.good.options.device == Cuda.name
     oracle.tried = oracle.verified = 0
     return first
 

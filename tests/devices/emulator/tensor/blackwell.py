@@ -6,7 +6,8 @@ The encodings here follow the tables of the PTX ISA, and use nothing of the emul
 import numpy as np
 
 from ttlit.devices.emulator import Settings, emulate
-from ttlit.launch.ptx_launch import Allocation, Pointer, PtxLaunch
+from ttlit.launch.memory import Allocation
+from ttlit.launch.ptx_launch import Pointer, PtxLaunch
 
 COLUMNS = 64
 BASE = 1024  # where dynamic shared memory starts

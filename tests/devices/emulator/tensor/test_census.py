@@ -13,6 +13,8 @@ from tools.evidence.census.build import compile_specimen
 from tools.evidence.census.examine import examine
 from tools.evidence.census.kernels import all_specimens
 from tools.evidence.census.specimen import Output
+from ttlit.base.targets import TARGETS
+from ttlit.devices.emulator.device import Emulator
 
 SPECIALIZED = [
     f"tma-matmul-{name}-128x128x64-specialized{words}"
@@ -50,7 +52,7 @@ def specimens():
 )
 def test_kernel(target, name):
     specimen = specimens()[name]
-    finding = examine(specimen, compile_specimen(specimen, target), "emu")
+    finding = examine(specimen, compile_specimen(specimen, target), Emulator(TARGETS[f"sm_{target}"]))
     assert (finding.gaps, finding.wrong) == ([], [])
 
 
@@ -78,7 +80,7 @@ def test_a_gap_and_a_wrong_number_are_found():
     (gap,) = examine(specimen, dataclasses.replace(kernel, stages={"ptx": ptx}), None).gaps
     assert "`nothing.known`" in gap
     zeros = dataclasses.replace(specimen, arguments=(Output(0 * specimen.arguments[0].expected),))
-    assert examine(zeros, kernel, "emu").wrong == [
+    assert examine(zeros, kernel, Emulator(TARGETS["sm_90"])).wrong == [
         "2 of 2 elements of argument 0 are wrong; at [0] is 1, not 0"
     ]
 

@@ -7,7 +7,8 @@ from tools.evidence.hardware.copy_kernel import COMMIT_AND_WAIT, TENSOR, copy_la
 from ttlit.base.errors import CannotJudge, Failure
 from ttlit.devices.cuda.gpus import find_gpus, run_on_gpu
 from ttlit.devices.emulator import Settings, emulate
-from ttlit.launch.ptx_launch import Allocation, TensorMap
+from ttlit.launch.memory import Allocation
+from ttlit.launch.ptx_launch import TensorMap
 
 LOAD = "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
 STORE = "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group"

@@ -11,6 +11,7 @@ from tools.evidence.census.build import compile_specimen, make_launch
 from tools.evidence.census.kernels.descriptors import tma_matmul
 from ttlit.base.errors import Failure
 from ttlit.devices.emulator import Settings, emulate
+from ttlit.launch.abi import lower
 
 MATMUL = tma_matmul("fp16", "device", shape=(64, 64, 224), block=(64, 64, 32))
 compiled = cache(compile_specimen)
@@ -18,6 +19,7 @@ compiled = cache(compile_specimen)
 
 def run(target, pattern="", replacement="", **settings):
     launch, [(output, found)] = make_launch(MATMUL, compiled(MATMUL, target))
+    launch = lower(launch)
     ptx, count = re.subn(pattern, replacement, launch.ptx)
     assert count
     emulate(dataclasses.replace(launch, ptx=ptx), Settings(**settings))

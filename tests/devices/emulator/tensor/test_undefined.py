@@ -6,7 +6,8 @@ import pytest
 from tools.evidence.hardware.probe import PTX_HEADER
 from ttlit.base.errors import Failure
 from ttlit.devices.emulator import Settings, emulate
-from ttlit.launch.ptx_launch import Allocation, Pointer, PtxLaunch
+from ttlit.launch.memory import Allocation
+from ttlit.launch.ptx_launch import Pointer, PtxLaunch
 
 ONES = 0x3C003C00  # two f16
 RESULT = "{%d0, %d1, %d2, %d3}"

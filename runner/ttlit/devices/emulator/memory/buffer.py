@@ -14,7 +14,7 @@ from ttlit.devices.emulator.memory.shadow import Clash, Shadow
 from ttlit.devices.emulator.order.clocks import Actor
 from ttlit.devices.emulator.registers import Origin, Undefined
 from ttlit.devices.emulator.reports import Side
-from ttlit.launch.ptx_launch import Allocation
+from ttlit.launch.memory import Allocation
 
 if TYPE_CHECKING:
     from ttlit.devices.emulator.machine import Machine

@@ -1,0 +1,41 @@
+"""`--device cuda`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ttlit.base.errors import NotApplicable
+from ttlit.base.targets import Target, parse_target
+from ttlit.devices.cuda.gpus import begin_probe, find_gpus, run_on_gpu
+from ttlit.devices.device import Conditions, Device, Outcome
+
+if TYPE_CHECKING:
+    from ttlit.launch.launch import Launch
+
+
+class Cuda(Device):
+    name, place, is_hardware = "cuda", "on the GPU", True
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        gpus = find_gpus()
+        matching = [gpu for gpu in gpus if gpu.target == target.name]
+        if not matching:
+            found = ", ".join(sorted({f"{gpu.name} ({gpu.target})" for gpu in gpus})) or "none"
+            raise NotApplicable(f"there is no {target} GPU here (found: {found}); `--device emu` needs none")
+        self.model, self.num_sms = matching[0].name, matching[0].sms
+        # Cards of one model, so that `num_sms` is true whichever of them is free.
+        self._gpus = [gpu for gpu in matching if gpu.sms == self.num_sms]
+
+    @classmethod
+    def own_target(cls) -> Target | None:
+        return next((parse_target(gpu.target) for gpu in find_gpus()), None)
+
+    @classmethod
+    def warm_up(cls, jobs: int) -> None:
+        begin_probe(jobs)
+
+    def run(self, launch: Launch, conditions: Conditions) -> Outcome:
+        from ttlit.launch.abi import lower
+
+        return Outcome(run_on_gpu(lower(launch), self._gpus, conditions.timeout))

@@ -1,0 +1,54 @@
+"""What every device offers. Choosing one imports neither NumPy nor torch."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from ttlit.base.errors import Kind
+from ttlit.base.targets import EMULATED_SMS, Target
+
+if TYPE_CHECKING:
+    from ttlit.launch.launch import Launch
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What a caller can choose about a launch. A device ignores what it has no use for."""
+
+    timeout: float = 60.0  # seconds
+    allow: frozenset[Kind] = frozenset()  # checks that are waived
+    exact_mma: bool = False  # round like the tensor cores, bit for bit
+    schedule: int | None = None  # seed of a random order of warps; None runs them together
+
+
+@dataclass(frozen=True)
+class Outcome:
+    printed: str = ""  # by the kernel
+
+
+class Device(ABC):
+    name: ClassVar[str]  # for `--device`, lit's features and reports
+    place: ClassVar[str]  # as in "passed on the GPU"
+    is_hardware: ClassVar[bool] = False  # so it runs what the assembler made, and only for its own target
+
+    model = ""  # of the hardware
+    num_sms = EMULATED_SMS
+
+    def __init__(self, target: Target) -> None:
+        """Raises NotApplicable if this machine has no such device for the target."""
+        self.target = target
+
+    @classmethod
+    def own_target(cls) -> Target | None:
+        """That of this machine's hardware."""
+        return None
+
+    @classmethod  # noqa: B027
+    def warm_up(cls, jobs: int) -> None:
+        """Starts what is slow to start, without waiting for it."""
+
+    @abstractmethod
+    def run(self, launch: Launch, conditions: Conditions) -> Outcome:
+        """Updates the launch's allocations in place, or raises a Problem."""

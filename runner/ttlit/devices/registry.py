@@ -1,0 +1,13 @@
+"""Every device, in the order in which `--device auto` tries them."""
+
+from __future__ import annotations
+
+from ttlit.devices.cuda.device import Cuda
+from ttlit.devices.device import Device
+from ttlit.devices.emulator.device import Emulator
+
+_KINDS: tuple[type[Device], ...] = (Cuda, Emulator)
+DEVICES = {kind.name: kind for kind in _KINDS}
+
+# The two values of `--device` that name none.
+AUTO, NONE = "auto", "none"

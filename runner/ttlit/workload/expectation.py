@@ -1,0 +1,39 @@
+"""What a part of an output must be, and how closely."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ttlit.base.arrays import Array
+from ttlit.base.dtypes import DType
+from ttlit.launch.arguments import View
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """An element passes if it is equal, within `atol + rtol * |reference|`, or within `ulp` steps."""
+
+    atol: float = 0.0
+    rtol: float = 0.0
+    ulp: float | None = None
+    bitwise: bool = False
+
+    def __str__(self) -> str:
+        limits = [f"{name}={getattr(self, name):g}" for name in ("atol", "rtol") if getattr(self, name)]
+        limits += [f"ulp={self.ulp:g}"] if self.ulp is not None else []
+        return ", ".join(limits) or ("bit for bit" if self.bitwise else "exact")
+
+
+@dataclass(frozen=True, eq=False)
+class Expectation:
+    subject: str
+    line: int | None
+    view: View
+    reference: Array  # of the view's shape, or of no dimensions
+    tolerance: Tolerance
+
+
+def default_tolerance(dtype: DType) -> Tolerance:
+    """The defaults of `torch.testing.assert_close`."""
+    table = {"f16": (1e-5, 1e-3), "bf16": (1e-5, 1.6e-2), "f32": (1e-5, 1.3e-6), "f64": (1e-7, 1e-7)}
+    return Tolerance(*table.get(dtype.name, (0.0, 0.0)))
