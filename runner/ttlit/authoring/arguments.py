@@ -7,19 +7,25 @@ import math
 import re
 from collections.abc import Iterator
 
-from ttlit.base.dtypes import DTYPES, DType
 from ttlit.base.errors import BadTest
-from ttlit.capture.effects import Effects
+from ttlit.capture.effects import effects_of
+from ttlit.capture.flow import Flow
 from ttlit.compiler.model import KernelParameter, Signature
 from ttlit.header.expressions import vocabulary
-from ttlit.launch.binding import descriptor_block, extent_parameters, pointee
+from ttlit.ir.model import Module
+from ttlit.ir.types import Type
+from ttlit.launch.binding import buffer_dtype, extent_parameters, pointee, scalar_dtype
 
 _DESCRIPTOR_ROW = 16  # elements, so that a row of any type is a multiple of 16 bytes
 
 
-def argument_lines(signature: Signature, effects: Effects, ir: str) -> list[str]:
+def argument_lines(signature: Signature, module: Module, ir: str) -> list[str]:
     """The INPUT and OUTPUT lines, then a blank EXPECT for each OUTPUT. `ir` still has its locations."""
-    tiles = [tuple(map(int, sizes[:-1].split("x"))) for sizes in re.findall(r"<((?:\d+x)+)!tt\.ptr", ir)]
+    effects = effects_of(Flow(module), len(signature.parameters))
+    types = (
+        value.type for operation in module.root.walk() for value in (*operation.operands, *operation.results)
+    )
+    tiles = [type_.shape for type_ in types if type_.shape and type_.element.pointee]
     elements = max(map(math.prod, tiles), default=1)
     # With one dimension an integer is usually the length, and with more a side or a stride.
     extent = min(
@@ -29,19 +35,21 @@ def argument_lines(signature: Signature, effects: Effects, ir: str) -> list[str]
     for position, parameter in _own_parameters(signature):
         name = _name(parameter, position, ir, names)
         names.add(name)
-        block, element = descriptor_block(parameter.type), pointee(parameter.type)
-        if not block and not element:
+        type_ = parameter.type
+        element = type_.element if type_.is_descriptor else pointee(type_)
+        if not element:
             lines.append(f"INPUT: {name} = {_scalar(parameter, extent, signature.line)}")
             continue
         is_written = position in effects.writes
         is_blank = is_written and position not in effects.reads
-        if block:
-            shape = (*block[0][:-1], max(block[0][-1], _DESCRIPTOR_ROW))
-            value = f"desc({_tensor(shape, block[1], is_blank=is_blank)})"
+        if type_.is_descriptor:
+            shape = (*type_.shape[:-1], max(type_.shape[-1], _DESCRIPTOR_ROW))
+            value = f"desc({_tensor(shape, element, is_blank=is_blank)})"
         else:
-            value = _tensor((elements,), str(element), is_blank=is_blank)
+            value = _tensor((elements,), element, is_blank=is_blank)
         lines.append(f"{'OUTPUT' if is_written else 'INPUT'}: {name} = {value}")
-        outputs += [name] * is_written
+        if is_written:
+            outputs.append(name)
     return lines + [f"EXPECT: {name} == ..." for name in outputs]
 
 
@@ -67,22 +75,19 @@ def _name(parameter: KernelParameter, position: int, ir: str, taken: set[str]) -
     return name
 
 
-def _dtype(element: str) -> DType | None:
-    return DTYPES.get(re.sub(r"^ui", "u", re.sub(r"^si", "i", element)))
-
-
-def _tensor(shape: tuple[int, ...], element: str, *, is_blank: bool) -> str:
+def _tensor(shape: tuple[int, ...], element: Type, *, is_blank: bool) -> str:
     sizes = ", ".join(map(str, shape))
-    if element.startswith("!"):
+    if not element.bits:
         return f"zeros({sizes}, dtype=i64)"
-    dtype = _dtype(element) or DTYPES["u8"]  # the other types are all bytes
+    dtype = buffer_dtype(element)
     if is_blank or dtype.is_float:
-        return f"{'empty' if is_blank else 'randn'}({sizes}{f', dtype={dtype}' * (dtype.name != 'f32')})"
+        typed = sizes if dtype.name == "f32" else f"{sizes}, dtype={dtype}"
+        return f"{'empty' if is_blank else 'randn'}({typed})"
     return f"randint(0, {2 if dtype.name == 'i1' else 8}, {shape}, dtype={dtype})"
 
 
 def _scalar(parameter: KernelParameter, extent: int, line: int) -> str:
-    dtype = _dtype(parameter.type)
+    dtype = scalar_dtype(parameter.type)
     if dtype is None:
         raise BadTest(
             f"no launch can pass `{parameter}`; a kernel takes pointers, descriptors and scalars", line

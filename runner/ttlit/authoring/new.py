@@ -15,6 +15,7 @@ from ttlit.base.targets import DEFAULT_TARGET, Target
 from ttlit.capture.code import escape_strings
 from ttlit.compiler import stages
 from ttlit.compiler.model import Request
+from ttlit.compiler.signature import the_kernel
 from ttlit.header import comments
 from ttlit.header.model import TestFile
 from ttlit.header.parse import read_text
@@ -23,7 +24,6 @@ from ttlit.ir import scanner
 from ttlit.ir.respell import Respelled
 from ttlit.running.host import Host
 from ttlit.running.options import Options
-from ttlit.workers.service import WorkerDied
 
 _HEADER = re.compile(rf"^[ \t]*//\s*(RUN:.*\bttlit\b|({'|'.join(comments.KEYWORDS)}):)", re.M)
 
@@ -48,19 +48,19 @@ def new_test(path: Path, target: Target | None, host: Host) -> NewTest:
     from ttlit.authoring.arguments import argument_lines  # imports torch while the compiler starts
 
     dump, parsable = _find_ir(text, host)
-    try:
-        job = host.compiler.service.submit("ttlit.authoring.interface:read_interface", parsable)
-        signature, effects = job.result(Options.timeout)
-    except (WorkerDied, TimeoutError) as error:
-        raise CannotJudge(f"Triton stopped while it read the IR: {str(error) or 'timeout'}", 1) from None
+    printed = host.compiler.reprint(parsable)
+    module = host.compiler.read_module(parsable, respell=False)
+    if not printed or not module:
+        raise CannotJudge("Triton stopped while it read the IR", 1)
+    signature = the_kernel(scanner.without_locations(printed), parsable)
     stage = dump.stage(path.suffix)
     lines = [*_prose(dump), "", "RUN: ttlit run %s", *_compile_lines(dump, stage, path, target, host)]
-    lines += ["GRID: 1", *argument_lines(signature, effects, dump.ir)]
+    lines += ["GRID: 1", *argument_lines(signature, module, dump.ir)]
     heading = "".join(f"// {line}".rstrip() + "\n" for line in lines) + "\n"
 
     if dump.ir == text and escape_strings(text) == text and not _reads_as_directives(text):
         data = path.read_bytes()
-        mark = codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8)
+        mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
         heading = heading.replace("\n", "\r\n") if b"\r\n" in data else heading
         return NewTest(mark + heading.encode() + data.removeprefix(mark), stage, drops_text=False)
     code = escape_strings(stages.clean(stage, dump.ir))

@@ -193,8 +193,9 @@ class BufferLines:
             storage += "" if dtype == view.dtype else f".view({view.dtype})"
             tensor = f"{storage}.as_strided({view.shape}, {view.strides}, {view.offset})"
         if argument.padding:
-            padding = ', padding="nan"' * (argument.padding == "nan")
-            tensor = f"desc({tensor}{padding}{', round_f32_to_tf32=True' * argument.round_f32_to_tf32})"
+            padding = ', padding="nan"' if argument.padding == "nan" else ""
+            rounding = ", round_f32_to_tf32=True" if argument.round_f32_to_tf32 else ""
+            tensor = f"desc({tensor}{padding}{rounding})"
         return [*lines, f"{self._roles[name]}: {name} = {tensor}"]
 
     def _alone(self, name: str, view: View) -> str | None:

@@ -17,6 +17,7 @@ from ttlit.base.errors import CannotJudge
 from ttlit.capture.code import Code
 from ttlit.compiler.model import KernelParameter
 from ttlit.header.expressions import vocabulary
+from ttlit.ir.types import Type
 from ttlit.launch import binding
 from ttlit.launch.arguments import Argument, View
 from ttlit.launch.memory import Bytes
@@ -122,7 +123,7 @@ class Call:
         if kind.startswith("tensordesc"):
             self._take_descriptor(name, kind, value)
         elif (element := binding.pointee(parameter.type)) is None:
-            self._add(name, scalar=_scalar(name, parameter.type, value))
+            self._add(name, scalar=_scalar(name, parameter.type.text, value))
         elif value is None or (value if isinstance(value, int) else value.data_ptr()) == 0:
             self._add(name)
         else:
@@ -133,10 +134,10 @@ class Call:
             raise Unsupported(f"`{name}` is an im2col descriptor")
         shape, strides = tuple(map(int, descriptor.shape)), tuple(map(int, descriptor.strides))
         rounds = bool(getattr(descriptor, "round_f32_to_tf32", False))
-        block = binding.descriptor_block(self._next().type)
-        dtype = _dtype(block[1] if block else binding.pointee(self._next().type) or "", kind)
+        type_ = self._next().type
+        dtype = _dtype(type_.pointee or type_.element, kind)
         base = self._view(name, descriptor.base, dtype)
-        if block:
+        if type_.is_descriptor:
             view = View(base.storage, dtype, shape, strides, base.offset)
             self._add(
                 name, 1 + 2 * len(shape), view=view, padding=descriptor.padding, round_f32_to_tf32=rounds
@@ -148,7 +149,7 @@ class Call:
         flags = [(f"{name}_pads_with_nan", descriptor.padding == "nan"), (f"{name}_rounds", rounds)]
         self._add(name, view=base)
         for label, number in (*extents, *flags, *extents):
-            if not isinstance(number, bool) or self._next().type == "i1":
+            if not isinstance(number, bool) or self._next().type.bits == 1:
                 self._add(label, scalar=number)
 
     def _view(self, name: str, value: Any, dtype: DType) -> View:
@@ -226,14 +227,11 @@ def regions_for(tensors: Sequence[torch.Tensor]) -> list[Region]:
     return list(dict.fromkeys(owners[key] for key in storages))
 
 
-def _dtype(element: str, kind: str) -> DType:
+def _dtype(element: Type, kind: str) -> DType:
     """The IR has the width and the float format; only Triton's own name for the type has the sign."""
-    if element.startswith("!"):
-        return DTYPES["i64"]
-    name = re.sub(r"^[su]i", "i", element)
-    if name != "i1" and name[:1] == "i" and re.match(r"(\*k?|tensordesc<)u", kind):
-        name = f"u{name[1:]}"
-    return DTYPES.get(name, DTYPES["u8"])
+    dtype = binding.buffer_dtype(element)
+    is_unsigned = element.bits > 1 and re.match(r"(\*k?|tensordesc<)u", kind)
+    return DTYPES.get(f"u{element.bits}", dtype) if is_unsigned and not dtype.is_float else dtype
 
 
 def _scalar(name: str, kind: str, value: Any) -> bool | int | float:

@@ -13,10 +13,11 @@ from typing import Any
 
 from ttlit.base.targets import Target, parse_target
 from ttlit.capture.effects import Effects, effects_of
-from ttlit.capture.flow import Flow, read_flow
+from ttlit.capture.flow import Flow
 from ttlit.compiler import signature, stages
 from ttlit.compiler.model import Kernel, Signature, launch_facts
 from ttlit.ir import scanner
+from ttlit.ir.reader import read_generic
 
 # Defaults differ between releases, so these are written even when they are the default.
 _ALWAYS_WRITTEN = ("num_warps", "num_stages", "enable_fp_fusion")
@@ -97,7 +98,11 @@ class Code:
 
     @functools.cached_property
     def flow(self) -> Flow | None:
-        return read_flow(self.text, self.backend)
+        """None if Triton cannot read back what it printed."""
+        from ttlit.compiler.inside.printing import reprint
+
+        printed = reprint(self.text, True, self.backend)
+        return Flow(read_generic(printed)) if printed else None
 
     @functools.cached_property
     def effects(self) -> Effects:

@@ -30,8 +30,9 @@ def compose(
     constants = (
         ", ".join(f"{name}={_constant(value)}" for name, value in call.constants.items()) if call else ""
     )
+    given = f", with {constants}" if constants else ""
     sentences = [
-        f"Captured from the kernel `{code.signature.name}`{place}{f', with {constants}' * bool(constants)}.",
+        f"Captured from the kernel `{code.signature.name}`{place}{given}.",
         *notes,
     ]
     if code.libraries:
@@ -41,7 +42,8 @@ def compose(
     ]
     if variables:
         sentences.append("Outside lit, set the variables that the command below sets.")
-    command = ["env", *variables] * bool(variables) + ["ttlit run %s"] + ["--device none"] * (lines is None)
+    run = "ttlit run %s --device none" if lines is None else "ttlit run %s"
+    command = ["env", *variables, run] if variables else [run]
 
     header = [f"RUN: {' '.join(command)}", f"TARGETS: {code.target}"]
     if code.options:

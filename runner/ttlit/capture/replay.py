@@ -58,8 +58,9 @@ def observe(
         reordered.append(contents_of(launch))
     written = _written_bytes(plan, compiled, call, before, after)
     start = _without_stale_answers(plan, compiled, call, before, after)
-    caveats = ["uses what its atomics return"] * is_racy
-    caveats += ["reads a clock, or which SM it runs on"] * bool(_CIRCUMSTANCES.search(ptx))
+    caveats = ["uses what its atomics return"] if is_racy else []
+    if _CIRCUMSTANCES.search(ptx):
+        caveats.append("reads a clock, or which SM it runs on")
     return Observation(start, after, spread_of(flow, ptx), written, reordered, caveats)
 
 

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ttlit.base.arrays import Array, dtype_of, numeric
-from ttlit.capture.flow import Flow, Operation
+from ttlit.capture.flow import Flow
+from ttlit.ir.model import Operation, Value
 from ttlit.workload.expectation import Tolerance
 
-_FLOAT = re.compile(r"(?:^|[<x])(bf16|f16|f32|f64|f8\w+)\b")
 # For a few roundings in each type, and for one rounding that falls the other way.
 _ACCUMULATED = {"f64": 1e-13, "f32": 1e-5, "f16": 4e-3, "bf16": 3e-2}
 _FLIPPED = {"f32": 1e-6, "f16": 1e-3, "bf16": 8e-3}
@@ -60,26 +60,29 @@ def spread_of(flow: Flow | None, ptx: str) -> Spread:
     return max(spreads, key=lambda spread: spread.relative, default=Spread())
 
 
-def _float_types(flow: Flow, values: Iterable[int]) -> list[str]:
-    return [found[1] for value in values if (found := _FLOAT.search(flow.types[value]))]
+def _float_types(values: Iterable[Value]) -> list[str]:
+    """Of the values, or of what they point to."""
+    elements = ((value.type.element.pointee or value.type).element for value in values)
+    return [element.text for element in elements if element.is_float]
 
 
 def _inexact(flow: Flow, ptx: str) -> Iterator[tuple[Operation, Spread]]:
     """The operations whose result IEEE 754 does not fix."""
     multiplies = [each.results[0] for each in flow.operations if each.name in ("arith.mulf", "arith.divf")]
     products = flow.reach(multiplies, lambda user, _: () if user.name in _ARITHMETIC else user.results)
-    rounding_regions = {each.parent for each in flow.operations if each.name in _ARITHMETIC}
     for operation in flow.operations:
         name = operation.name
-        types = _float_types(flow, operation.results) or _float_types(flow, operation.operands)
+        types = _float_types(operation.results) or _float_types(operation.operands)
         if not types:
             continue
         bound = max(_ACCUMULATED.get(each, _FLIPPED_FP8) for each in types)
         single = min(bound, max(_ACCUMULATED["f32"], *(_FLIPPED.get(each, 0) for each in types)))
         if name in _DOTS:
-            accumulator = (_float_types(flow, operation.operands[2:3]) or types)[0]
+            accumulator = (_float_types(operation.operands[2:3]) or types)[0]
             yield operation, Spread(_ACCUMULATED.get(accumulator, bound), "the order of sums")
-        elif name in ("tt.reduce", "tt.scan") and rounding_regions.intersection(operation.regions):
+        elif name in ("tt.reduce", "tt.scan") and any(
+            each.name in _ARITHMETIC for block in operation.blocks for each in block.operations
+        ):
             yield operation, Spread(bound, "the order of sums")
         elif name in ("tt.atomic_rmw", "tt.descriptor_reduce", "ttng.async_tma_reduce"):
             if _ATOMIC_SUM.search(ptx):
@@ -96,27 +99,20 @@ def _inexact(flow: Flow, ptx: str) -> Iterator[tuple[Operation, Spread]]:
             yield operation, Spread(_ACCUMULATED["f32"], "approximate functions")
     if any(each.name == "tt.atomic_cas" for each in flow.operations):
         for operation in (each for each in flow.operations if each.name in _SUMS):
-            bound = _ACCUMULATED.get(_float_types(flow, operation.results)[0], _FLIPPED_FP8)
+            bound = _ACCUMULATED.get(_float_types(operation.results)[0], _FLIPPED_FP8)
             yield operation, Spread(bound, "the order of sums made under a lock")
 
 
 def _second_roundings(flow: Flow, inexact: list[Operation], has_tf32: bool) -> Iterator[Spread]:
     """An inexact value that is narrowed may round either way, and later arithmetic spreads that step."""
     # Shared and tensor memory are taken as one place each.
-    places = [
-        [
-            value
-            for value, kind in flow.types.items()
-            if "memdesc" in kind and ("tensor_memory" in kind) == side
-        ]
-        for side in (True, False)
-    ]
+    spaces = {value: value.type.parameters[1] for value in flow.users if value.type.kind == "!ttg.memdesc"}
 
-    def outputs(operation: Operation, _: int = 0) -> list[int]:
+    def outputs(operation: Operation, _: Value | None = None) -> list[Value]:
         writes = operation.name.endswith("_store") or "tc_gen5_mma" in operation.name
         into = operation.operands[2:3] if operation.name in _DOTS else operation.operands
-        written = [value for place in places if writes and set(into).intersection(place) for value in place]
-        return [*operation.results, *written]
+        written = [spaces[value] for value in into if writes and value in spaces]
+        return [*operation.results, *(value for value, space in spaces.items() if space in written)]
 
     uncertain = flow.reach([value for operation in inexact for value in outputs(operation)], outputs)
     for operation in flow.operations:
@@ -125,7 +121,7 @@ def _second_roundings(flow: Flow, inexact: list[Operation], has_tf32: bool) -> I
         if operation.name in ("arith.truncf", "tt.fp_to_fp") and operation.operands[0] in uncertain:
             later = flow.reach(operation.results, outputs)
             if any(user.name in _ARITHMETIC for value in later for user in flow.users.get(value, ())):
-                narrow = _float_types(flow, operation.results)[0]
+                narrow = _float_types(operation.results)[0]
                 yield Spread(
                     _FLIPPED.get(narrow, _FLIPPED_FP8), f"values that are rounded to {narrow} on the way"
                 )

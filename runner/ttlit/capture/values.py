@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -22,6 +21,22 @@ def sizes(shape: tuple[int, ...]) -> str:
 
 def number(value: bool | int | float) -> str:
     return repr(value)  # `nan` and `inf` are names in a header too
+
+
+def reshaping(shape: tuple[int, ...]) -> str:
+    """What follows the expression for a flat tensor."""
+    return "" if len(shape) == 1 else f".reshape({sizes(shape)})"
+
+
+def progression(flat: Array) -> tuple[int, ...] | None:
+    """The arguments of an `arange` that gives these numbers."""
+    if flat.size <= 3 or not (np.abs(flat.astype(np.float64)) < 2**61).all():
+        return None
+    start, step = int(flat[0]), int(flat[1]) - int(flat[0])
+    end = start + step * flat.size
+    if not step or abs(end) >= 2**62 or (flat != start + step * np.arange(flat.size)).any():
+        return None
+    return (end,) if (start, step) == (0, 1) else (start, end) if step == 1 else (start, end, step)
 
 
 class Values:
@@ -54,7 +69,7 @@ def _literals(array: Array, dtype: DType) -> list[bool | int | float]:
 def _inline(array: Array, dtype: DType) -> Iterator[str]:
     flat, shape = array.reshape(-1), array.shape
     bits = as_bits(flat)
-    reshape = f".reshape({sizes(shape)})" if len(shape) != 1 else ""
+    reshape = reshaping(shape)
 
     def gives(made: torch.Tensor, wanted: Array) -> bool:
         return np.array_equal(as_bits(from_tensor(made, dtype)), wanted)
@@ -64,13 +79,10 @@ def _inline(array: Array, dtype: DType) -> Iterator[str]:
     head = _literals(flat[:_INLINE_ELEMENTS], dtype)
     if (bits == bits[0]).all() and gives(creation.tensor(head[:1], dtype.to_torch()), bits[:1]):
         yield f"full({shape}, {number(head[0])}, dtype={dtype})"
-    if flat.size > 3 and dtype.name != "i1" and all(math.isfinite(x) and x == int(x) for x in head):
-        start, step = int(head[0]), int(head[1]) - int(head[0])
-        end = start + step * flat.size
-        is_even = step and head[2] == start + 2 * step and max(abs(start), abs(end)) < 2**62
-        if is_even and gives(torch.arange(start, end, step).to(dtype.to_torch()), bits):
-            bounds = (end,) if (start, step) == (0, 1) else (start, end) if step == 1 else (start, end, step)
-            yield f"arange({sizes(bounds)}, dtype={dtype}){reshape}"
+    # The head alone rules most arrays out, and cheaply.
+    steps = dtype.name != "i1" and progression(numeric(flat[:4])) and progression(numeric(flat))
+    if steps and gives(torch.arange(*steps).to(dtype.to_torch()), bits):
+        yield f"arange({sizes(steps)}, dtype={dtype}){reshape}"
     if flat.size <= _INLINE_ELEMENTS and gives(creation.tensor(head, dtype.to_torch()), bits):
         yield f"tensor([{', '.join(map(number, head))}], dtype={dtype}){reshape}"
 

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, cast
 
-from ttlit.base.errors import BadTest, Kind, did_you_mean
+from ttlit.base.errors import BadTest, CannotJudge, Kind, did_you_mean
 from ttlit.base.files import write_atomically
 from ttlit.compiler import diagnostics
 from ttlit.compiler.model import (
@@ -24,10 +24,12 @@ from ttlit.compiler.model import (
     Unparsable,
 )
 from ttlit.compiler.releases import Triton
+from ttlit.ir import scanner
 from ttlit.workers.service import Service, WorkerDied, stable_environment
 from ttlit.workers.session import exclusive, session_folder
 
 if TYPE_CHECKING:
+    from ttlit.ir.model import Module
     from ttlit.ir.respell import Respelled, Untranslatable
 
 _JOBS = "ttlit.compiler.inside.worker"
@@ -104,6 +106,35 @@ class Compiler:
             return ask(guarded=False)
         except WorkerDied:  # the parser aborted, so each parse now gets a process of its own
             return ask(guarded=True)
+
+    def reprint(self, text: str, *, generic: bool = False, timeout: float = 60) -> str | None:
+        """The text as this Triton prints it, or None if it does not verify."""
+        job = self.service.submit("ttlit.compiler.inside.printing:reprint", text, generic)
+        try:
+            return cast("str | None", job.result(timeout))
+        except (WorkerDied, TimeoutError):
+            return None
+
+    def read_module(self, text: str, *, respell: bool = True, source: str | None = None) -> Module | None:
+        """None if this Triton cannot parse it. Lines and names are those of the text.
+
+        The IR after a pass has locations instead, which lead to the lines of the `source` that was compiled.
+        """
+        from ttlit.ir.reader import read_generic
+        from ttlit.ir.respell import Respelled
+
+        if source is None:
+            text = scanner.bare(text)
+            if respell:
+                adapted = self.translate(text)
+                if not isinstance(adapted, Respelled):
+                    return None
+                text = adapted.text
+        printed = self.reprint(text, generic=True)
+        try:
+            return read_generic(printed, source or text) if printed else None
+        except ValueError as error:
+            raise CannotJudge(f"cannot read this Triton's generic form of the IR: {error}") from None
 
     def compile(self, request: Request, timeout: float, *, locate: bool = True) -> Kernel:
         """Raises CompileFailure, or BadTest. To `locate` a failure's pass costs a second compile."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from ttlit.base.errors import BadTest, Failure, Kind
 from ttlit.base.targets import Target
+from ttlit.ir.types import Type
 
 # The name under which every file is compiled, so that a path never reaches the cache or the code.
 SOURCE_STEM = "kernel"
@@ -28,12 +29,12 @@ class Request:
 
 @dataclass(frozen=True)
 class KernelParameter:
-    type: str  # as Triton prints it
+    type: Type
     divisibility: int = 1
     name: str = ""
 
     def __str__(self) -> str:
-        return f"{self.name}: {self.type}" if self.name else self.type
+        return f"{self.name}: {self.type}" if self.name else self.type.text
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from ttlit.base.errors import BadTest
 from ttlit.compiler.model import KernelParameter, Signature
 from ttlit.ir import scanner
+from ttlit.ir.types import Type
 
 _KERNEL = re.compile(rf"\btt\.func\s+(?:public\s+)?@([\w$.-]+|{scanner.STRING})\s*\(")
 
@@ -24,15 +25,12 @@ def kernels(text: str) -> list[Signature]:
 
 def _parameter(text: str) -> KernelParameter:
     name, _, rest = text.partition(":") if text.startswith("%") else ("", "", text)
-    attributes = re.search(r"\s\{.*\}$", rest, re.S) if rest.endswith("}") else None
-    if attributes:  # braces inside the type, as in a layout, are not the attributes
-        starts = (m.start() for m in re.finditer(r"\{", rest))
-        start = next(s for s in starts if scanner.closing_bracket(rest, s) == len(rest) - 1)
-        divisibility = re.search(r"tt\.divisibility\s*=\s*(\d+)", rest[start:])
-        return KernelParameter(
-            rest[:start].strip(), int(divisibility[1]) if divisibility else 1, name.strip()
-        )
-    return KernelParameter(rest.strip(), 1, name.strip())
+    # Braces inside the type, as in a layout, are not the attributes.
+    starts = (found.start() for found in re.finditer(r"\{", rest))
+    start = next((at for at in starts if scanner.closing_bracket(rest, at) == len(rest) - 1), len(rest))
+    divisibility = re.search(r"tt\.divisibility\s*=\s*(\d+)", rest[start:])
+    type_ = Type(rest[:start].strip())
+    return KernelParameter(type_, int(divisibility[1]) if divisibility else 1, name.strip())
 
 
 def the_kernel(printed: str, written: str) -> Signature:

@@ -6,20 +6,19 @@ import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from ttlit.ir import scanner
+from ttlit.ir.types import Type, parse_attribute
 
-_identities = itertools.count()
-
-
-def _identity() -> int:
-    return next(_identities)
+_identity = itertools.count().__next__
+_MADE_UP_NAME = re.compile(r"|\d+|arg\d+|cst(_\d+)?|c-?\d+_i\d+|true|false")
 
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    type: str
+    type: Type
     name: str = ""  # the user's, without the `%`
+    line: int | None = None  # in the user's file
     id: int = field(default_factory=_identity)
 
 
@@ -38,31 +37,33 @@ class Operation:
     name: str
     operands: tuple[Value, ...] = ()
     results: tuple[Value, ...] = ()
-    properties: tuple[str, ...] = ()  # each `key = value`, or `key`
-    attributes: tuple[str, ...] = ()
+    properties: Mapping[str, str] = field(default_factory=dict)  # as text, which `attribute` parses
+    attributes: Mapping[str, str] = field(default_factory=dict)  # those that can be discarded
     regions: tuple[Region, ...] = ()
     successors: tuple[str, ...] = ()
+    line: int | None = None
     id: int = field(default_factory=_identity)  # survives `replace`, so that an edit can outlive another
 
     @property
     def blocks(self) -> list[Block]:
         return [block for region in self.regions for block in region]
 
-    @property
-    def is_pure(self) -> bool:
-        """A guess from its shape: it gives results, and so does all that is inside it."""
-        inner = (op for block in self.blocks for op in block.operations[:-1])
-        return bool(self.results) and "atomic" not in self.name and all(op.is_pure for op in inner)
+    def attribute(self, key: str, default: Any = None) -> Any:
+        text = self.properties.get(key, self.attributes.get(key))
+        return default if text is None else parse_attribute(text)
 
-    def attribute(self, key: str) -> str | None:
-        entries = (entry.partition(" = ") for entry in (*self.properties, *self.attributes))
-        return next((value for name, _, value in entries if name == key), None)
+    def with_property(self, key: str, text: str) -> Operation:
+        """Only changes one that it has."""
+        return replace(self, properties={k: text if k == key else old for k, old in self.properties.items()})
 
-    def with_attribute(self, key: str, value: str) -> Operation:
-        def changed(entries: tuple[str, ...]) -> tuple[str, ...]:
-            return tuple(f"{key} = {value}" if e.partition(" = ")[0] == key else e for e in entries)
+    def operand_groups(self) -> list[tuple[Value, ...]]:
+        """One for each operand of its definition, where several of those are optional or lists."""
+        ends = itertools.accumulate(self.attribute("operandSegmentSizes", [len(self.operands)]), initial=0)
+        return [self.operands[start:end] for start, end in itertools.pairwise(ends)]
 
-        return replace(self, properties=changed(self.properties), attributes=changed(self.attributes))
+    def branches(self) -> list[tuple[str, tuple[Value, ...]]]:
+        """Each successor's label, and the values that it is given."""
+        return list(zip(self.successors, self.operand_groups()[-len(self.successors) :], strict=False))
 
     def walk(self) -> Iterator[Operation]:
         yield self
@@ -99,7 +100,6 @@ class Operation:
 
 @dataclass(frozen=True)
 class Module:
-    aliases: tuple[str, ...]
     root: Operation
 
     @property
@@ -108,7 +108,10 @@ class Module:
 
     @property
     def kernel(self) -> Operation:
-        return next(op for op in self.functions if op.attribute("sym_visibility") in (None, '"public"'))
+        return next(op for op in self.functions if op.attribute("sym_visibility", "public") == "public")
+
+    def function(self, name: str) -> Operation | None:
+        return next((op for op in self.functions if op.attribute("sym_name") == name), None)
 
     def body(self) -> list[Operation]:
         """The operations that are counted and can be removed: those in functions, less the terminators."""
@@ -117,29 +120,19 @@ class Module:
         return [op for op in holders if op.name != "tt.func" and op.id not in terminators]
 
     def text(self) -> str:
-        return "\n".join([*self.aliases, *_lines(self.root)]) + "\n"
+        return "\n".join(_lines(self.root)) + "\n"
 
 
-def element_type(type_: str) -> str:
-    """The type itself, if it is no tensor."""
-    if not type_.startswith("tensor<"):
-        return type_
-    return re.sub(r"^(\d+x)*", "", scanner.split_commas(type_[7:-1])[0])
-
-
-def with_element(type_: str, element: str) -> str:
-    return re.sub(rf"^(tensor<(?:\d+x)*)?{re.escape(element_type(type_))}", rf"\g<1>{element}", type_)
-
-
-def constant(type_: str, number: int, name: str = "") -> Operation | None:
+def constant(type_: Type, number: int, name: str = "") -> Operation | None:
     """None for a type that has no literal, such as a pointer."""
-    element = element_type(type_)
-    if not re.fullmatch(r"i\d+|index|b?f\d\w*", element):
+    element = type_.element
+    if not element.bits or (type_ != element and not type_.is_tensor):
         return None
-    literal = f"{number}.0" if "f" in element else str(number)
-    literal = str(bool(number)).lower() if element == "i1" else literal
-    value = literal if type_ == "i1" else f"{literal if type_ == element else f'dense<{literal}>'} : {type_}"
-    return Operation("arith.constant", (), (Value(type_, name),), (f"value = {value}",))
+    literal = f"{number}.0" if element.is_float else str(number)
+    literal = str(bool(number)).lower() if element.bits == 1 else literal
+    literal = f"dense<{literal}>" if type_.is_tensor else literal
+    value = literal if type_.bits == 1 else f"{literal} : {type_}"
+    return Operation("arith.constant", (), (Value(type_, name),), {"value": value})
 
 
 def _names(values: Sequence[Value]) -> str:
@@ -147,19 +140,23 @@ def _names(values: Sequence[Value]) -> str:
 
 
 def _types(values: Sequence[Value]) -> str:
-    return f"({', '.join(value.type for value in values)})"
+    return f"({', '.join(value.type.text for value in values)})"
 
 
 def _location(values: Sequence[Value]) -> str:
     """From Triton 3.5, the printer names a value after its location."""
-    return f' loc("{values[0].name}")' if values and values[0].name else ""
+    return f' loc("{values[0].name}")' if values and not _MADE_UP_NAME.fullmatch(values[0].name) else ""
+
+
+def _dictionary(entries: Mapping[str, str]) -> str:
+    return "{" + ", ".join(f'"{key}" = {text}' if text else f'"{key}"' for key, text in entries.items()) + "}"
 
 
 def _lines(operation: Operation) -> Iterator[str]:
-    line = f"{_names(operation.results)} = " * bool(operation.results)
+    line = f"{_names(operation.results)} = " if operation.results else ""
     line += f'"{operation.name}"({_names(operation.operands)})'
-    line += f"[{', '.join(operation.successors)}]" * bool(operation.successors)
-    line += f" <{{{', '.join(operation.properties)}}}>" * bool(operation.properties)
+    line += f"[{', '.join(operation.successors)}]" if operation.successors else ""
+    line += f" <{_dictionary(operation.properties)}>" if operation.properties else ""
     for index, region in enumerate(operation.regions):
         yield f"{line}, {{" if index else f"{line} ({{"
         for block in region:
@@ -168,6 +165,6 @@ def _lines(operation: Operation) -> Iterator[str]:
             for inner in block.operations:
                 yield from _lines(inner)
         line = "}" if index + 1 < len(operation.regions) else "})"
-    line += f" {{{', '.join(operation.attributes)}}}" * bool(operation.attributes)
+    line += f" {_dictionary(operation.attributes)}" if operation.attributes else ""
     line += f" : {_types(operation.operands)} -> {_types(operation.results)}"
     yield line + _location(operation.results)

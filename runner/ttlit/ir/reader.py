@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ttlit.base.errors import CannotJudge
-from ttlit.compiler.client import Compiler
 from ttlit.ir import scanner
 from ttlit.ir.model import Block, Module, Operation, Value
-from ttlit.workers.service import WorkerDied
+from ttlit.ir.types import Type, entries
 
-_PRINT_SECONDS = 60
 _HEAD = re.compile(r'(?:(?P<results>%[^"]*?) = )?"(?P<name>[\w.$-]+)"\((?P<operands>[^)]*)\)(?:\[(.*?)\])?')
-_PLACE = re.compile(r'loc\("[^"]*":(\d+):(\d+)\)')
-_ALIAS = re.compile(r"(#loc\d*) = (.*)")
-_TRAILING_LOCATION = re.compile(r' loc\((?:#loc\d*|unknown|"[^"]*":\d+:\d+)\)$')
+_DEFINITION = re.compile(r"([#!][\w$.-]+) = (.*)")
+_ALIAS = re.compile(rf"{scanner.STRING}|[#!][\w$.-]+")
+_PLACE = re.compile(rf"{scanner.STRING}(?::(\d+):(\d+))?|(#loc\d*)")
+_TRAILING_LOCATION = re.compile(rf" loc\((#loc\d*|{scanner.STRING}:\d+:\d+|unknown)\)$")
+_ASSIGNED = re.compile(r"%[\w$.:-]+(?:\s*,\s*%[\w$.:-]+)*\s*=\s*$")
+_NAME = re.compile(r"%([\w$.-]+)(?::(\d+))?")
 
 
 @dataclass
@@ -30,84 +30,88 @@ class _RawBlock:
 @dataclass
 class _RawOperation:
     head: re.Match[str]
-    properties: tuple[str, ...]
+    properties: dict[str, str]
     regions: list[list[_RawBlock]]
-    attributes: tuple[str, ...]
+    attributes: dict[str, str]
     results: dict[str, Value]
+    line: int | None
 
 
-def reprint(text: str, compiler: Compiler, *, generic: bool = False) -> str | None:
-    """The text as this Triton prints it, or None if it does not verify."""
-    job = compiler.service.submit("ttlit.compiler.inside.printing:reprint", text, generic)
+def read_generic(printed: str, written: str = "") -> Module:
+    """Locations lead into the text that was `written`, which has the names. Raises ValueError."""
     try:
-        printed: str | None = job.result(_PRINT_SECONDS)
-    except (WorkerDied, TimeoutError):
-        return None
-    return printed
-
-
-def parse_module(text: str, compiler: Compiler) -> Module | None:
-    """The text has no locations, so that those which Triton prints lead back to the user's names."""
-    printed = reprint(text, compiler, generic=True)
-    try:
-        return _Reader(printed, text).module() if printed else None
-    except (StopIteration, IndexError, KeyError, TypeError, ValueError) as error:
-        raise CannotJudge(f"cannot read this Triton's generic form of the IR: {error!r}") from None
-
-
-def _dictionary(text: str, opening: str) -> tuple[tuple[str, ...], str]:
-    """The entries of the dictionary that the text starts with, if it does, and the rest of the text."""
-    if not text.startswith(opening):
-        return (), text
-    end = scanner.closing_bracket(text, len(opening) - 1)
-    if end is None:
-        raise ValueError(text)
-    return tuple(scanner.split_commas(text[len(opening) : end])), text[end + len(opening) :].lstrip()
+        return _Reader(printed, written).module()
+    except (StopIteration, LookupError, TypeError) as error:
+        raise ValueError(repr(error)) from None
 
 
 class _Reader:
     def __init__(self, printed: str, written: str) -> None:
-        lines = [line.strip() for line in printed.split("\n") if line.strip()]
-        self.places = {found[1]: found[2] for line in lines if (found := _ALIAS.fullmatch(line))}
-        self.aliases = tuple(line for line in lines if line[0] in "#!" and not _ALIAS.fullmatch(line))
+        lines = [line for line in map(str.strip, printed.split("\n")) if line]
+        self.aliases = {found[1]: found[2] for line in lines if (found := _DEFINITION.match(line))}
         self.lines: Iterator[str] = (line for line in lines if line[0] not in "#!/")
         self.written = written.split("\n")
+        # A module repeats few signatures, and equal types then share what has been parsed of them.
+        self._type = functools.cache(lambda text: Type(self._expanded(text)))
+        self._signature = functools.cache(self._read_signature)
+        self._dictionary = functools.cache(lambda text: entries(self._expanded(text)))
 
     def module(self) -> Module:
-        return Module(self.aliases, _resolved(self._operation(next(self.lines)), ChainMap()))
+        return Module(_resolved(self._operation(next(self.lines)), {}))
 
-    def _located(self, text: str, *, is_result: bool) -> tuple[str, str]:
-        """The text without its location, and the name that the user wrote there."""
-        location = _TRAILING_LOCATION.search(text)
-        if not location:
-            return scanner.without_locations(text), ""
-        place = _PLACE.search(self.places.get(location[0][5:-1], location[0]))
-        line = self.written[int(place[1]) - 1] if place and 0 < int(place[1]) <= len(self.written) else ""
-        column = int(place[2]) - 1 if place else 0
-        name = re.search(r"%([\w$.-]+)[^=]*=\s*$", line[:column]) if is_result else None
-        name = name if is_result else re.match(r"%([\w$.-]+)", line[column:])
-        is_chosen = name and not re.fullmatch(r"\d+|arg\d+|cst(_\d+)?|c-?\d+_i\d+|true|false", name[1])
-        return text[: location.start()], name[1] if name and is_chosen else ""
+    def _expanded(self, text: str) -> str:
+        return _ALIAS.sub(
+            lambda f: self._expanded(self.aliases[f[0]]) if f[0] in self.aliases else f[0], text
+        )
 
-    def _operation(self, line: str) -> _RawOperation:
-        head = _HEAD.match(line)
+    def _place(self, location: str) -> tuple[int, int] | None:
+        """The first line and column that it names. For inlined code, that is in the callee."""
+        for line, column, alias in _PLACE.findall(location):
+            place = self._place(self.aliases[alias]) if alias else line and (int(line), int(column))
+            if place and place[0]:
+                return place
+        return None
+
+    def _located(self, text: str) -> tuple[str, int | None, str, str]:
+        """The text without its location; that line of the user's; and what is before and after the column."""
+        simple = _TRAILING_LOCATION.match(text, max(text.rfind(" loc("), 0))
+        bare = text[: simple.start()] if simple else scanner.without_locations(text)
+        line, column = self._place(text[len(bare) :]) or (0, 1)
+        written = self.written[line - 1] if 0 < line <= len(self.written) else ""
+        return bare, line or None, written[: column - 1], written[column - 1 :]
+
+    def _leading(self, text: str, opening: str) -> tuple[dict[str, str], str]:
+        """The entries of the dictionary that the text starts with, if it does, and the rest of the text."""
+        if not text.startswith(opening):
+            return {}, text
+        end = scanner.closing_bracket(text, len(opening) - 1)
+        if end is None:
+            raise ValueError(text)
+        return self._dictionary(text[len(opening) : end]), text[end + len(opening) :].lstrip()
+
+    def _read_signature(self, text: str) -> list[Type]:
+        returned = text[(scanner.closing_bracket(text, 2) or 0) + len(") -> ") :]
+        return list(map(self._type, scanner.split_commas(returned[1:-1] if returned[0] == "(" else returned)))
+
+    def _operation(self, text: str) -> _RawOperation:
+        head = _HEAD.match(text)
         if not head:
-            raise ValueError(line)
-        properties, rest = _dictionary(line[head.end() :].lstrip(), "<{")
+            raise ValueError(text)
+        properties, rest = self._leading(text[head.end() :].lstrip(), "<{")
         regions = []
         while rest in ("({", "}, {"):
             blocks, rest = self._region()
             regions.append(blocks)
-        rest, name = self._located(rest.removeprefix("})").lstrip(), is_result=True)
-        attributes, signature = _dictionary(rest, "{")
-        returned = signature[(scanner.closing_bracket(signature, 2) or 0) + len(") -> ") :]
-        types = scanner.split_commas(returned[1:-1]) if returned.startswith("(") else [returned]
-        names = []
-        for group in scanner.split_commas(head["results"] or ""):
-            base, _, size = group.partition(":")
-            names += [f"{base}#{index}" for index in range(int(size))] if size else [base]
-        results = {key: Value(type_, name) for key, type_ in zip(names, types, strict=True)}
-        return _RawOperation(head, properties, regions, attributes, results)
+        rest, line, before, _ = self._located(rest.removeprefix("})").lstrip())
+        attributes, signature = self._leading(rest, "{")
+        groups = _NAME.findall(head["results"] or "")
+        keys = [f"%{key}#{n}" if size else f"%{key}" for key, size in groups for n in range(int(size or 1))]
+        assigned = _ASSIGNED.search(before)
+        chosen = _NAME.findall(assigned[0]) if assigned else ()
+        names = iter([name for name, size in chosen for _ in range(int(size or 1))])
+        types = zip(keys, self._signature(signature), strict=True)
+        results = {key: Value(type_, next(names, ""), line) for key, type_ in types}
+        return _RawOperation(head, properties, regions, attributes, results, line)
 
     def _region(self) -> tuple[list[_RawBlock], str]:
         blocks: list[_RawBlock] = []
@@ -119,20 +123,22 @@ class _Reader:
                 blocks[-1].operations.append(self._operation(line))
         return blocks, line
 
-    def _block(self, line: str) -> _RawBlock:
-        label, _, listed = line.partition("(")
+    def _block(self, text: str) -> _RawBlock:
+        label, _, listed = text.partition("(")
         arguments = {}
         for argument in scanner.split_commas(listed[:-1]):
             key, _, rest = argument.partition(": ")
-            arguments[key] = Value(*self._located(rest, is_result=False))
+            type_, line, _, after = self._located(rest)
+            name = _NAME.match(after)
+            arguments[key] = Value(self._type(type_), name[1] if name else "", line)
         return _RawBlock(label, arguments)
 
 
-def _resolved(raw: _RawOperation, scope: ChainMap[str, Value]) -> Operation:
+def _resolved(raw: _RawOperation, scope: dict[str, Value]) -> Operation:
     """A block may use a value that a later one defines, so names are looked up only now."""
     regions = []
     for blocks in raw.regions:
-        inner = scope.new_child()
+        inner = dict(scope)
         for block in blocks:
             inner.update(block.arguments)
             for operation in block.operations:
@@ -147,10 +153,11 @@ def _resolved(raw: _RawOperation, scope: ChainMap[str, Value]) -> Operation:
         )
     return Operation(
         name=raw.head["name"],
-        operands=tuple(scope[name] for name in scanner.split_commas(raw.head["operands"])),
+        operands=tuple(scope[name] for name in raw.head["operands"].split(", ") if name),
         results=tuple(raw.results.values()),
         properties=raw.properties,
         attributes=raw.attributes,
         regions=tuple(regions),
-        successors=tuple(scanner.split_commas(raw.head[4] or "")),
+        successors=tuple(raw.head[4].split(", ")) if raw.head[4] else (),
+        line=raw.line,
     )

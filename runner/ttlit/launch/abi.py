@@ -109,7 +109,7 @@ def _fallback_flags(kernel: Kernel, bound: Sequence[Bound]) -> int:
         for b in bound
         if isinstance(b.value, Argument) and b.value.padding and b.value.view
     ]
-    if any("tensordesc" in parameter.type for parameter in lowered):
+    if any("tensordesc" in parameter.type.kind for parameter in lowered):
         raise CannotJudge(
             f"Triton {kernel.triton} does not say how it lays out host descriptors; use 3.4 or later"
         )

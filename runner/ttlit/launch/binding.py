@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import itertools
 import math
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ttlit.base.arrays import numeric, rounded
-from ttlit.base.dtypes import DTYPES
+from ttlit.base.dtypes import DTYPES, DType
 from ttlit.base.errors import BadTest
 from ttlit.compiler.model import KernelParameter, Signature
+from ttlit.ir.types import Type
 from ttlit.launch.arguments import Argument, View
 
-_DESCRIPTOR = re.compile(r"!tt\.tensordesc<(?:tensor<)?((?:\d+x)+)(\w+)")
-_POINTER = re.compile(r"!tt\.ptr<(!tt\.ptr<.*>|\w+)(?:, \d+)?>")
 BUFFER_ALIGNMENT = 256
 
 
@@ -29,21 +27,24 @@ class Bound:
     value: bytes | Argument
 
 
-def descriptor_block(parameter_type: str) -> tuple[tuple[int, ...], str] | None:
-    """The block shape and element type of a `!tt.tensordesc`, in either spelling."""
-    found = _DESCRIPTOR.match(parameter_type)
-    return (tuple(map(int, found[1][:-1].split("x"))), found[2]) if found else None
+def pointee(type_: Type) -> Type | None:
+    """None also for a block pointer, which no launch can pass."""
+    return type_.pointee if type_.pointee and not type_.pointee.is_tensor else None
 
 
-def pointee(parameter_type: str) -> str | None:
-    found = _POINTER.fullmatch(parameter_type)
-    return found[1] if found else None
+def scalar_dtype(type_: Type) -> DType | None:
+    return DTYPES.get(type_.text.replace("ui", "u").replace("si", "i"))
+
+
+def buffer_dtype(element: Type) -> DType:
+    """What a buffer of these holds. The numbers that torch lacks are all bytes."""
+    return scalar_dtype(element) or DTYPES["u8" if element.bits else "i64"]
 
 
 def extent_parameters(parameters: Sequence[KernelParameter], index: int) -> int:
     """How many of the parameters after a descriptor can be its shape and strides."""
-    rank = len(block[0]) if (block := descriptor_block(parameters[index].type)) else 0
-    following = [parameter.type for parameter in parameters[index + 1 : index + 1 + 2 * rank]]
+    rank = len(parameters[index].type.shape) if parameters[index].type.is_descriptor else 0
+    following = [parameter.type.text for parameter in parameters[index + 1 : index + 1 + 2 * rank]]
     return 2 * rank if following == ["i32"] * rank + ["i64"] * rank else 0
 
 
@@ -97,11 +98,11 @@ def _bind(argument: Argument, group: Sequence[KernelParameter]) -> list[Bound]:
             f"`{argument.name}` is {argument}, which does not fit `{parameter}`; {fix}", argument.line
         )
 
-    block, element = descriptor_block(parameter.type), pointee(parameter.type)
+    block, element = parameter.type if parameter.type.is_descriptor else None, pointee(parameter.type)
     if bool(block) != bool(argument.padding):
         raise misfit("wrap the tensor in `desc(...)`" if block else "drop the `desc(...)`")
     if block and view:
-        if problem := _element_misfit(view, block[1]) or _descriptor_misfit(argument, view, len(block[0])):
+        if problem := _element_misfit(view, block.element) or _descriptor_misfit(argument, view, block.shape):
             raise misfit(problem)
         extents = zip(group[1:], (*view.shape, *view.strides), strict=False)
         tail = [_bind(Argument(argument.name, "INPUT", argument.line, value), [p])[0] for p, value in extents]
@@ -128,19 +129,17 @@ def _bind(argument: Argument, group: Sequence[KernelParameter]) -> list[Bound]:
         raise misfit(str(error)) from None
 
 
-def _element_misfit(view: View, element: str) -> str | None:
-    if element.startswith("!"):
-        accepted = ["i64", "u64"]
-    elif element[:2] in ("ui", "si"):
-        accepted = [element[1:] if element[0] == "s" else "u" + element[2:]]
-    else:
-        accepted = [name for name, dtype in DTYPES.items() if dtype.mlir == element] or ["u8", "i8"]
+def _element_misfit(view: View, element: Type) -> str | None:
+    dtype = buffer_dtype(element)
+    accepted = [dtype.name]
+    if element.text[:2] not in ("ui", "si"):
+        accepted += [name for name, other in DTYPES.items() if other.mlir == dtype.mlir]
     return None if view.dtype.name in accepted else f"give it `dtype={accepted[0]}`"
 
 
-def _descriptor_misfit(argument: Argument, view: View, rank: int) -> str | None:
-    if len(view.shape) != rank:
-        return f"the tensor must have the block's {rank} dimensions"
+def _descriptor_misfit(argument: Argument, view: View, block: tuple[int, ...]) -> str | None:
+    if len(view.shape) != len(block):
+        return f"the tensor must have the block's {len(block)} dimensions"
     if 0 in view.shape:
         return "a descriptor's tensor cannot be empty"
     if view.strides[-1] != 1:
@@ -153,7 +152,7 @@ def _descriptor_misfit(argument: Argument, view: View, rank: int) -> str | None:
 
 
 def scalar_bytes(value: bool | int | float, parameter: KernelParameter) -> bytes:
-    dtype = DTYPES.get(re.sub(r"^[su]i", "i", parameter.type))
+    dtype = scalar_dtype(parameter.type)
     if dtype is None:
         raise ValueError("ttlit cannot pass this type")
     if dtype.is_float:

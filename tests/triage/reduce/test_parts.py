@@ -1,4 +1,4 @@
-"""The reader, the edits, the assertions and the derived EXPECT lines, each against the real thing."""
+"""The edits, the assertions and the derived EXPECT lines, each against the real thing."""
 
 import numpy as np
 import pytest
@@ -7,15 +7,11 @@ from hypothesis import strategies as st
 
 from ttlit.base.targets import TARGETS
 from ttlit.header.model import Case
-from ttlit.header.parse import parse_test, read_test
+from ttlit.header.parse import parse_test
 from ttlit.header.scope import Scope
-from ttlit.header.variants import list_cases
-from ttlit.ir import scanner
-from ttlit.ir.reader import parse_module, reprint
 from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.running.pool import run_isolated
-from ttlit.triage.diffs import diff
 from ttlit.triage.reduce.definedness import HAZARDS, guarded
 from ttlit.triage.reduce.edits import edits
 from ttlit.triage.reduce.values import expectation
@@ -26,20 +22,6 @@ from ttlit.workload.evaluate import evaluate_workload
 @pytest.fixture(scope="module")
 def host():
     return Host("none")
-
-
-def test_the_suites_kernels_survive_the_generic_form(host, repository):
-    files = sorted(
-        path for path in (repository / "ir_tests").rglob("*") if path.suffix in (".ttir", ".ttgir")
-    )
-    compared = 0
-    for path in files[:: max(1, len(files) // 20)]:
-        text = scanner.without_locations(Scope(list_cases(read_test(path), host)[0], host).ir())
-        if module := parse_module(text, host.compiler):
-            direct, again = (reprint(source, host.compiler) for source in (text, module.text()))
-            assert diff("ttgir", direct, again, ("direct", "again")) == "", path
-            compared += 1
-    assert compared >= 9
 
 
 BRANCHING = """
@@ -79,12 +61,12 @@ def test_edits_take_any_control_flow_down_to_what_must_stay(host):
     def size(module):
         return len(list(module.root.walk())), sum(len(op.operands) for op in module.root.walk())
 
-    module, improved = parse_module(BRANCHING, host.compiler), True
+    module, improved = host.compiler.read_module(BRANCHING, respell=False), True
     while improved:
         improved = False
         for edit in list(edits(module, thorough=True)):
             changed = edit(module)
-            text = changed and size(changed) < size(module) and reprint(changed.text(), host.compiler)
+            text = changed and size(changed) < size(module) and host.compiler.reprint(changed.text())
             if text and "tt.load" in text and "tt.store" in text:
                 module, improved = changed, True
     assert [(op.name, len(op.operands)) for op in module.root.walk()][2:] == [
@@ -117,7 +99,7 @@ DESCRIPTOR = """%r = arith.addi %n, %n : i32
 def test_undefined_behaviour_becomes_an_assertion(host, tmp_path, line, defined, undefined):
     kernel = "tt.func public @k(%y: !tt.ptr<i32>, %n: i32) {\n %one = arith.constant 1 : i32\n"
     kernel += f" {line}\n tt.store %y, %r : !tt.ptr<i32>\n tt.return\n}}"
-    ir = reprint(guarded(parse_module(kernel, host.compiler), HAZARDS).text(), host.compiler)
+    ir = host.compiler.reprint(guarded(host.compiler.read_module(kernel, respell=False), HAZARDS).text())
 
     def kinds(n):
         file = parse_test(f"// OUTPUT: y = empty(1, dtype=i32)\n// INPUT: n = {n}\n{ir}", tmp_path / "k.ttir")

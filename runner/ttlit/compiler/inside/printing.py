@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+import tempfile
+from typing import Any
 
 from triton._C.libtriton import ir
 
 from ttlit.compiler.inside.contexts import new_context
-from ttlit.compiler.model import SOURCE_STEM
 
 _MARK = "ttlit_generic"
 
 
-def reprint(text: str, generic: bool) -> str | None:
+def reprint(text: str, generic: bool, backend: Any = None) -> str | None:
     """None if the text does not verify. Some releases abort instead, which ends only this worker."""
-    path = f"{SOURCE_STEM}.mlir"
-    Path(path).write_text(text)
-    context = new_context()
-    try:
-        module = ir.parse_mlir_module(path, context)
-    except RuntimeError:
-        return None
+    context = new_context(backend)
+    with tempfile.NamedTemporaryFile("w", suffix=".mlir", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        try:
+            module = ir.parse_mlir_module(file.name, context)
+        except RuntimeError:
+            return None
+    module.context = context  # which must outlive it
     if not generic:
         return str(module)
     # No binding asks for the generic form, but MLIR falls back to it for a module that does not verify,

@@ -2,32 +2,27 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Hashable
 
-from ttlit.compiler import stages
 from ttlit.compiler.client import Compiler
 from ttlit.compiler.model import PassRun
-from ttlit.ir import scanner
+from ttlit.ir.effects import Effect, effects, is_removable
 from ttlit.ir.model import Block, Operation, Value
-from ttlit.ir.reader import parse_module
 
 
 def changes_only_layouts(run: PassRun, compiler: Compiler) -> bool:
     """True only where both sides have the same effects, computed in the same way. It may miss some."""
     numbers: dict[Hashable, int] = {}
-    modules = [parse_module(stages.clean("ttgir", text), compiler) for text in (run.ir_before, run.ir_after)]
+    modules = [compiler.read_module(text, respell=False) for text in (run.ir_before, run.ir_after)]
     return None not in modules and len({_Numbering(numbers).of(m.root) for m in modules if m}) == 1
 
 
-def _erased(text: str) -> str:
-    pieces, position = [], 0
-    for found in re.finditer(r"\btensor<", text):
-        end = scanner.closing_bracket(text, found.end() - 1)
-        if end and found.start() >= position:
-            pieces += [text[position : found.end()], scanner.split_commas(text[found.end() : end])[0]]
-            position = end
-    return "".join(pieces) + text[position:]
+def _attributes(operation: Operation) -> Hashable:
+    """A constant's type has a layout, and so may those in a function's, which its operations repeat."""
+    kept = {**operation.properties, **operation.attributes, "function_type": ""}
+    return tuple(
+        text.partition("> : ")[0] if text.startswith("dense<") else text for text in kept.values()
+    ), *kept
 
 
 class _Numbering:
@@ -47,10 +42,12 @@ class _Numbering:
         key = (
             operation.name,
             operands,
-            tuple(map(_erased, (*operation.properties, *operation.attributes))),
-            tuple(_erased(result.type) for result in operation.results),
+            _attributes(operation),
+            tuple(result.type.without_layout() for result in operation.results),
             operation.successors,
-            self.effects if "load" in operation.name else None,  # a load must not move across a store
+            self.effects
+            if effects(operation) & Effect.READS
+            else None,  # a load must not move across a store
             tuple(map(self._block, operation.blocks)),
         )
         number = self.numbers.setdefault(key, len(self.numbers) + 1)
@@ -62,12 +59,12 @@ class _Numbering:
         self.values.update(
             (a, ("argument", self.depth, block.label, n)) for n, a in enumerate(block.arguments)
         )
-        effects = []
+        kept = []
         for operation in block.operations:
             number = self.of(operation)
             is_last = operation is block.operations[-1]
-            if is_last or not operation.is_pure:
-                effects.append(number)
+            if is_last or not is_removable(operation):
+                kept.append(number)
                 self.effects += not is_last
         self.depth -= 1
-        return tuple(effects)
+        return tuple(kept)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from dataclasses import replace
 from typing import TypeVar
@@ -69,12 +68,10 @@ def drop_else(operation: Operation) -> Rewritten | None:
 
 
 def take_branch(side: int, operation: Operation) -> Rewritten | None:
-    sizes = [int(size) for size in re.findall(r" (\d+)", operation.attribute("operandSegmentSizes") or "")]
-    if operation.name != "cf.cond_br" or len(sizes) != 3:
+    if operation.name != "cf.cond_br":
         return None
-    start = sum(sizes[: side + 1])
-    operands = operation.operands[start : start + sizes[side + 1]]
-    return [Operation("cf.br", operands, successors=(operation.successors[side],))], {}
+    label, operands = operation.branches()[side]
+    return [Operation("cf.br", operands, successors=(label,))], {}
 
 
 def tidy_blocks(module: Module) -> Module | None:

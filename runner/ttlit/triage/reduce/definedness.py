@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from ttlit.ir.model import Module, Operation, Value, constant, element_type, with_element
+from ttlit.ir.model import Module, Operation, Value, constant
 
 HAZARDS = ("assumption", "division", "shift", "step", "descriptor")
 
@@ -31,8 +30,8 @@ def colliding_stores(module: Module) -> int:
     uniform: set[Value] = set()
     count = 0
     for operation in module.body():
-        is_splat = operation.name == "arith.constant" and "[" not in (operation.attribute("value") or "")
-        tensors = [operand for operand in operation.operands if operand.type.startswith("tensor<")]
+        is_splat = operation.name == "arith.constant" and "[" not in operation.properties["value"]
+        tensors = [operand for operand in operation.operands if operand.type.is_tensor]
         if is_splat or (operation.operands and not operation.regions and uniform.issuperset(tensors)):
             uniform.update(operation.results)
         count += operation.name == "tt.store" and bool(tensors) and operation.operands[0] in uniform
@@ -46,10 +45,8 @@ def _guard(operation: Operation) -> tuple[str, list[Operation]]:
     if dialect == "arith" and name in _DIVISIONS:
         return "division", _comparison(operation.operands[1], _NOT_EQUAL, 0)
     if dialect == "arith" and name in ("shli", "shrsi", "shrui"):
-        width = element_type(operation.operands[1].type)[1:]
-        return "shift", _comparison(
-            operation.operands[1], _UNSIGNED_LESS, int(width) if width.isdigit() else 64
-        )
+        amount = operation.operands[1]
+        return "shift", _comparison(amount, _UNSIGNED_LESS, amount.type.element.bits)
     if operation.name == "scf.for":
         return "step", _comparison(operation.operands[2], _GREATER, 0)
     if operation.name == "tt.make_tensor_descriptor":
@@ -61,22 +58,22 @@ def _descriptor_checks(base: Value, *sizes: Value) -> Iterator[Operation]:
     """A tensor map wraps a size of 0 around, and keeps its outer strides in units of 16 bytes."""
     for size in sizes:
         yield from _comparison(size, _GREATER, 0)
-    bits = re.search(r"\d+", base.type)
+    bits = (base.type.pointee or base.type).bits
     for stride in sizes[len(sizes) // 2 : -1]:
-        unit, rest = constant(stride.type, 128 // max(int(bits[0]) if bits else 8, 8)), Value(stride.type)
+        unit, rest = constant(stride.type, 128 // max(bits, 8)), Value(stride.type)
         assert unit
         yield from (unit, Operation("arith.remsi", (stride, unit.results[0]), (rest,)))
         yield from _comparison(rest, _EQUAL, 0)
 
 
 def _comparison(value: Value, predicate: int, number: int) -> list[Operation]:
-    bound, holds = constant(value.type, number), Value(with_element(value.type, "i1"))
+    bound, holds = constant(value.type, number), Value(value.type.with_element("i1"))
     assert bound
     compare = Operation(
-        "arith.cmpi", (value, bound.results[0]), (holds,), (f"predicate = {predicate} : i64",)
+        "arith.cmpi", (value, bound.results[0]), (holds,), {"predicate": f"{predicate} : i64"}
     )
     return [bound, compare, _assertion(holds)]
 
 
 def _assertion(condition: Value) -> Operation:
-    return Operation("tt.assert", (condition,), (), ('message = "undefined behaviour"',))
+    return Operation("tt.assert", (condition,), (), {"message": '"undefined behaviour"'})

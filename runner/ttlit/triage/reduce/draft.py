@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
 from ttlit.ir import scanner
 from ttlit.ir.model import Module, Value
-from ttlit.launch.binding import descriptor_block
 from ttlit.triage.reduce.edits import Edit, edits
 from ttlit.triage.reduce.header import Header, HeaderEdit, header_edits
 
@@ -78,8 +76,8 @@ def _groups(draft: Draft) -> list[tuple[Value, ...]]:
         return [(parameter,) for parameter in parameters]
     groups, start = [], 0
     while start < len(parameters):
-        block = descriptor_block(parameters[start].type)
-        groups.append(parameters[start : start + 1 + (2 * len(block[0]) if block else 0)])
+        first = parameters[start].type
+        groups.append(parameters[start : start + 1 + (2 * len(first.shape) if first.is_descriptor else 0)])
         start += len(groups[-1])
     return groups if len(groups) == count else []
 
@@ -96,12 +94,12 @@ def _without_parameters(chosen: Value | None, draft: Draft) -> Draft | None:
         return None
     kernel, kept = draft.module.kernel, [parameter not in gone for parameter in draft.parameters]
     entry = replace(kernel.blocks[0], arguments=tuple(p for p in draft.parameters if p not in gone))
-    results = re.sub(r"^.*\) -> ", "", kernel.attribute("function_type") or "()")
-    listed = scanner.split_commas((kernel.attribute("arg_attrs") or "[]")[1:-1])
+    results = kernel.properties["function_type"].rpartition(") -> ")[2]
+    listed = scanner.split_commas(kernel.properties.get("arg_attrs", "[]")[1:-1])
     shorter = (
         replace(kernel, regions=((entry, *kernel.blocks[1:]),))
-        .with_attribute("function_type", f"({', '.join(p.type for p in entry.arguments)}) -> {results}")
-        .with_attribute(
+        .with_property("function_type", f"({', '.join(p.type.text for p in entry.arguments)}) -> {results}")
+        .with_property(
             "arg_attrs", f"[{', '.join(a for a, keep in zip(listed, kept, strict=False) if keep)}]"
         )
     )

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from ttlit.ir.model import Module, Operation, Value, constant, element_type
+from ttlit.ir.effects import is_removable
+from ttlit.ir.model import Module, Operation, Value, constant
 from ttlit.triage.reduce import control_flow
 
 # An edit names its operation by id, so it still applies after others have. None: it no longer does.
@@ -40,8 +41,8 @@ def edits(module: Module, *, thorough: bool) -> Iterator[Edit]:
             yield partial(_swept, _rewriting(operation, partial(control_flow.take_branch, side)))
         if operation.name == "cf.br":
             yield control_flow.tidy_blocks
-        for entry in operation.attributes if operation is not module.root else ():
-            yield _rewriting(operation, partial(_without_attribute, entry))
+        for key in operation.attributes if operation is not module.root else ():
+            yield _rewriting(operation, partial(_without_attribute, key))
 
 
 def _backwards(holder: Operation, chosen: set[int]) -> Iterator[Operation]:
@@ -106,7 +107,7 @@ def _swept(edit: Edit, module: Module) -> Module | None:
         dead = [
             op
             for op in changed.body()
-            if used_before.intersection(op.results) and not used.intersection(op.results) and op.is_pure
+            if used_before.intersection(op.results) and not used.intersection(op.results) and is_removable(op)
         ]
         if not dead:
             break
@@ -136,7 +137,7 @@ def _remove(identities: Sequence[int], module: Module, number: int = 0) -> Modul
 def _stand_in(result: Value, number: int, earlier: Sequence[Value]) -> tuple[list[Operation], Value] | None:
     if made := constant(result.type, number):
         return [made], made.results[0]
-    element = element_type(result.type)
+    element = result.type.element if result.type.is_tensor else result.type
     source = next((value for value in earlier if value.type == element), None)
     if source is None or number:
         return None
@@ -199,12 +200,12 @@ def _unmasked(operation: Operation) -> control_flow.Rewritten | None:
     needed = _UNMASKED[operation.name]
     if len(operation.operands) <= needed:
         return None
-    sizes = (operation.attribute("operandSegmentSizes") or "").count(",") + 1
+    sizes = len(operation.operand_groups())
     segments = ", ".join("1" if index < needed else "0" for index in range(sizes))
     shorter = replace(operation, operands=operation.operands[:needed])
-    return [shorter.with_attribute("operandSegmentSizes", f"array<i32: {segments}>")], {}
+    return [shorter.with_property("operandSegmentSizes", f"array<i32: {segments}>")], {}
 
 
-def _without_attribute(entry: str, operation: Operation) -> control_flow.Rewritten | None:
-    kept = tuple(other for other in operation.attributes if other != entry)
+def _without_attribute(key: str, operation: Operation) -> control_flow.Rewritten | None:
+    kept = {other: text for other, text in operation.attributes.items() if other != key}
     return ([replace(operation, attributes=kept)], {}) if kept != operation.attributes else None

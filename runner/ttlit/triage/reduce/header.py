@@ -44,11 +44,11 @@ class Header:
     def lines(self) -> list[str]:
         # Values first, as one reads them. Their order among themselves is the user's.
         lines = [f"TARGETS: {self.target}", *self.switches]
-        lines += [f"OPTIONS: {', '.join(f'{name}={text}' for name, text in self.options)}"] * bool(
-            self.options
-        )
+        if self.options:
+            lines.append(f"OPTIONS: {', '.join(f'{name}={text}' for name, text in self.options)}")
         lines += [f"{d.role}: {d.name} = {d.text}" for d in self.definitions]
-        lines += [f"GRID: {self.grid}"] * bool(self.grid)
+        if self.grid:
+            lines.append(f"GRID: {self.grid}")
         for reference in self.references:
             wrapped = [f"EXPECT: {reference.text}"]
             if reference.derived:
@@ -109,7 +109,7 @@ def flattened(scope: Scope, *, launches: bool) -> Header:
     errors = (f"EXPECT-ERROR: {literal_text(error.message)}" for error in scope.expected_errors())
     header = Header(
         target=case.target,
-        switches=(*["FRONTEND-PASSES: on"] * file.frontend_passes, *allowed),
+        switches=("FRONTEND-PASSES: on", *allowed) if file.frontend_passes else tuple(allowed),
         options=tuple((name, literal_text(value) or repr(value)) for name, value in scope.options().items()),
         checks=(*errors, *_check_lines(scope)),
     )
@@ -141,7 +141,7 @@ def _expect_text(expect: Expect) -> str:
 
 def _check_lines(scope: Scope) -> Iterator[str]:
     for check in filter(scope.applies, scope.case.file.checks):
-        suffix = f"-{check.kind}" * bool(check.kind) + "{LITERAL}" * check.literal
+        suffix = (f"-{check.kind}" if check.kind else "") + ("{LITERAL}" if check.literal else "")
         yield f"{check.stage}{suffix}: {scope.substitute(check.pattern, check.line)}".rstrip()
 
 

@@ -15,7 +15,6 @@ from ttlit.devices.emulator.device import Emulator
 from ttlit.header.model import Case
 from ttlit.header.parse import parse_test
 from ttlit.ir.model import Module
-from ttlit.ir.reader import reprint
 from ttlit.running.options import Options
 from ttlit.running.pool import in_worker, run_isolated
 from ttlit.running.result import Result
@@ -168,7 +167,7 @@ class Oracle:
         return "".join(f"// {line}".rstrip() + "\n" for line in lines) + f"\n{ir}"
 
     def _tidy(self, module: Module) -> str | None:
-        printed = reprint(module.text(), self._compiler)
+        printed = self._compiler.reprint(module.text())
         return printed and stages.clean("ttgir", printed)
 
 

@@ -10,9 +10,6 @@ from pathlib import Path
 
 from ttlit.devices.cuda.device import Cuda
 from ttlit.header.model import Case
-from ttlit.ir import scanner
-from ttlit.ir.reader import parse_module
-from ttlit.ir.respell import Respelled
 from ttlit.running.options import Options
 from ttlit.running.pool import in_worker, run_isolated
 from ttlit.running.result import count
@@ -87,7 +84,7 @@ def _any_good(failing: Failing, jobs: int) -> Good | None:
 
 def _preface(failing: Failing, good: Good | None) -> str:
     symptom = failing.symptom
-    place = f" in {symptom.pass_name}" * bool(symptom.pass_name)
+    place = f" in {symptom.pass_name}" if symptom.pass_name else ""
     works = "compiles" if symptom.in_compiler else "passes"
     text = f"With Triton {failing.result.triton}, this kernel fails{place} ({symptom.kind})."
     return text + (f" It {works} {good.phrase}." if good else "")
@@ -95,10 +92,7 @@ def _preface(failing: Failing, good: Good | None) -> str:
 
 def _shrink(case: Case, oracle: Oracle, output: Output, jobs: int) -> _Outcome:
     start = in_worker("ttlit.triage.reduce.values:start", case, oracle.bad)
-    text = scanner.bare(start.ir)
-    if oracle.bad.respell and isinstance(adapted := host_for(oracle.bad).compiler.translate(text), Respelled):
-        text = adapted.text
-    module = parse_module(text, host_for(oracle.bad).compiler)
+    module = host_for(oracle.bad).compiler.read_module(start.ir, respell=oracle.bad.respell)
     if module is None:
         raise NoAnswer("this Triton cannot parse and print the IR, so there is nothing to edit")
     draft = Draft(output.adopt_data(start.header), module)
@@ -127,9 +121,8 @@ def _shrink(case: Case, oracle: Oracle, output: Output, jobs: int) -> _Outcome:
     except KeyboardInterrupt:
         finished = False
         output.save(search.best)
-    say(
-        "\n" * sys.stderr.isatty() + ("no step is left that keeps the failure" if finished else "interrupted")
-    )
+    ending = "no step is left that keeps the failure" if finished else "interrupted"
+    say(f"\n{ending}" if sys.stderr.isatty() else ending)
     seconds = time.perf_counter() - began
     cut_short = finished and oracle.symptom.kind == "timeout" and oracle.timeout < oracle.bad.timeout
     if cut_short and not shows(run_isolated(oracle.case_of(search.best), oracle.bad), oracle.symptom):
@@ -204,7 +197,8 @@ def _report(
             else "."
         ),
         f"It loads {codes(path.name for path in output.data_files)}; attach that too."
-        * bool(output.data_files),
+        if output.data_files
+        else "",
     ]
     lines = [f"{rerun_command(reduced.case, options)}  # fails"]
     if good:

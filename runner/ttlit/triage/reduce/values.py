@@ -10,6 +10,7 @@ import numpy as np
 import safetensors.torch
 
 from ttlit.base.arrays import Array, as_bits, dtype_of, numeric, to_tensor
+from ttlit.capture.values import progression, reshaping, sizes
 from ttlit.header.model import Case
 from ttlit.header.scope import Scope
 from ttlit.launch.arguments import Argument
@@ -54,11 +55,10 @@ def _plainer(argument: Argument, workload: Workload) -> tuple[str, ...]:
         or argument.padding == "nan"
     ):
         return ()
-    sizes, dtype = ", ".join(map(str, view.shape)), f", dtype={view.dtype.name}" * (view.dtype.name != "f32")
-    counting = f"arange({math.prod(view.shape)}, dtype={view.dtype.name})"
-    texts = [f"zeros({sizes}{dtype})", f"ones({sizes}{dtype})"]
-    texts += [f"randn({sizes}{dtype})"] * view.dtype.is_float
-    texts += [counting + f".reshape({sizes})" * (len(view.shape) > 1)]
+    typed = sizes(view.shape) + ("" if view.dtype.name == "f32" else f", dtype={view.dtype}")
+    makers = ("zeros", "ones", "randn") if view.dtype.is_float else ("zeros", "ones")
+    texts = [f"{maker}({typed})" for maker in makers]
+    texts.append(f"arange({math.prod(view.shape)}, dtype={view.dtype}){reshaping(view.shape)}")
     return tuple(f"desc({text})" if argument.padding else text for text in texts)
 
 
@@ -125,27 +125,24 @@ def _written_out(numbers: Array, dtype: str, digits: int) -> str | None:
             return str(number)
         return repr(float(f"{number:.{digits}g}") if digits else number).removesuffix(".0")
 
-    flat, shape = numbers.reshape(-1), ", ".join(map(str, numbers.shape))
+    flat, reshaped = numbers.reshape(-1), reshaping(numbers.shape)
     bits = as_bits(flat)
     if (bits == bits[0]).all():
         return show(flat[0].item())
-    reshaped = f".reshape({shape})" * (numbers.ndim > 1)
-    if flat.size > 8 and np.isfinite(flat).all() and (np.abs(flat.astype(np.float64)) < 2**31).all():
-        first, step = int(flat[0]), int(flat[1]) - int(flat[0])
-        if step and (flat == first + step * np.arange(flat.size)).all():
-            return f"arange({first}, {first + step * flat.size}{f', {step}' * (step != 1)}){reshaped}"
+    if flat.size > 8 and (steps := progression(flat)):
+        return f"arange({sizes(steps)}){reshaped}"
 
-    sizes = [size for size in range(1, _MOST_LISTED + 1) if flat.size % size == 0]
+    periods = [size for size in range(1, _MOST_LISTED + 1) if flat.size % size == 0]
     if flat.size <= 8:
-        sizes = [flat.size]
+        periods = [flat.size]
     runs = np.flatnonzero(np.concatenate([[True], bits[1:] != bits[:-1]]))
-    period = next((size for size in sizes if (bits.reshape(-1, size) == bits[:size]).all()), None)
+    period = next((size for size in periods if (bits.reshape(-1, size) == bits[:size]).all()), None)
     if runs.size <= _MOST_LISTED // 2 and 2 * runs.size < (period or flat.size):
         lengths = np.diff([*runs, flat.size]).tolist()
         counts = lengths[0] if len(set(lengths)) == 1 else f"tensor({lengths})"
         chosen, spread = flat[runs], f".repeat_interleave({counts})"
     elif period:
-        chosen, spread = flat[:period], f".repeat({flat.size // period})" * (period < flat.size)
+        chosen, spread = flat[:period], f".repeat({flat.size // period})" if period < flat.size else ""
     else:
         return None
     listed = f"[{', '.join(map(show, chosen.tolist()))}]"
@@ -154,5 +151,5 @@ def _written_out(numbers: Array, dtype: str, digits: int) -> str | None:
     if numbers.dtype == np.uint64 and (flat >= 2**63).any():
         return None
     # These types hold every value of the narrower ones, and torch can repeat them.
-    wide = f", dtype={dtype}" if dtype == "f64" else ", dtype=f32" * (numbers.dtype.kind == "f")
+    wide = ", dtype=f64" if dtype == "f64" else ", dtype=f32" if numbers.dtype.kind == "f" else ""
     return f"tensor({listed}{wide}){spread}{reshaped}"
