@@ -21,17 +21,11 @@ def main() -> int:
 
         return cli.main(arguments)
     except KeyboardInterrupt:
-        _interrupted()
-        return 130
+        from ttlit.workers.session import end_session
 
-
-def _interrupted() -> None:
-    import atexit
-
-    # A normal exit would first wait for the threads that wait for workers.
-    atexit._run_exitfuncs()
-    sys.stderr.write("ttlit: interrupted\n")
-    os._exit(130)
+        end_session()
+        sys.stderr.write("ttlit: interrupted\n")
+        os._exit(130)  # a normal exit would first wait for the threads that wait for workers
 
 
 def _run_warm(arguments: list[str]) -> int | None:

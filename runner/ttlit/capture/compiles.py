@@ -10,7 +10,8 @@ from typing import Any
 
 from ttlit.capture.call import Call
 from ttlit.capture.code import Code
-from ttlit.capture.recorder import Draft, Recorder, outside_the_program
+from ttlit.capture.modes import outside_the_program
+from ttlit.capture.recorder import Draft, Recorder
 from ttlit.compiler import signature
 from ttlit.launch.memory import Bytes
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
+from ttlit.base.patching import around
 from ttlit.capture.plan import Plan
 
 if TYPE_CHECKING:
@@ -15,33 +15,17 @@ if TYPE_CHECKING:
 
 _is_tuning = ContextVar("is_tuning", default=False)
 _launching: ContextVar[dict[str, Any] | None] = ContextVar("launching", default=None)
-_recorders: list[Recorder] = []
+_plan = functools.cache(Plan.from_environment)
 
 
-def _recorder(plan: Plan) -> Recorder:
-    if not _recorders:
-        from ttlit.capture.recorder import Recorder
+@functools.cache
+def _recorder() -> Recorder:
+    from ttlit.capture.recorder import Recorder
 
-        _recorders.append(Recorder(plan))
-    return _recorders[0]
-
-
-def _around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
-    """Replaces a method with the decorated function, which gets the original first."""
-
-    def replace(wrapper: Callable[..., Any]) -> None:
-        original = getattr(owner, name)
-
-        @functools.wraps(original)
-        def method(*arguments: Any, **keywords: Any) -> Any:
-            return wrapper(original, *arguments, **keywords)
-
-        setattr(owner, name, method)
-
-    return replace
+    return Recorder(_plan())
 
 
-def _while_tuning(original: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+def _tuning(original: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     token = _is_tuning.set(True)
     try:
         return original(*arguments, **keywords)
@@ -49,78 +33,84 @@ def _while_tuning(original: Callable[..., Any], /, *arguments: Any, **keywords: 
         _is_tuning.reset(token)
 
 
-def watch_inductor_tuning(plan: Plan) -> None:
-    _around(sys.modules["torch._inductor.runtime.triton_heuristics"].CachingAutotuner, "bench")(_while_tuning)
+def for_modules() -> dict[str, Callable[[Any], None]]:
+    """What to do to each module once the program has imported it."""
+    _plan()  # before the program can change its environment
+    return {
+        "triton": _watch_triton,
+        "torch": _pretend_cuda,
+        "torch._inductor.runtime.triton_heuristics": lambda m: around(m.CachingAutotuner, "bench")(_tuning),
+        "torch._inductor.autotune_process": lambda m: around(m.BenchmarkRequest, "benchmark")(_tuning),
+    }
 
 
-def watch_inductor_templates(plan: Plan) -> None:
-    _around(sys.modules["torch._inductor.autotune_process"].BenchmarkRequest, "benchmark")(_while_tuning)
+def _pretend_cuda(_: object) -> None:
+    if (target := _plan().emulated_target) and _plan().pretend_cuda:
+        from ttlit.capture.pretend import cuda
+
+        cuda.install(target)
 
 
-def watch_triton(plan: Plan) -> None:
+def _watch_triton(_: object) -> None:
     from triton.runtime.autotuner import Autotuner
 
-    _around(Autotuner, "_bench")(_while_tuning)
-    _watch_compiles(plan)
-    _watch_launches(plan)
-    if plan.emulated_target:
+    around(Autotuner, "_bench")(_tuning)
+    _watch_compiles()
+    _watch_launches()
+    if target := _plan().emulated_target:
         from ttlit.capture.pretend import driver
 
-        driver.install(plan.emulated_target)
+        driver.install(target)
 
 
-def _watch_compiles(plan: Plan) -> None:
+def _watch_compiles() -> None:
     from triton.backends import backends
     from triton.runtime.jit import JITFunction
 
-    @_around(JITFunction, "run")
+    @around(JITFunction, "run")
     def run(original: Callable[..., Any], function: Any, /, *arguments: Any, **keywords: Any) -> Any:
-        launch = {
-            "function": function,
-            "arguments": arguments,
-            "keywords": keywords,
-            "grid": keywords.get("grid"),
-        }
+        launch = {"function": function, "arguments": arguments, "keywords": keywords}
         token = _launching.set(None if keywords.get("warmup") else launch)
         try:
             return original(function, *arguments, **keywords)
         finally:
             _launching.reset(token)
 
-    @_around(JITFunction, "_do_compile")
+    @around(JITFunction, "_do_compile")
     def do_compile(original: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         if launch := _launching.get():
             launch["types"] = keywords["signature"] if "signature" in keywords else arguments[2]
         return original(*arguments, **keywords)
 
-    @_around(backends["nvidia"].compiler, "add_stages")
+    @around(backends["nvidia"].compiler, "add_stages")
     def add_stages(original: Callable[..., Any], backend: Any, stages: Any, options: Any, *rest: Any) -> None:
         from ttlit.capture.compiles import Compilation, Pending
 
         original(backend, stages, options, *rest)
         launch = _launching.get()
-        compilation = Compilation(_recorder(plan), backend, options, Pending(**launch) if launch else None)
+        pending = Pending(**launch, grid=launch["keywords"].get("grid")) if launch else None
+        compilation = Compilation(_recorder(), backend, options, pending)
         for stage, make in stages.items():
             stages[stage] = functools.partial(compilation.run_stage, stage, make)
 
 
-def _watch_launches(plan: Plan) -> None:
+def _watch_launches() -> None:
     from triton.compiler.compiler import CompiledKernel
 
-    @_around(CompiledKernel, "_init_handles")
+    @around(CompiledKernel, "_init_handles")
     def load(original: Callable[..., Any], kernel: Any) -> None:
         original(kernel)
         if not isinstance(kernel._run, _Launcher) and kernel.metadata.target.backend == "cuda":
-            kernel._run = _Launcher(plan, kernel)
+            kernel._run = _Launcher(kernel)
 
 
 class _Launcher:
     """Stands in for a compiled kernel's launcher, which every way of launching goes through."""
 
-    def __init__(self, plan: Plan, kernel: Any) -> None:
+    def __init__(self, kernel: Any) -> None:
         from ttlit.capture.code import Compiled
 
-        self._plan, self._launcher, self._compiled = plan, kernel._run, Compiled(kernel, plan.stage)
+        self._launcher, self._compiled = kernel._run, Compiled(kernel, _plan().stage)
 
     def __getattr__(self, name: str) -> Any:
         if name == "_launcher":  # while being copied
@@ -129,9 +119,9 @@ class _Launcher:
 
     def __call__(self, *arguments: Any) -> None:
         x, y, z, stream, _function, _packed, description, on_enter, on_exit, *values = arguments
-        recorder, is_trial = _recorder(self._plan), _is_tuning.get() and not self._plan.every_config
+        recorder, is_trial = _recorder(), _is_tuning.get() and not _plan().every_config
         launch = functools.partial(self._launcher, *arguments)
-        if not self._plan.emulated_target:
+        if not _plan().emulated_target:
             recorder.launch_on_gpu(self._compiled, values, (x, y, z), stream, launch, is_trial)
             return
         launch()

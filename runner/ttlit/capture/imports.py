@@ -2,35 +2,22 @@
 
 from __future__ import annotations
 
-import importlib
 import importlib.util
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
 
-from ttlit.capture.plan import Plan
+from ttlit.base.patching import around
+from ttlit.capture.hooks import for_modules
 
 
 def watch() -> None:
-    plan = Plan.from_environment()
-
-    def hook(module: str, function: str) -> Callable[[], None]:
-        return lambda: getattr(importlib.import_module(f"ttlit.capture.{module}"), function)(plan)
-
-    hooks = {
-        "triton": hook("hooks", "watch_triton"),
-        "torch._inductor.runtime.triton_heuristics": hook("hooks", "watch_inductor_tuning"),
-        "torch._inductor.autotune_process": hook("hooks", "watch_inductor_templates"),
-    }
-    if plan.emulated_target and plan.pretend_cuda:
-        hooks["torch"] = hook("pretend.cuda", "install")
-    sys.meta_path.insert(0, _Finder(hooks))
+    sys.meta_path.insert(0, _Finder(for_modules()))
 
 
 class _Finder:
-    def __init__(self, hooks: dict[str, Callable[[], None]]) -> None:
+    def __init__(self, hooks: dict[str, Callable[[ModuleType], None]]) -> None:
         self.hooks = hooks
         self.searching: set[str] = set()
 
@@ -45,13 +32,11 @@ class _Finder:
         finally:
             self.searching.remove(name)
         if spec and spec.loader:
-            loader: Any = spec.loader
-            execute = loader.exec_module
 
-            def execute_and_hook(module: ModuleType) -> None:
+            @around(spec.loader, "exec_module")
+            def execute_and_hook(execute: Callable[[ModuleType], None], module: ModuleType) -> None:
                 execute(module)
                 if hook := self.hooks.pop(module.__name__, None):
-                    hook()
+                    hook(module)
 
-            loader.exec_module = execute_and_hook
         return spec

@@ -6,8 +6,8 @@ A test is written before the step that may never return, and is completed or rem
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from ttlit.capture.call import Call, Unsupported
 from ttlit.capture.code import Code, Compiled
 from ttlit.capture.compose import compose, observed_notes, trouble_notes
 from ttlit.capture.ledger import Ledger
+from ttlit.capture.modes import outside_the_program
 from ttlit.capture.plan import Plan
 from ttlit.capture.values import Values
 from ttlit.launch import binding
@@ -32,13 +33,6 @@ _RAW_ADDRESSES = "it follows addresses that are held in data, which no other pro
 
 class LaunchError(RuntimeError):
     """What the program gets when the emulator stops a launch. A GPU's errors are RuntimeErrors too."""
-
-
-@contextmanager
-def outside_the_program() -> Iterator[None]:
-    """Our own use of torch must not meet the program's modes, nor its default device."""
-    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch(), torch.no_grad():
-        yield
 
 
 class Draft:

@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from ttlit.ir.model import Module
     from ttlit.ir.respell import Respelled, Untranslatable
 
-_JOBS = "ttlit.compiler.inside.worker"
 _SHOWN_MESSAGES = 8
 
 
@@ -89,18 +88,20 @@ class Compiler:
             f"compiler-{identity[:20]}",
             "ttlit.compiler.inside.startup:preload",
             variables,
-            f"{_JOBS}:prepare",
+            "ttlit.compiler.inside.worker:prepare",
         )
 
     def parse_error(self, text: str, timeout: float = 60) -> str | None:
         """This Triton's diagnostics if the text does not parse and verify as it stands."""
-        error: str | None = self.service.submit(f"{_JOBS}:parse_error", text).result(timeout)
+        error: str | None = self.service.submit("ttlit.compiler.inside.worker:parse_error", text).result(
+            timeout
+        )
         return error
 
     def translate(self, text: str, timeout: float = 60) -> Respelled | Untranslatable:
         def ask(guarded: bool) -> Respelled | Untranslatable:
-            answer = self.service.submit(f"{_JOBS}:translate", text, guarded).result(timeout)
-            return cast("Respelled | Untranslatable", answer)
+            job = self.service.submit("ttlit.compiler.inside.worker:translate", text, guarded)
+            return cast("Respelled | Untranslatable", job.result(timeout))
 
         try:
             return ask(guarded=False)
@@ -165,17 +166,21 @@ class Compiler:
             if again.stage == attempt.stage and again.timed_out == attempt.timed_out and not again.kernel:
                 attempt.passes, attempt.inside_pass = again.passes, again.inside_pass
         if attempt.failed_silently():
-            attempt.death = self._attempt(request, timeout, step=stepped, job="compile_unguarded").death
+            attempt.death = self._attempt(request, timeout, step=stepped, fatal_signals=True).death
         raise self._report(request, attempt, changes, timeout)
 
     def _key(self, value: object) -> str:
         return hashlib.sha256(ascii((self.service.name, value)).encode()).hexdigest()[:32]
 
-    def _attempt(self, request: Request, timeout: float, *, step: bool, job: str = "compile_ir") -> _Attempt:
+    def _attempt(
+        self, request: Request, timeout: float, *, step: bool, fatal_signals: bool = False
+    ) -> _Attempt:
         attempt = _Attempt()
         # While one variant compiles, its twins wait, and then find the kernel in Triton's cache.
         with exclusive(f"compile-{self._key(request)}"):
-            submitted = self.service.submit(f"{_JOBS}:{job}", request, self._fingerprint, step)
+            submitted = self.service.submit(
+                "ttlit.compiler.inside.worker:compile_ir", request, self._fingerprint, step, fatal_signals
+            )
             try:
                 answer = submitted.result(timeout, attempt.hear)
             except TimeoutError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import struct
 
 _REGISTER_COUNT, _FRAME_SIZE = 0x2F, 0x11
@@ -10,23 +11,13 @@ _SIZED_ATTRIBUTE = 4
 
 def resources(cubin: bytes) -> dict[str, int]:
     """`registers` a thread, and `spills` in 32-bit words of local memory, as Triton counts them."""
-    try:
-        found = _attributes(_section(cubin, b".nv.info"))
-    except (struct.error, StopIteration):
-        return {}
+    from elftools.elf.elffile import ELFFile  # 40 ms, which commands that compile nothing are spared
+
+    section = ELFFile(io.BytesIO(cubin)).get_section_by_name(".nv.info") if cubin else None
+    found = _attributes(section.data()) if section else {}
     if _REGISTER_COUNT not in found:
         return {}
     return {"registers": found[_REGISTER_COUNT], "spills": found.get(_FRAME_SIZE, 0) // 4}
-
-
-def _section(elf: bytes, name: bytes) -> bytes:
-    (table,) = struct.unpack_from("<Q", elf, 0x28)
-    entry_size, count, names_index = struct.unpack_from("<HHH", elf, 0x3A)
-    sections = [struct.unpack_from("<I20xQQ", elf, table + i * entry_size) for i in range(count)]
-    names = sections[names_index][1]
-    return next(
-        elf[at : at + size] for label, at, size in sections if elf.startswith(name + b"\0", names + label)
-    )
 
 
 def _attributes(info: bytes) -> dict[int, int]:

@@ -8,11 +8,15 @@ import importlib.util
 import os
 import re
 import shutil
+import stat
 import subprocess
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import platformdirs
 
 from ttlit.base.errors import BadTest, CannotJudge
 
@@ -32,21 +36,15 @@ class Triton:
 
     def fingerprint(self, environment: Mapping[str, str]) -> str:
         """Changes when this Triton is rebuilt or edited, or one of the tools that it is told to use."""
-        paths = [value for name, value in environment.items() if "TRITON" in name and os.path.isfile(value)]
-        pending = [str(self.package)]
-        while pending:
-            for entry in os.scandir(pending.pop()):
-                if not entry.is_dir():
-                    paths.append(entry.path)
-                elif entry.name not in ("__pycache__", "include", "amd", "profiler", "cupti"):
-                    pending.append(entry.path)
+        paths = [value for name, value in environment.items() if "TRITON" in name]
+        for folder, inner, names in os.walk(self.package, followlinks=True):
+            inner[:] = set(inner) - {"__pycache__", "include", "amd", "profiler", "cupti"}
+            paths += [f"{folder}/{name}" for name in names]
         stamps = []
         for path in sorted(paths):
-            try:
-                status = os.stat(path)
-            except OSError:
-                continue
-            stamps.append((path, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+            with suppress(OSError):
+                if stat.S_ISREG((status := os.stat(path)).st_mode):
+                    stamps.append((path, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
         return hashlib.sha256(repr(stamps).encode()).hexdigest()
 
 
@@ -81,18 +79,14 @@ def _installed() -> Triton:
 
 
 def _describe(package: Path, *, chosen: bool) -> Triton:
-    try:
-        found = re.search(r"__version__\s*=\s*['\"](\d+\.\d+[^'\"]*)", (package / "__init__.py").read_text())
-    except OSError:
-        found = None
+    source = package / "__init__.py"
+    found = source.is_file() and re.search(r"__version__\s*=\s*['\"](\d+\.\d+[^'\"]*)", source.read_text())
     if not found:
         raise BadTest(f"{package} is not a Triton package: its __init__.py has no version")
     return Triton(package, found[1], chosen)
 
 
 def cache_folder() -> Path:
-    import platformdirs
-
     return Path(os.environ.get("TTLIT_CACHE") or platformdirs.user_cache_dir("ttlit")).absolute()
 
 

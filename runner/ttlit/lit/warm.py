@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 import subprocess
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack
 from types import SimpleNamespace
 from typing import IO, Any
 
@@ -14,6 +13,7 @@ import lit.TestRunner
 
 import ttlit
 from ttlit.base.errors import Problem
+from ttlit.base.patching import swapped
 from ttlit.running.pool import runner_service
 from ttlit.workers import wire
 from ttlit.workers.service import WorkerDied
@@ -22,7 +22,8 @@ from ttlit.workers.service import WorkerDied
 class _WarmProcess:
     """As much of `subprocess.Popen` as lit's shell uses."""
 
-    def __init__(self, arguments: list[str], cwd: str, env: dict[str, str], streams: tuple[Any, ...]) -> None:
+    def __init__(self, arguments: list[str], given: dict[str, Any]) -> None:
+        cwd, env = given["cwd"], given["env"]
         self.stdin: IO[str] | None = None
         self.stdout: IO[str] | None = None
         self.stderr: IO[str] | None = None
@@ -31,8 +32,8 @@ class _WarmProcess:
         wire.note_start(env)
         with ExitStack() as theirs:
             descriptors: list[int] = []
-            for number, (name, stream) in enumerate(zip(("stdin", "stdout", "stderr"), streams, strict=True)):
-                if stream == subprocess.PIPE:
+            for number, name in enumerate(("stdin", "stdout", "stderr")):
+                if (stream := given[name]) == subprocess.PIPE:
                     child, parent = os.pipe()[:: -1 if number else 1]
                     theirs.callback(os.close, child)
                     setattr(self, name, open(parent, "r" if number else "w", errors="replace"))  # noqa: SIM115
@@ -47,13 +48,9 @@ class _WarmProcess:
         if self._status is None:
             try:
                 self._status = int(self._job.result())
-            except WorkerDied as death:
-                self._status, self._trouble = (
-                    125,
-                    f"ttlit: the worker that ran this command died of {death}\n",
-                )
-            except Problem as problem:
-                self._status, self._trouble = 125, f"ttlit: {problem}\n"
+            except (WorkerDied, Problem) as trouble:
+                cause = "the worker that ran this command died of " if isinstance(trouble, WorkerDied) else ""
+                self._status, self._trouble = 125, f"ttlit: {cause}{trouble}\n"
         return self._status
 
     def communicate(self) -> tuple[str, str]:
@@ -74,21 +71,11 @@ def _drain(stream: IO[str] | None) -> str:
 
 
 def _start(arguments: list[str], **given: Any) -> Any:
-    if (
-        arguments[:2] != ["ttlit", "run"]
-        or "--watch" in arguments
-        or wire.SESSION_VARIABLE not in given["env"]
-    ):
-        return subprocess.Popen(arguments, **given)
-    return _WarmProcess(
-        arguments, given["cwd"], given["env"], (given["stdin"], given["stdout"], given["stderr"])
-    )
+    is_run = arguments[:2] == ["ttlit", "run"] and "--watch" not in arguments
+    if is_run and wire.SESSION_VARIABLE in given["env"]:
+        return _WarmProcess(arguments, given)
+    return subprocess.Popen(arguments, **given)
 
 
-@contextmanager
-def without_client_processes() -> Iterator[None]:
-    lit.TestRunner.subprocess = SimpleNamespace(**vars(subprocess) | {"Popen": _start})
-    try:
-        yield
-    finally:
-        lit.TestRunner.subprocess = subprocess
+def without_client_processes() -> AbstractContextManager[None]:
+    return swapped(lit.TestRunner, "subprocess", SimpleNamespace(**vars(subprocess) | {"Popen": _start}))

@@ -41,7 +41,7 @@ def _python_regex(posix: str) -> str:
     def translate(found: re.Match[str]) -> str:
         if escaped := found[1]:
             return found[0] if escaped in "123456789" else re.escape(escaped)
-        return "[" + "^\\n" * bool(found[2]) + re.sub(r"\[:(\w+):\]|[^-]", member, found[3]) + "]"
+        return ("[^\\n" if found[2] else "[") + re.sub(r"\[:(\w+):\]|[^-]", member, found[3]) + "]"
 
     return _BRACKET_OR_ESCAPE.sub(translate, posix)
 

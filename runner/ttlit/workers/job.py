@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import ctypes
-import importlib
 import os
+import pkgutil
 import resource
 import signal
 import socket
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from ttlit.base.errors import CannotJudge, Problem
 from ttlit.workers import wire
+
+# Named as "module:function" where the caller must not import what the worker does.
+Function = Callable[..., Any] | str
 
 IDLE, RETIRING = b"i", b"r"
 
@@ -70,9 +74,8 @@ def read_output(descriptor: int) -> str:
     return data.decode(errors="replace")
 
 
-def resolve(function: str) -> Any:
-    module, name = function.split(":")
-    return getattr(importlib.import_module(module), name)
+def resolve(function: Function) -> Any:
+    return pkgutil.resolve_name(function) if isinstance(function, str) else function
 
 
 def set_up(function: str) -> None:

@@ -17,6 +17,7 @@ from typing import Any
 
 from ttlit.base.errors import CannotJudge
 from ttlit.workers import wire
+from ttlit.workers.job import Function
 from ttlit.workers.session import exclusive, session_folder
 
 # Appended, so that it cannot shadow the Triton that PYTHONPATH selects. The working folder is dropped
@@ -43,10 +44,8 @@ class WorkerDied(Exception):
 
 @dataclass(frozen=True)
 class Service:
-    """Functions are named as "module:function", so that a caller need not import what a worker does."""
-
     name: str
-    preload: str  # runs once, before any worker is forked
+    preload: str  # a "module:function" that runs once, before any worker is forked
     environment: Mapping[str, str]
     prepare: str = ""  # runs once in each worker
     eager_workers: int = 0
@@ -54,15 +53,15 @@ class Service:
     def start(self) -> None:
         # Not by connecting to a live one, which would take the hang-up for a cancelled job.
         if not (session_folder() / f"{self.name}.socket").exists():
-            self._connect().close()
+            self.connect().close()
 
     def is_ready(self) -> bool:
         return (session_folder() / f"{self.name}.ready").exists()
 
-    def submit(self, function: str, *arguments: object, descriptors: Sequence[int] = ()) -> Job:
+    def submit(self, function: Function, *arguments: object, descriptors: Sequence[int] = ()) -> Job:
         return Job(self, (function, arguments), descriptors)
 
-    def _connect(self) -> socket.socket:
+    def connect(self) -> socket.socket:
         folder = session_folder()
         with suppress(OSError):
             return wire.open_socket(str(folder), self.name)
@@ -105,7 +104,7 @@ class Job:
         self._send()
 
     def _send(self) -> None:
-        self._channel = self._service._connect()
+        self._channel = self._service.connect()
         with suppress(ConnectionError):
             wire.send(self._channel, self._request, self._descriptors)
 

@@ -10,13 +10,15 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from ttlit.workers.wire import SESSION_VARIABLE
 
 _folder: Path | None = None
+_owner: tuple[int, int] | None = None  # its pid, and the descriptor of its lock
 _creation = threading.Lock()
 
 
@@ -31,49 +33,42 @@ def session_folder() -> Path:
 
 
 def _create() -> Path:
+    global _owner
     folder = Path(tempfile.mkdtemp(prefix="ttlit-"))
     # A POSIX lock is not inherited by forked children, and ends however its holder does.
-    owner = os.open(folder / "owner", os.O_CREAT | os.O_RDWR, 0o600)
-    fcntl.lockf(owner, fcntl.LOCK_EX)
-    atexit.register(_close, folder, owner, os.getpid())
+    _owner = os.getpid(), os.open(folder / "owner", os.O_CREAT | os.O_RDWR, 0o600)
+    fcntl.lockf(_owner[1], fcntl.LOCK_EX)
+    atexit.register(end_session)
     return folder
 
 
 def is_alive(folder: Path) -> bool:
     """Whether the run's owner still lives. Not for the owner: closing the file would drop its lock."""
-    try:
-        with open(folder / "owner", "rb") as owner:
-            fcntl.lockf(owner, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except OSError:
-        pass
-    return False
+    return _is_held(folder / "owner", fcntl.lockf)
 
 
-def _close(folder: Path, owner: int, owner_pid: int) -> None:
-    if os.getpid() != owner_pid:
+def end_session() -> None:
+    """Stops the run's services and removes its folder, if this process owns it."""
+    if not _folder or not _owner or _owner[0] != os.getpid():
         return
-    os.close(owner)
-    running = [path for path in folder.glob("*.pid") if _is_held(path)]
+    os.close(_owner[1])
+    # A service locks its pid file for as long as it lives, so a reused pid is never signalled.
+    running = [path for path in _folder.glob("*.pid") if _is_held(path)]
     for path in running:
         with suppress(OSError, ValueError):
             os.kill(int(path.read_text()), signal.SIGTERM)
     deadline = time.monotonic() + 10
     while any(map(_is_held, running)) and time.monotonic() < deadline:
         time.sleep(0.005)
-    shutil.rmtree(folder, ignore_errors=True)
+    shutil.rmtree(_folder, ignore_errors=True)
 
 
-def _is_held(path: Path) -> bool:
-    """A service locks its pid file for as long as it lives, so a reused pid is never signalled."""
+def _is_held(path: Path, lock: Callable[[IO[bytes], int], object] = fcntl.flock) -> bool:
     try:
         with open(path, "rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except OSError:
-        pass
+            lock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
     return False
 
 

@@ -152,7 +152,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: supervisor.stop(name))
     if is_alive(folder):
         tempfile.tempdir = str(session_folder())  # so that what a killed worker leaves ends with the run
-        gc.disable()
+        gc.disable()  # collections are a quarter of the time that torch takes to import
         job.set_up(preload)
         gc.freeze()  # a collection in a worker would otherwise copy every page that it visits
         gc.enable()

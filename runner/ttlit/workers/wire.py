@@ -7,11 +7,8 @@ import pickle
 import socket
 import sys
 import zlib
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
-    from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 SESSION_VARIABLE = "TTLIT_SESSION"
 # Under lit, each `ttlit run` writes to this file, where no `not` or pipe can hide it.

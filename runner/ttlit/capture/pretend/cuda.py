@@ -8,7 +8,7 @@ from typing import Any
 import torch
 import torch.utils.checkpoint
 
-from ttlit.capture.plan import Plan
+from ttlit.base.patching import around
 from ttlit.capture.pretend import tensors
 from ttlit.capture.pretend.card import Context, Event, Properties, Stream, nothing
 
@@ -16,25 +16,19 @@ _DO_NOTHING = (
     *("init", "synchronize", "set_device", "set_stream", "empty_cache", "ipc_collect", "set_rng_state"),
     *("set_rng_state_all", "reset_peak_memory_stats", "reset_max_memory_allocated"),
 )
-_ZERO = (
-    "current_device",
-    "memory_allocated",
-    "max_memory_allocated",
-    "memory_reserved",
-    "max_memory_reserved",
-)
+_ZERO = ("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved")
 
 
 def _always(value: Any) -> Callable[..., Any]:
     return lambda *_arguments, **_keywords: value
 
 
-def install(plan: Plan) -> None:
-    assert plan.emulated_target
-    card = Properties.of(plan.emulated_target)
+def install(target: str) -> None:
+    card = Properties.of(target)
     answers = {
         "is_available": True,
         "device_count": 1,
+        "current_device": 0,
         "get_device_properties": card,
         "get_device_name": card.name,
         "get_device_capability": (card.major, card.minor),
@@ -59,24 +53,16 @@ def install(plan: Plan) -> None:
     for name in ("range_push", "range_pop", "mark"):
         setattr(torch.cuda.nvtx, name, nothing)
     torch.accelerator.synchronize = nothing
-    _autocast_on_cpu()
-    _checkpoint_without_devices()
+    around(torch.autocast, "__init__")(_autocast_on_cpu)
+    # Checkpoints compare what a tensor says of its device in two places, and one is out of our reach.
+    checks = torch.utils.checkpoint._allowed_determinism_checks_to_fns
+    checks["default"] = lambda tensor: {"shape": tensor.shape, "dtype": tensor.dtype}
     tensors.install()
 
 
-def _autocast_on_cpu() -> None:
-    autocast: Any = torch.autocast
-    start = autocast.__init__
-
-    def start_on_cpu(self: Any, device_type: str, dtype: Any = None, *rest: Any, **keywords: Any) -> None:
-        if device_type == "cuda":
-            device_type, dtype = "cpu", dtype or torch.float16
-        start(self, device_type, dtype, *rest, **keywords)
-
-    autocast.__init__ = start_on_cpu
-
-
-def _checkpoint_without_devices() -> None:
-    """It compares what a tensor says of its device in two places, and one is out of the pretence's reach."""
-    checks = torch.utils.checkpoint._allowed_determinism_checks_to_fns
-    checks["default"] = lambda tensor: {"shape": tensor.shape, "dtype": tensor.dtype}
+def _autocast_on_cpu(
+    start: Any, self: Any, device_type: str, dtype: Any = None, *rest: Any, **keywords: Any
+) -> None:
+    if device_type == "cuda":
+        device_type, dtype = "cpu", dtype or torch.float16
+    start(self, device_type, dtype, *rest, **keywords)

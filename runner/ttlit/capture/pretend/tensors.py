@@ -5,7 +5,6 @@ A storage is marked when it is made for "cuda", or computed from one that is mar
 
 from __future__ import annotations
 
-import functools
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -14,6 +13,10 @@ import torch
 import torch.utils._device as default_device
 from torch.overrides import TorchFunctionMode
 
+from ttlit.base.patching import around
+from ttlit.capture.modes import without_function_modes
+
+_RealGenerator = torch.Generator
 _MARK = "_pretends_cuda"
 _CUDA, _CPU = torch.device("cuda", 0), torch.device("cpu")
 _ANSWERS = {"device": _CUDA, "is_cuda": True, "is_cpu": False, "get_device": 0}
@@ -75,7 +78,7 @@ class _Mode(TorchFunctionMode):
         if name == "__get__":
             name = getattr(getattr(function, "__self__", None), "__name__", "")
         given = list(_tensors([*arguments, *keywords.values()]))
-        with torch._C.DisableTorchFunction():
+        with without_function_modes():
             on_cuda = any(map(_is_marked, given)) or (self._in_backward and any(t.is_cpu for t in given))
         if arguments and isinstance(arguments[0], torch.Tensor):
             if name in _ANSWERS and on_cuda:
@@ -96,7 +99,7 @@ class _Mode(TorchFunctionMode):
         if device is not None and (on_cuda := _means_cuda(device)):
             keywords["device"] = _CPU
         result = function(*arguments, **keywords)
-        with torch._C.DisableTorchFunction():
+        with without_function_modes():
             if on_cuda and name in ("as_tensor", "asarray") and not any(map(_is_marked, given)):
                 result = result.clone()
             return _mark(result, but=given) if on_cuda else result
@@ -104,7 +107,7 @@ class _Mode(TorchFunctionMode):
     def _move(self, name: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> torch.Tensor:
         """A tensor that changes sides is copied, as it would be."""
         tensor, rest = arguments[0], list(arguments[1:])
-        with torch._C.DisableTorchFunction():
+        with without_function_modes():
             was_on_cuda = _is_marked(tensor)
             model = next(_tensors(rest), None)
             to_cuda = name == "cuda" or (
@@ -121,27 +124,32 @@ class _Mode(TorchFunctionMode):
         moved: torch.Tensor = tensor.to(*rest, **keywords)
         if moved is tensor and to_cuda != was_on_cuda:
             moved = tensor.clone()
-        with torch._C.DisableTorchFunction():
+        with without_function_modes():
             return _mark(moved) if to_cuda else moved
 
 
-def _under_mode(function: Callable[..., Any], *, in_backward: bool = False) -> Callable[..., Any]:
-    @functools.wraps(function)
-    def run(*arguments: Any, **keywords: Any) -> Any:
-        with _Mode(in_backward=in_backward):
-            return function(*arguments, **keywords)
+def _start_under_mode(start: Callable[..., None], thread: threading.Thread) -> None:
+    @around(thread, "run")
+    def run(original: Callable[[], None]) -> None:
+        with _Mode():
+            original()
 
-    return run
+    start(thread)
+
+
+def _backward_under_mode(run: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    with _Mode(in_backward=True):
+        return run(*arguments, **keywords)
 
 
 class _GeneratorType(type(torch.Generator)):  # type: ignore[misc]
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, torch._C.Generator)
+        return isinstance(instance, _RealGenerator)
 
 
 class _Generator(torch.Generator, metaclass=_GeneratorType):
     def __new__(cls, device: Any = "cpu") -> Any:
-        return torch._C.Generator("cpu" if _means_cuda(device) else device)
+        return _RealGenerator("cpu" if _means_cuda(device) else device)
 
 
 def _restore(storage: torch.UntypedStorage, location: str) -> torch.UntypedStorage | None:
@@ -155,12 +163,6 @@ def install() -> None:
     torch.serialization.register_package(_BEFORE_TORCHS_OWN, lambda storage: None, _restore)  # type: ignore[arg-type]
     _Mode().__enter__()  # type: ignore[no-untyped-call]
     # A mode holds for one thread, and is off within the calls that it handles, such as `backward`.
-    patches = {
-        (threading.Thread, "_bootstrap_inner"): _under_mode(threading.Thread._bootstrap_inner),  # type: ignore[attr-defined]
-        (torch.autograd, "_engine_run_backward"): _under_mode(
-            torch.autograd.graph._engine_run_backward, in_backward=True
-        ),
-        (torch, "Generator"): _Generator,
-    }
-    for (owner, name), replacement in patches.items():
-        setattr(owner, name, replacement)
+    around(threading.Thread, "start")(_start_under_mode)
+    around(torch.autograd, "_engine_run_backward")(_backward_under_mode)
+    vars(torch)["Generator"] = _Generator

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from triton._C.libtriton import ir
+from triton._C import libtriton
 from triton.backends.compiler import GPUTarget
 from triton.compiler.compiler import make_backend
 
 from ttlit.base.targets import DEFAULT_TARGET, Target
+
+# The bindings are private, but nothing else parses IR or runs a pass.
+bindings: Any = libtriton
+ir: Any = libtriton.ir
 
 
 def backend_for(target: Target) -> Any:

@@ -11,9 +11,8 @@ from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
-from triton._C import libtriton
-
-from ttlit.compiler.inside import patching
+from ttlit.base import patching
+from ttlit.compiler.inside.contexts import bindings, ir
 from ttlit.compiler.model import PassRun, Request
 from ttlit.workers import job
 
@@ -81,18 +80,14 @@ def _adders(module: ModuleType) -> Iterator[tuple[ModuleType, str]]:
             yield module, name
 
 
-def _redirected(add: Callable[..., Any]) -> Callable[..., Any]:
-    def wrapper(*arguments: Any, **keywords: Any) -> Any:
-        return add(*(a.next_manager() if isinstance(a, _Recorder) else a for a in arguments), **keywords)
-
-    return wrapper
+def _add_to_own_manager(add: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    return add(*(a.next_manager() if isinstance(a, _Recorder) else a for a in arguments), **keywords)
 
 
 @contextmanager
 def stepping(stepper: Stepper) -> Iterator[None]:
     with ExitStack() as patches:
-        for module, name in list(_adders(libtriton)):
-            patches.enter_context(patching.attribute(module, name, _redirected(getattr(module, name))))
-        recorder = functools.partial(_Recorder, libtriton.ir.pass_manager, stepper)
-        patches.enter_context(patching.attribute(libtriton.ir, "pass_manager", recorder))
-        yield
+        for module, name in list(_adders(bindings)):
+            patches.enter_context(patching.wrapped(module, name, _add_to_own_manager))
+        with patching.swapped(ir, "pass_manager", functools.partial(_Recorder, ir.pass_manager, stepper)):
+            yield

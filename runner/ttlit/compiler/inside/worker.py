@@ -9,38 +9,33 @@ import signal
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import triton
-from triton._C.libtriton import ir
 from triton.compiler import compiler
 
+from ttlit.base import patching
 from ttlit.base.errors import BadTest, Problem
-from ttlit.base.targets import TARGETS
 from ttlit.compiler import signature
-from ttlit.compiler.inside import options, patching, stepwise
-from ttlit.compiler.inside.contexts import backend_for, new_context
+from ttlit.compiler.inside import options, stepwise
+from ttlit.compiler.inside.contexts import backend_for, ir, new_context
 from ttlit.compiler.model import SOURCE_STEM, Kernel, Request, Signature, Stopped, launch_facts
 from ttlit.ir import respell, scanner
 from ttlit.workers import job
 
+_ALWAYS_COMPILE = os.environ.get("TRITON_ALWAYS_COMPILE", "0")
+
 
 def preload() -> None:
-    """Pays for asking each ptxas its version before workers are forked."""
     warnings.filterwarnings("ignore", message="TRITON_DEFAULT_FP_FUSION")
-    # Triton would hash its whole library. The salt in each file's text already says when that changes.
+    # Triton would take a second to hash its library. The salt in each file already says when that changes.
     for owner in (compiler, triton.runtime.cache):
         if hasattr(owner, "triton_key"):
             owner.triton_key = lambda: "ttlit"
     _knobs()
-    for target in ("sm_80", "sm_90", "sm_100"):
-        with suppress(Exception):  # a compile for that target will say what is wrong
-            backend = backend_for(TARGETS[target])
-            backend.hash()
-            backend.parse_options({}).hash()
 
 
 @functools.cache
@@ -102,14 +97,12 @@ class _Compilation:
         self.text = text
         self.stepper = stepwise.Stepper(request)
         self.signature: Signature | None = None
-        self.module: Any = None
         self.ran = False
         self.started = time.perf_counter()
 
     def parse(self, real: Callable[..., Any], path: str, context: Any) -> Any:
         module = real(path, context)
         if self.signature is None:
-            self.module = module
             self.signature = signature.the_kernel(scanner.without_locations(str(module)), self.text)
             options.check_module(self.request)
             job.report(("parsed", self.signature))
@@ -143,30 +136,18 @@ class _Compilation:
         metadata["ttlit_seconds"] = time.perf_counter() - self.started  # so that the cache remembers it
         return made
 
-    @contextmanager
-    def watching(self, backend: type, *, step: bool) -> Iterator[None]:
-        parse, add_stages = ir.parse_mlir_module, backend.add_stages  # type: ignore[attr-defined]
-        with ExitStack() as patches:
-            patches.enter_context(
-                patching.attribute(ir, "parse_mlir_module", lambda *a: self.parse(parse, *a))
-            )
-            patches.enter_context(
-                patching.attribute(backend, "add_stages", lambda *a: self.add_stages(add_stages, *a))
-            )
-            if step:
-                patches.enter_context(stepwise.stepping(self.stepper))
-                patches.enter_context(patching.variable("TRITON_ALWAYS_COMPILE", "1"))
-            yield
 
-
-def compile_unguarded(request: Request, salt: str, step: bool) -> Kernel | Stopped | respell.Untranslatable:
-    """A fault whose signal is blocked kills the process, whichever handler MLIR has installed."""
-    job.retire()
-    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE})
-    return compile_ir(request, salt, step)
-
-
-def compile_ir(request: Request, salt: str, step: bool) -> Kernel | Stopped | respell.Untranslatable:
+def compile_ir(
+    request: Request, salt: str, step: bool, fatal_signals: bool
+) -> Kernel | Stopped | respell.Untranslatable:
+    if (
+        fatal_signals
+    ):  # a fault whose signal is blocked kills the process, whichever handler MLIR has installed
+        job.retire()
+        signal.pthread_sigmask(
+            signal.SIG_BLOCK, {signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE}
+        )
+    os.environ["TRITON_ALWAYS_COMPILE"] = "1" if step else _ALWAYS_COMPILE
     backend = backend_for(request.target)
     options.check_options(request, backend)
     if request.stage == "glir" and not hasattr(backend, "gluon_to_ttgir"):
@@ -183,7 +164,11 @@ def compile_ir(request: Request, salt: str, step: bool) -> Kernel | Stopped | re
     compilation = _Compilation(request, text)
     job.report(("stage", "parse"))
     try:
-        with compilation.watching(type(backend), step=step):
+        with (
+            patching.wrapped(ir, "parse_mlir_module", compilation.parse),
+            patching.wrapped(type(backend), "add_stages", compilation.add_stages),
+            stepwise.stepping(compilation.stepper) if step else nullcontext(),
+        ):
             compiled = triton.compile(path, target=backend.target, options=dict(request.options))
         stages = {name: text for name, text in compiled.asm.items() if isinstance(text, str)}
         if "resolved" in stages:
