@@ -1,22 +1,19 @@
 """NumPy arrays of every element type.
 
-NumPy has no bf16 or fp8, so those are records with one field of raw bits, which torch converts.
-`ml_dtypes` would do this too, but importing it takes half as long again as importing torch.
+NumPy has no bf16 or fp8, so those are records with one field of raw bits.
 """
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from ttlit.base.dtypes import DTYPES, DType
-
-Array = NDArray[Any]
+from ttlit.base.formats import FLOATS
+from ttlit.base.formats import Array as Array
 
 _BY_NUMPY = {dtype.to_numpy(): dtype for dtype in DTYPES.values()}  # a byte is u8, which comes after i1
+_FORMATS = {"bf16": FLOATS["bf16"], "f8E4M3FN": FLOATS["e4m3"], "f8E5M2": FLOATS["e5m2"]}
 
 
 def dtype_of(array: Array) -> DType:
@@ -39,19 +36,15 @@ def to_tensor(array: Array) -> torch.Tensor:
 
 def numeric(array: Array) -> Array:
     """The same values, in a type that NumPy can compute with."""
-    return to_tensor(array).float().numpy() if array.dtype.names else array
+    if not array.dtype.names:
+        return array
+    return _FORMATS[array.dtype.names[0]].floats(as_bits(array).ravel()).reshape(array.shape)
 
 
 def rounded(values: Array, dtype: DType) -> Array:
     """Rounds to a float type. What is beyond its range becomes infinite or NaN, and never saturates."""
     with np.errstate(all="ignore"):
         wide = np.array(numeric(values), np.float64)
-        if not dtype.to_numpy().names:
+        if dtype.name not in _FORMATS:
             return wide.astype(dtype.to_numpy())
-        # Rounded here, because torch goes through f32 and so rounds twice.
-        facts = torch.finfo(dtype.to_torch())
-        power = np.maximum(np.ldexp(0.5, np.frexp(wide)[1]), facts.smallest_normal)
-        wide = np.where(np.isfinite(wide), np.rint(wide / (power * facts.eps)) * (power * facts.eps), wide)
-        beyond = np.nan if dtype.name == "f8E4M3FN" else np.copysign(np.inf, wide)
-        wide = np.where(np.abs(wide) > facts.max, beyond, wide)
-    return from_tensor(torch.from_numpy(wide).to(dtype.to_torch()), dtype)
+        return _FORMATS[dtype.name].round(wide.ravel()).reshape(wide.shape).view(dtype.to_numpy())

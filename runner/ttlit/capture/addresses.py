@@ -15,6 +15,7 @@ from ttlit.devices.emulator.device import Emulator
 from ttlit.devices.emulator.memory.addresses import FIRST_VARIABLE_REGION, region_base
 from ttlit.devices.emulator.program import Program
 from ttlit.devices.emulator.ptx.parser import parse
+from ttlit.devices.emulator.table import INSTRUCTIONS
 from ttlit.launch.memory import Allocation, Bytes
 from ttlit.launch.ptx_launch import PtxLaunch
 
@@ -37,7 +38,8 @@ class _Relocated:
     def __init__(self, launch: PtxLaunch, call: Call) -> None:
         self._allocations = list(launch.allocations)
         self._regions = dict(enumerate(call.regions))  # by allocation
-        self._first = FIRST_VARIABLE_REGION + len(Program(parse(launch.ptx), launch.entry).globals)
+        program = Program(parse(launch.ptx), launch.entry, INSTRUCTIONS)
+        self._first = FIRST_VARIABLE_REGION + len(program.globals)
         self._others = regions_for(_live_tensors())
         self._tables = {a.view.storage for a in call.arguments if a.view and a.view.dtype.mlir == "i64"}
         for index in self._tables:

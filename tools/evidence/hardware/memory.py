@@ -9,7 +9,7 @@ from functools import partial
 from tools.evidence.hardware.lane_kernel import Step, lane_kernel
 from tools.evidence.hardware.operands import operands
 from tools.evidence.hardware.probe import Probe
-from ttlit.devices.emulator.alu.lanes import width_of
+from ttlit.devices.emulator.alu.types import width_of
 from ttlit.launch.ptx_launch import PtxLaunch
 
 _THREADS = 1024

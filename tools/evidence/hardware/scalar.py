@@ -14,7 +14,7 @@ from tools.evidence.hardware.operands import operands
 from tools.evidence.hardware.probe import Probe
 from ttlit.devices.emulator.alu import Operation, decode
 from ttlit.devices.emulator.alu.forms import spellings
-from ttlit.devices.emulator.alu.lanes import width_of
+from ttlit.devices.emulator.alu.types import width_of
 from ttlit.launch.ptx_launch import PtxLaunch
 
 _THREADS = 1024
@@ -55,7 +55,7 @@ def steps_of(text: str, operation: Operation, immediate: tuple[int, int] | None 
         stores.append((32, "mov.u32 %d32, %t1;"))
     code = f"{before}{text} {'|'.join(results)}, {', '.join(sources)};\n{after}"
     return [
-        Step(name + " second" * index, width, store if index else code + store)
+        Step(f"{name} second" if index else name, width, store if index else code + store)
         for index, (width, store) in enumerate(stores)
     ]
 

@@ -142,7 +142,9 @@ def _typed_forms() -> Iterator[_Form]:
     for d, a, b in types:
         yield _Form(d, a, b)
         signs = (1, 1) if d == "s32" else (-1, 1)
-        yield _Form(d, a, b, 16, a_in_registers=True, signs=signs, modifier=".satfinite" * (d == "s32"))
+        yield _Form(
+            d, a, b, 16, a_in_registers=True, signs=signs, modifier=".satfinite" if d == "s32" else ""
+        )
         yield _Form(d, a, b, 8, signs=signs[::-1], accumulate=False)
     yield _Form("s32", "b1", "b1", modifier=".and.popc")
     yield _Form("s32", "b1", "b1", 8, a_in_registers=True, modifier=".and.popc")

@@ -16,22 +16,23 @@ __all__ = ["Settings", "emulate", "gaps"]
 def emulate(launch: PtxLaunch, settings: Settings) -> str:
     """Updates the launch's allocations in place, and returns what the kernel printed."""
     # Imported here, so that asking for `Settings` alone stays cheap.
-    from ttlit.devices.emulator.reruns import Passes
+    from ttlit.devices.emulator.reruns import Emulation
 
-    return Passes(launch).run(settings)
+    return Emulation(launch).run(settings)
 
 
 def gaps(ptx: str) -> list[str]:
     """All that the emulator lacks for the kernels in this PTX, found without running them."""
     from ttlit.devices.emulator.program import Program
     from ttlit.devices.emulator.ptx.parser import parse
+    from ttlit.devices.emulator.table import INSTRUCTIONS
 
     refusals: list[CannotJudge] = []
     try:
         module = parse(ptx)
         for function in module.functions.values():
             if function.is_entry:
-                Program(module, function.name, refusals)
+                Program(module, function.name, INSTRUCTIONS, refusals)
     except CannotJudge as refusal:
         refusals.append(refusal)
     return list(dict.fromkeys(refusal.message for refusal in refusals))

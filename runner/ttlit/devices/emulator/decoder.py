@@ -1,4 +1,4 @@
-"""The table of instructions, and what a decoding function is given to work with.
+"""An entry of the table of instructions, and what a decoding function is given to work with.
 
 A decoding function runs once per instruction of the program. It takes the modifiers that it
 understands, and returns the step that runs. A modifier that nobody took is refused by name.
@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from ttlit.base.errors import CannotJudge
 from ttlit.devices.emulator.lanes import Lanes
@@ -36,19 +36,16 @@ if TYPE_CHECKING:
 Jump = int | list[tuple[Lanes, int]] | None
 Step = Callable[["Cta", Lanes], Jump]
 Decode = Callable[["Decoder"], Step | tuple[Step, ...]]
-_Decode = TypeVar("_Decode", bound=Decode)
-
-TABLE: dict[str, Decode] = {}
+Table = Mapping[str, Decode]  # by names such as "cp.async.bulk". The longest match wins, and "" is the last
 
 
-def instruction(*names: str) -> Callable[[_Decode], _Decode]:
-    """Registers a decoding function under names such as "cp.async.bulk". The longest match wins."""
+class Entry(NamedTuple):
+    names: tuple[str, ...]
+    decode: Decode
 
-    def register(decode: _Decode) -> _Decode:
-        TABLE.update(dict.fromkeys(names, decode))
-        return decode
 
-    return register
+def instruction(*names: str) -> Callable[[Decode], Entry]:
+    return lambda decode: Entry(names, decode)
 
 
 @dataclass(eq=False)
@@ -68,8 +65,10 @@ class Decoder:
         self.position = position  # in the function's body
         self.syntax = syntax
         self.operands = syntax.operands
-        self.name = ""  # the part of the instruction's name under which it was found
-        self.modifiers: list[str] = []  # those not taken yet
+        words = syntax.name.split(".")
+        length = next((n for n in range(len(words), 0, -1) if ".".join(words[:n]) in program.table), 1)
+        self.name = ".".join(words[:length])  # the part of the instruction's name under which it was found
+        self.modifiers = words[length:]  # those not taken yet
 
     def refuse(self, what: str = "") -> NoReturn:
         detail = f"{what} in " if what else "the instruction "

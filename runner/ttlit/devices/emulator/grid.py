@@ -43,10 +43,10 @@ class Grid:
                 self._give_turn(Scheduler(machine, number, self.chance), resident)
             if not resident:
                 return
-            before = machine.stores, self.finished
+            before = machine.timeline.stores, self.finished
             for _ in range(len(resident)):
                 self._give_turn(resident.popleft(), resident)
-            idle_rounds = idle_rounds + 1 if before == (machine.stores, self.finished) else 0
+            idle_rounds = idle_rounds + 1 if before == (machine.timeline.stores, self.finished) else 0
             previous, states = states, None
             if idle_rounds and idle_rounds % 64 in (_PATIENT_ROUNDS, _PATIENT_ROUNDS + 1):
                 states = [scheduler.fingerprint() for scheduler in resident]

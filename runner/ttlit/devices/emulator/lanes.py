@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property, lru_cache
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from ttlit.base.formats import Array as Array
+
 WARP = 32
 FULL_WARP = (1 << WARP) - 1
 _KEPT_SUBSETS = 512
@@ -62,6 +61,12 @@ class Lanes:
         subset = self._subsets[key] = self if mask == self.mask else lanes_of(mask) if mask else None
         return subset
 
+    def by_value(self, values: Array) -> list[tuple[Lanes, int]]:
+        """The threads that have each value."""
+        if is_uniform(values):
+            return [(self, int(values[0]))]
+        return [(part, int(value)) for value in np.unique(values) if (part := self.where(values == value))]
+
     def split(self, threads: int) -> tuple[Lanes, ...]:
         """The set by thread (1), by warp (32) or by warpgroup (128)."""
         return _split(self.mask, threads)
@@ -106,3 +111,8 @@ def as_index(ascending: Array) -> slice | Array:
     """A slice where one will do, since NumPy is several times quicker with it."""
     first, last = int(ascending[0]), int(ascending[-1])
     return slice(first, last + 1) if last - first + 1 == len(ascending) else ascending
+
+
+def is_uniform(values: Array) -> bool:
+    raw = values.tobytes()
+    return raw == raw[: values.itemsize] * len(values)

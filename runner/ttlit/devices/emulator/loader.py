@@ -9,7 +9,7 @@ from ttlit.devices.emulator.lanes import WARP, Array
 from ttlit.devices.emulator.machine import Machine
 from ttlit.devices.emulator.memory import addresses
 from ttlit.devices.emulator.program import Program
-from ttlit.devices.emulator.ptx.syntax import Number, Variable, width_of
+from ttlit.devices.emulator.ptx.syntax import Number, Variable, WIDTHS
 from ttlit.launch.memory import Allocation
 from ttlit.launch.ptx_launch import Parameter, Pointer, PtxLaunch
 
@@ -64,7 +64,7 @@ def _encode(parameter: Parameter, bases: list[int]) -> bytes:
 
 
 def _initial_bytes(variable: Variable) -> Array:
-    size = width_of(variable.type) // 8
+    size = WIDTHS[variable.type] // 8
     data = bytearray()
     for value in variable.initial:
         is_float = variable.type in ("f32", "f64")

@@ -4,128 +4,112 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import NoReturn
 
-import numpy as np
-
-from ttlit.base.errors import Failure, Kind
-from ttlit.devices.emulator import reports
 from ttlit.devices.emulator.decoder import Blocked
-from ttlit.devices.emulator.lanes import WARP, Array, Lanes, lanes_of, mask_of
+from ttlit.devices.emulator.lanes import WARP, Lanes, mask_of
 from ttlit.devices.emulator.memory import addresses
+from ttlit.devices.emulator.memory.access_log import Mode
 from ttlit.devices.emulator.memory.buffer import Buffer
 from ttlit.devices.emulator.memory.overtaken import Overtakers
 from ttlit.devices.emulator.memory.shadow import Stamps
 from ttlit.devices.emulator.memory.shared import SharedMemory, span
-from ttlit.devices.emulator.memory.spaces import Place
+from ttlit.devices.emulator.memory.spaces import Memories, Place
 from ttlit.devices.emulator.memory.tensor_memory import TensorMemory
-from ttlit.devices.emulator.order.clocks import Actor, Clocks, Columns, Party, Stream, Timeline, party_of
+from ttlit.devices.emulator.order.actors import Actor, Issuer
+from ttlit.devices.emulator.order.barriers import ClusterBarrier, NamedBarriers
+from ttlit.devices.emulator.order.clocks import Clocks, Columns, Stream, Timeline
 from ttlit.devices.emulator.order.mbarrier import Mbarrier
 from ttlit.devices.emulator.order.releases import Release, Releases
 from ttlit.devices.emulator.program import Program
-from ttlit.devices.emulator.registers import Origin, Registers
+from ttlit.devices.emulator.registers import Registers
+from ttlit.devices.emulator.reports import Position, Reporter
 from ttlit.devices.emulator.settings import Settings
 from ttlit.devices.emulator.special import special_value
 from ttlit.launch.memory import Allocation
 from ttlit.launch.ptx_launch import PtxLaunch
 
 
-class Machine(Timeline):
-    launch: PtxLaunch
-    cluster_grid: tuple[int, int, int]
-
-    def __init__(
-        self, launch: PtxLaunch, settings: Settings, program: Program, overtakers: Overtakers
-    ) -> None:
-        self.launch = launch
+class Machine:
+    def __init__(self, launch: PtxLaunch, settings: Settings, program: Program, overtakers: Overtakers):
+        self.launch: PtxLaunch = launch
         self.settings = settings
         self.program = program
         self.overtakers = overtakers
-        self.cluster_grid = (launch.grid[0] // launch.cluster, launch.grid[1], launch.grid[2])
+        names_ctas = launch.grid != (1, 1, 1)
+        self.reporter = Reporter(launch.source, program.instructions, settings.allow, names_ctas)
+        self.checks_races = "race" not in settings.allow
+        self.cluster_grid: Position = (launch.grid[0] // launch.cluster, launch.grid[1], launch.grid[2])
+        self.timeline = Timeline()
         self.columns = Columns(launch.cluster, launch.threads // WARP)
-        self.stamps = Stamps(self)
+        self.stamps = Stamps(self.timeline, self.position_of)
         self.buffers: dict[int, Buffer] = {}  # by region
         self.releases: dict[int, Release] = {}  # by global address
         self.shared_places: dict[Hashable, Place] = {}
         self.spare_registers: list[Registers] = []
-        self.stores = 0  # counts changes to global memory, which may end another CTA's spin
         self.unstarted: Iterator[int] = iter(range(math.prod(self.cluster_grid)))  # clusters
-        self.cancelled = 0  # clusters whose work a running one took over
-        self.early_read: int | None = None  # the step whose uninitialized value was reported
-        self.racing: set[int] = set()  # the steps that were found in races
+        self.cancellable: Iterator[int] | None = None  # those of them that a running one can take over
+        self.cancelled = 0
+        self.tensor_maps: dict[int, PublishedMap] = {}  # by address
+        self.nanoseconds = 0  # what the timers last read
         self.printed: list[str] = []
-        self.state: dict[Hashable, Any] = {}  # for instruction modules, under keys of their own
 
     def map(self, region: int, allocation: Allocation) -> int:
-        self.buffers[region] = Buffer(self, allocation, addresses.region_base(region))
-        return addresses.region_base(region)
+        base, stamps = addresses.region_base(region), self.stamps if self.checks_races else None
+        self.buffers[region] = Buffer(allocation, base, stamps, self.overtakers)
+        return base
 
-    def position_of(self, cluster: int, rank: int) -> tuple[int, int, int]:
+    def position_of(self, cluster: int, rank: int) -> Position:
         width, height, _ = self.cluster_grid
-        return (
-            cluster % width * self.launch.cluster + rank,
-            cluster // width % height,
-            cluster // width // height,
-        )
+        rows, x = divmod(cluster, width)
+        return x * self.launch.cluster + rank, rows % height, rows // height
 
-    def place(self, pc: int) -> str:
-        line = self.program.instructions[pc].line
-        return f"{self.launch.source}:{line}" if line else self.launch.source
 
-    def line(self, pc: int) -> str:
-        """For the first line of a report, which the file's name already leads."""
-        line = self.program.instructions[pc].line
-        return f"line {line}" if line else "an unknown line"
+@dataclass(eq=False)
+class PublishedMap:
+    """One writing of a tensor map by the kernel."""
 
-    def spelling(self, pc: int) -> str:
-        return self.program.instructions[pc].name
-
-    def report(self, kind: Kind, message: str, pc: int) -> None:
-        if kind not in self.settings.allow:
-            raise Failure(kind, message, self.program.instructions[pc].line)
+    pc: int
 
 
 class Cluster:
-    number: int
-
     def __init__(self, machine: Machine, number: int) -> None:
-        self.number = number
-        self.clocks = Clocks(machine, machine.columns)
-        self.releases = Releases(number, self.clocks)
-        self.doubtful_wait: int | None = None  # the last step that may have waited for the wrong phase
+        self.number: int = number
+        self.releases = Releases(number, Clocks(machine.timeline, machine.columns))
+        self.shared: list[SharedMemory] = []  # by rank
+        self.shared_releases: dict[int, Release] = {}  # by address
         self.polls = 0  # in this turn
         self.has_news = False  # something happened that may end a spin within the cluster
-        self.state: dict[Hashable, Any] = {}
-        self.ctas = [Cta(machine, self, rank) for rank in range(machine.launch.cluster)]
+        self.ctas: list[Cta] = [Cta(machine, self, rank) for rank in range(machine.launch.cluster)]
+        self.barrier = ClusterBarrier(self.ctas)
 
 
-class Cta:
-    machine: Machine
-    cluster: Cluster
-    rank: int  # in the cluster
-    position: tuple[int, int, int]
-    everyone: Lanes
-
+class Cta(Issuer):
     def __init__(self, machine: Machine, cluster: Cluster, rank: int) -> None:
-        program, threads = machine.program, machine.launch.threads
-        self.machine = machine
-        self.cluster = cluster
-        self.clocks = cluster.clocks
-        self.rank = rank
-        self.position = machine.position_of(cluster.number, rank)
-        self.first_row = rank * threads // WARP
-        self.everyone = lanes_of((1 << threads) - 1)
-        self.live = self.everyone.mask  # the threads that have not ended
-        self.pc = 0  # of the step that is running
-        self.partitions: reports.Partitions = (None,) * (threads // WARP) if program.dispatches else ()
+        program, launch, threads = machine.program, machine.launch, machine.launch.threads
+        position = machine.position_of(cluster.number, rank)
+        super().__init__(machine.reporter, cluster.releases, rank, position, threads)
+        self.machine: Machine = machine
+        self.cluster: Cluster = cluster
+        if program.dispatches:
+            self.partitions = (None,) * (threads // WARP)
+        end = program.dynamic_start + launch.shared_bytes
+        self.shared: SharedMemory = SharedMemory(end, machine.checks_races, position, launch.cluster > 1)
+        cluster.shared.append(self.shared)
+        self.memories = Memories(
+            machine.buffers, cluster.shared, machine.shared_places, threads, program.local_end
+        )
+        self.barriers = NamedBarriers()
+        self.register_counts: list[int] = []  # by warp, once `setmaxnreg` has run
+        self.fenced_warpgroups: set[int] = set()  # by first thread: those that have run `wgmma.fence`
+        self.acquired_maps: dict[int, PublishedMap | None] = {}  # by address
         self.spinning = False  # the step that just ran polled memory, and saw nothing new
         self._polls: dict[tuple[int, int], Hashable] = {}  # by step and lanes: what was last seen
-        self.local_origin: Origin | None = None
-        self.state: dict[Hashable, Any] = {}
 
         spare = machine.spare_registers
-        self.registers = spare.pop() if spare else Registers(program.layout, threads)
+        self.registers: Registers = spare.pop() if spare else Registers(program.layout, threads)
         self.registers.reset()
         for slot, name in program.layout.specials.items():
             self.registers.rows[slot.number][:] = special_value(self, name)
@@ -133,39 +117,8 @@ class Cta:
             self.registers.rows[slot.number][:] = address + (rank << addresses.RANK_SHIFT)
 
     @cached_property
-    def shared(self) -> SharedMemory:
-        return SharedMemory(self, self.machine.program.dynamic_start + self.machine.launch.shared_bytes)
-
-    @cached_property
     def tmem(self) -> TensorMemory:
-        return TensorMemory(self)
-
-    @cached_property
-    def local(self) -> Array:
-        """Each thread's bytes, and then which of their bits are undefined."""
-        return np.full(
-            (2, self.everyone.count, -(-self.machine.program.local_end // 32) * 32), 0xFF, np.uint8
-        )
-
-    def describe(self, problem: str, lanes: Lanes) -> str:
-        """`problem` completes a sentence about the running instruction; it may have more lines."""
-        machine = self.machine
-        headline, newline, rest = problem.partition("\n")
-        who = reports.name_warps(machine, self.position, lanes.warps, self.partitions)
-        threads = "" if lanes.whole_warps else f", first in thread {lanes.first}"
-        detail = f"  {machine.place(self.pc)}: in {who}{threads}"
-        return f"`{machine.spelling(self.pc)}` {headline}\n{detail}{newline}{rest}"
-
-    def report(self, kind: Kind, problem: str, lanes: Lanes) -> None:
-        """Fails the test, unless it waives this kind of check."""
-        if kind not in self.machine.settings.allow:
-            self.fail(kind, problem, lanes)
-
-    def fail(self, kind: Kind, problem: str, lanes: Lanes) -> NoReturn:
-        raise Failure(kind, self.describe(problem, lanes), self.machine.program.instructions[self.pc].line)
-
-    def party(self, lanes: Lanes) -> Party:
-        return party_of(self.first_row, lanes.warp_mask)
+        return TensorMemory(self.machine.checks_races)
 
     def converge(self, lanes: Lanes, threads: int = WARP) -> None:
         """Blocks until whole warps, or whole warpgroups (128), are at this step together."""
@@ -177,6 +130,12 @@ class Cta:
         if partial:
             others = "lanes of the warp" if threads == WARP else "warps of the warpgroup"
             self.wait_for_lanes(mask_of(warp for part in partial for warp in part.warps), others)
+
+    def converge_whole(self, lanes: Lanes) -> None:
+        """For an instruction in which every lane of a warp has a part."""
+        self.converge(lanes)
+        if not lanes.whole_warps:
+            self.fail("fault", "needs all 32 threads of a warp, but some have ended", lanes)
 
     def wait_for_lanes(self, warps: int, others: str) -> NoReturn:
         live = self.live
@@ -212,12 +171,16 @@ class Cta:
             self.fail("out of bounds", f"reaches the shared address {address:#x}, which is in no CTA", lanes)
         return self.cluster.ctas[rank], address & addresses.OFFSET_MASK
 
-    def mbarrier(self, address: int, lanes: Lanes) -> Mbarrier:
-        """The mbarrier at a shared::cluster address, for these lanes to use."""
+    def touch_mbarrier(self, address: int, lanes: Lanes, mode: Mode) -> tuple[Cta, int]:
         owner, cell = self.owner(address, lanes)
         if cell % 8:
             self.fail("misaligned", "needs an mbarrier at a multiple of 8 bytes", lanes)
-        owner.shared.note(Actor(self, lanes), span(cell, 8), "poll")
+        owner.shared.note(Actor(self, lanes), span(cell, 8), mode)
+        return owner, cell
+
+    def mbarrier(self, address: int, lanes: Lanes) -> Mbarrier:
+        """The mbarrier at a shared::cluster address, for these lanes to use."""
+        owner, cell = self.touch_mbarrier(address, lanes, "poll")
         barrier = owner.shared.mbarriers.get(cell)
         if barrier is None:
             where = owner.shared.name_cell(cell)

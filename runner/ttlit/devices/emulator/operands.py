@@ -12,12 +12,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ttlit.devices.emulator import reports
-from ttlit.devices.emulator.lanes import Array, Lanes
-from ttlit.devices.emulator.registers import DTYPES, Slot, Undefined
+from ttlit.devices.emulator.lanes import Array, Lanes, is_uniform
+from ttlit.devices.emulator.registers import DTYPES, Data, Slot, Undefined
 
 if TYPE_CHECKING:
     from ttlit.devices.emulator.machine import Cta
-    from ttlit.devices.emulator.order.clocks import Actor, Stream
+    from ttlit.devices.emulator.order.actors import Actor
+    from ttlit.devices.emulator.order.clocks import Stream
 
 
 def check_readable(cta: Cta, lanes: Lanes, numbers: Collection[int], by: Stream | None = None) -> None:
@@ -76,7 +77,7 @@ class Scalar:
                 reports.undefined_use(cta, lanes, undefined, use)
         return self.peek(cta, lanes)
 
-    def read_data(self, cta: Cta, lanes: Lanes) -> tuple[Array, Undefined | None]:
+    def read_data(self, cta: Cta, lanes: Lanes) -> Data:
         """The value of an operand that is only passed on."""
         if self.number not in cta.registers.watched:
             return self.peek(cta, lanes), None
@@ -136,7 +137,7 @@ class Vector:
             return self._run, lanes.index
         return self._rows if isinstance(lanes.index, slice) else self._rows[:, None], lanes.index
 
-    def read(self, cta: Cta, lanes: Lanes, by: Stream | None = None) -> tuple[Array, Undefined | None]:
+    def read(self, cta: Cta, lanes: Lanes, by: Stream | None = None) -> Data:
         """`by` names a stream whose own earlier instructions may still hold these registers."""
         registers = cta.registers
         if self._is_plain:
@@ -177,9 +178,9 @@ class Vector:
             for item, row in zip(self.items, values, strict=True):
                 registers.rows[item.number][lanes.index] = item.extend(row)
 
-    def hold(self, actor: Actor, written: bool) -> None:
+    def hold(self, cta: Cta, actor: Actor, written: bool) -> None:
         """Gives the registers to an asynchronous instruction, until its warps have waited for it."""
-        registers = actor.cta.registers
+        registers = cta.registers
         # LLVM may hoist an operand's next value above the wait that protects the last one, and ptxas
         # copes. So an overwritten operand is a fault only if it is handed over again before that wait.
         for hold in registers.holds:
@@ -208,8 +209,3 @@ class Address:
 
     def uniform(self, cta: Cta, lanes: Lanes) -> int:
         return (self.base.uniform(cta, lanes) + self.offset) % (1 << 8 * self.base.dtype.itemsize)
-
-
-def is_uniform(values: Array) -> bool:
-    raw = values.tobytes()
-    return raw == raw[: values.itemsize] * len(values)

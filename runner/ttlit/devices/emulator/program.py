@@ -5,43 +5,44 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from ttlit.base.errors import CannotJudge
-from ttlit.devices.emulator.decoder import TABLE, Decode, Decoder, Jump, Step
+from ttlit.devices.emulator.decoder import Decoder, Jump, Step, Table
 from ttlit.devices.emulator.lanes import Lanes, lanes_of
 from ttlit.devices.emulator.memory import addresses
 from ttlit.devices.emulator.operands import Scalar
 from ttlit.devices.emulator.ptx.flow import meeting_order
 from ttlit.devices.emulator.ptx.partitions import find_dispatches
 from ttlit.devices.emulator.ptx.syntax import Function, Instruction, Module, Name, Variable
-from ttlit.devices.emulator.registers import Layout
+from ttlit.devices.emulator.registers import RegisterLayout
 
 if TYPE_CHECKING:
     from ttlit.devices.emulator.machine import Cta
 
 EXIT = -1  # where lanes jump to end
-_TENSOR_FAMILIES = ("mma", "wgmma", "tcgen05", "tensormap", "cp.async.bulk", "cp.reduce", "fence.proxy.tens")
 
 
 @dataclass(eq=False)
-class Target:
+class Label:
     """A place in a function. Its step is known once the whole program is decoded."""
 
     pc: int = EXIT
 
 
 class Program:
-    def __init__(self, module: Module, entry: str, refusals: list[CannotJudge] | None = None) -> None:
+    def __init__(
+        self, module: Module, entry: str, table: Table, refusals: list[CannotJudge] | None = None
+    ) -> None:
         """With `refusals`, what cannot be decoded is listed there instead of raised."""
         kernel = module.functions.get(entry)
         if kernel is None or kernel.body is None:
             raise CannotJudge(f"the PTX has no kernel named `{entry}`")
         self.module = module
+        self.table = table
         self.kernel = kernel
-        self.layout = Layout()
+        self.layout = RegisterLayout()
         self.steps: list[Step] = []
         self.instructions: list[Instruction] = []  # of each step
         self.dispatches = find_dispatches(kernel.body)
@@ -52,9 +53,9 @@ class Program:
         self.constants_end = 0
         self.local_end = addresses.LOCAL_START
         self._addresses: dict[Variable, int] = {}
-        self._targets: dict[tuple[Function, int], Target] = {}
-        self._branches: dict[int, tuple[Sequence[Target], bool]] = {}  # with whether it can fall through
-        self._pending_branch: Sequence[Target] | None = None
+        self._targets: dict[tuple[Function, int], Label] = {}
+        self._branches: dict[int, tuple[Sequence[Label], bool]] = {}  # with whether it can fall through
+        self._pending_branch: Sequence[Label] | None = None
         self._refusals = refusals
 
         for parameter in kernel.parameters:
@@ -99,14 +100,14 @@ class Program:
             self.local_end = self._addresses[variable] + variable.size
         return self._addresses[variable]
 
-    def target(self, function: Function, position: int) -> Target:
-        return self._targets.setdefault((function, position), Target())
+    def target(self, function: Function, position: int) -> Label:
+        return self._targets.setdefault((function, position), Label())
 
-    def branches_to(self, targets: Sequence[Target]) -> None:
+    def branches_to(self, targets: Sequence[Label]) -> None:
         """Declares where the instruction that is being decoded may go instead of on."""
         self._pending_branch = targets
 
-    def calls(self, caller: Function, callee: Function) -> Target:
+    def calls(self, caller: Function, callee: Function) -> Label:
         self.callees.setdefault(caller, set()).add(callee)
         if callee not in self.functions:
             self.functions.append(callee)
@@ -150,10 +151,8 @@ class Program:
         self.instructions.append(syntax)
 
     def _decode(self, op: Decoder) -> None:
-        decode, op.name, modifiers = _look_up(op.syntax.name)
-        op.modifiers = list(modifiers)
         self._pending_branch = None
-        decoded = decode(op)
+        decoded = self.table.get(op.name, self.table[""])(op)
         if op.modifiers:
             op.refuse(f"the modifier `.{op.modifiers[0]}`")
         guard = op.syntax.guard
@@ -176,7 +175,7 @@ class Program:
         successors: dict[int, list[int]] = {}
         for start, end in ends.items():
             targets, falls_through = self._branches.get(end - 1, ((), True))
-            successors[start] = [target.pc for target in targets] + [end] * falls_through
+            successors[start] = [target.pc for target in targets] + ([end] if falls_through else [])
         ranks, turn = [0] * len(self.steps), 0
         for entry in reversed(entries):
             for start in meeting_order(successors, entry):
@@ -187,21 +186,6 @@ class Program:
 
 def _round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
-
-
-_FOUND: dict[str, tuple[Decode, str, tuple[str, ...]]] = {}
-
-
-def _look_up(spelling: str) -> tuple[Decode, str, tuple[str, ...]]:
-    if spelling not in _FOUND:
-        import_module("ttlit.devices.emulator.instructions")
-        if spelling.startswith(_TENSOR_FAMILIES):
-            import_module("ttlit.devices.emulator.tensor.instructions")
-        words = spelling.split(".")
-        length = next((n for n in range(len(words), 0, -1) if ".".join(words[:n]) in TABLE), 0)
-        name = ".".join(words[: length or 1])
-        _FOUND[spelling] = TABLE[name if length else ""], name, tuple(words[length or 1 :])
-    return _FOUND[spelling]
 
 
 def _join(following: int) -> Step:

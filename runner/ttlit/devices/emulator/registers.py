@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,7 +12,7 @@ from ttlit.base.errors import Kind
 from ttlit.devices.emulator.lanes import Array, Lanes
 
 if TYPE_CHECKING:
-    from ttlit.devices.emulator.order.clocks import Actor
+    from ttlit.devices.emulator.order.actors import Actor
 
 DTYPES: dict[int, np.dtype[Any]] = {
     1: np.dtype(np.bool_),
@@ -30,7 +30,7 @@ class Origin(NamedTuple):
 
     @staticmethod
     def unwritten(reader: Actor, where: str) -> Origin:
-        place = reader.cta.machine.place(reader.pc)
+        place = reader.cta.reporter.place(reader.pc)
         return Origin(f"was read at {place} from {where}, which nothing wrote", pc=reader.pc)
 
 
@@ -41,13 +41,22 @@ class Undefined(NamedTuple):
     origin: Origin
 
 
+Data = tuple[Array, Undefined | None]  # bits, as memories and registers give and take them
+
+
+def rearranged(data: Data, move: Callable[[Array], Array]) -> Data:
+    """Moves the bits, and with them the marks of those that are undefined."""
+    values, undefined = data
+    return move(values), undefined and Undefined(move(undefined.bits), undefined.origin)
+
+
 class Slot(NamedTuple):
     number: int
     width: int
     row: int  # in the bank of that width
 
 
-class Layout:
+class RegisterLayout:
     """Gives out registers while a program is decoded. Literals and special registers get one too."""
 
     def __init__(self) -> None:
@@ -89,7 +98,7 @@ class Hold:
 class Registers:
     """One bank per width, with a row per register and a column per thread. Serves one CTA after another."""
 
-    def __init__(self, layout: Layout, threads: int) -> None:
+    def __init__(self, layout: RegisterLayout, threads: int) -> None:
         self.layout = layout
         self.threads = threads
         self.banks = {width: np.zeros((n, threads), DTYPES[width]) for width, n in layout.counts.items()}

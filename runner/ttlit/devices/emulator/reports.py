@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ttlit.base.errors import Failure, Kind
 from ttlit.devices.emulator.lanes import Lanes, members
+from ttlit.devices.emulator.ptx.syntax import Instruction
 
 if TYPE_CHECKING:
-    from ttlit.devices.emulator.machine import Cta, Machine
-    from ttlit.devices.emulator.order.clocks import Actor, Stream
+    from ttlit.devices.emulator.order.actors import Actor, Issuer
+    from ttlit.devices.emulator.order.clocks import Stream
     from ttlit.devices.emulator.registers import Hold, Undefined
 
+Position = tuple[int, int, int]  # of a CTA in the grid
 # Each warp's partition, or None for the default region. Empty without warp specialization.
 Partitions = tuple[int | None, ...]
 
@@ -26,7 +29,7 @@ class Side:
 
     verb: str
     pc: int
-    position: tuple[int, int, int]
+    position: Position
     warps: Sequence[int]
     partitions: Partitions
     stream: Stream | None
@@ -35,10 +38,6 @@ class Side:
     def of(actor: Actor, verb: str, warps: Sequence[int]) -> Side:
         return Side(verb, actor.pc, actor.cta.position, warps, actor.partitions, actor.stream)
 
-    def describe(self, machine: Machine) -> str:
-        who = name_warps(machine, self.position, self.warps, self.partitions)
-        return f"  {machine.place(self.pc)}: {self.verb} by {who}, in `{machine.spelling(self.pc)}`"
-
 
 def ranges(numbers: Iterable[int]) -> str:
     """As in "0-3, 6"."""
@@ -46,22 +45,48 @@ def ranges(numbers: Iterable[int]) -> str:
     return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 
 
-def name_warps(
-    machine: Machine, position: tuple[int, int, int], warps: Iterable[int], partitions: Partitions
-) -> str:
-    parts = []
-    for partition, group in groupby(sorted(set(warps)), lambda warp: partitions[warp] if partitions else 0):
-        numbers = list(group)
-        text = f"warp{'s' * (len(numbers) > 1)} {ranges(numbers)}"
-        if partitions:
-            text += " (default partition)" if partition is None else f" (partition {partition})"
-        parts.append(text)
-    return " and ".join(parts) + (f" of CTA {position}" if machine.launch.grid != (1, 1, 1) else "")
+@dataclass
+class Reporter:
+    """Names the steps and warps of one run, and raises what is not waived."""
+
+    source: str
+    instructions: Sequence[Instruction]  # of each step
+    allow: frozenset[Kind]
+    names_ctas: bool  # there are several
+    early_read: int | None = None  # the step whose uninitialized value was reported
+    racing: set[int] = field(default_factory=set)  # the steps that were found in races
+
+    def place(self, pc: int) -> str:
+        line = self.instructions[pc].line
+        return f"{self.source}:{line}" if line else self.source
+
+    def line(self, pc: int) -> str:
+        """For the first line of a report, which the file's name already leads."""
+        line = self.instructions[pc].line
+        return f"line {line}" if line else "an unknown line"
+
+    def name_warps(self, position: Position, warps: Iterable[int], partitions: Partitions) -> str:
+        parts = []
+        for partition, group in groupby(sorted(set(warps)), lambda at: partitions[at] if partitions else 0):
+            numbers = list(group)
+            text = f"{'warps' if len(numbers) > 1 else 'warp'} {ranges(numbers)}"
+            if partitions:
+                text += " (default partition)" if partition is None else f" (partition {partition})"
+            parts.append(text)
+        return " and ".join(parts) + (f" of CTA {position}" if self.names_ctas else "")
+
+    def describe(self, side: Side) -> str:
+        who = self.name_warps(side.position, side.warps, side.partitions)
+        return f"  {self.place(side.pc)}: {side.verb} by {who}, in `{self.instructions[side.pc].name}`"
+
+    def report(self, kind: Kind, message: str, pc: int) -> None:
+        if kind not in self.allow:
+            raise Failure(kind, message, self.instructions[pc].line)
 
 
-def race_message(machine: Machine, where: str, earlier: Side, later: Side, unfenced: bool = False) -> str:
-    machine.racing.update((earlier.pc, later.pc))
-    first, second = machine.line(earlier.pc), machine.line(later.pc)
+def race_message(reporter: Reporter, where: str, earlier: Side, later: Side, unfenced: bool = False) -> str:
+    reporter.racing.update((earlier.pc, later.pc))
+    first, second = reporter.line(earlier.pc), reporter.line(later.pc)
     if unfenced:
         problem = f"follows the {earlier.verb} at {first} with no proxy fence"
         advice = "An ordinary write reaches an asynchronous operation only through `fence.proxy.async`."
@@ -73,53 +98,53 @@ def race_message(machine: Machine, where: str, earlier: Side, later: Side, unfen
     else:
         problem = f"is not ordered with the {earlier.verb} at {first}"
         advice = "No barrier, wait, or release and acquire comes between them."
-    lines = (earlier.describe(machine), later.describe(machine), f"  {advice}")
+    lines = (reporter.describe(earlier), reporter.describe(later), f"  {advice}")
     return "\n".join((f"the {later.verb} of {where} at {second} {problem}", *lines))
 
 
-def race(cta: Cta, where: str, earlier: Side, later: Side, unfenced: bool = False) -> None:
-    message = race_message(cta.machine, where, earlier, later, unfenced)
-    if (wait := cta.cluster.doubtful_wait) is not None and not unfenced:
+def race(cta: Issuer, where: str, earlier: Side, later: Side, unfenced: bool = False) -> None:
+    message = race_message(cta.reporter, where, earlier, later, unfenced)
+    if (wait := cta.clocks.doubtful_wait) is not None and not unfenced:
         message += (
-            f"\n  {cta.machine.place(wait)}: this wait can pass on an earlier phase of the same parity, "
+            f"\n  {cta.reporter.place(wait)}: this wait can pass on an earlier phase of the same parity, "
             "since its warps are not ordered after the phase in between."
         )
-    cta.machine.report("race", message, later.pc)
+    cta.reporter.report("race", message, later.pc)
 
 
-def register_in_flight(cta: Cta, lanes: Lanes, hold: Hold, verb: str, pc: int) -> None:
+def register_in_flight(cta: Issuer, lanes: Lanes, hold: Hold, verb: str, pc: int) -> None:
     warps = members(hold.warps & lanes.warp_mask)
     earlier = Side.of(hold.actor, "write" if hold.written else "read", warps)
     later = Side(verb, pc, cta.position, warps, cta.partitions, None)
     race(cta, "an accumulator register" if hold.written else "an operand register", earlier, later)
 
 
-def undefined_use(cta: Cta, lanes: Lanes, undefined: Undefined, use: str) -> None:
+def undefined_use(cta: Issuer, lanes: Lanes, undefined: Undefined, use: str) -> None:
     """`undefined.bits` has a row per lane, unless it belongs to a whole tile."""
     if len(undefined.bits) == lanes.count:
         lanes = lanes.where(np.any(undefined.bits.reshape(lanes.count, -1), axis=1)) or lanes
     origin = undefined.origin
     if origin.kind == "race":
-        used = f"  {cta.machine.place(cta.pc)}: the value that was read is used as {use}."
-        cta.machine.report("race", f"{origin.text}\n{used}", origin.pc or cta.pc)
-    elif origin.kind not in cta.machine.settings.allow:
-        cta.machine.early_read = origin.pc
+        used = f"  {cta.reporter.place(cta.pc)}: the value that was read is used as {use}."
+        cta.reporter.report("race", f"{origin.text}\n{used}", origin.pc or cta.pc)
+    elif origin.kind not in cta.reporter.allow:
+        cta.reporter.early_read = origin.pc
         cta.fail(origin.kind, f"uses an uninitialized value as {use}\n  The value {origin.text}.", lanes)
 
 
 def disagreement(actor: Actor, where: str, warps: Sequence[int]) -> None:
-    machine = actor.cta.machine
+    reporter = actor.cta.reporter
     headline = f"threads write different values to {where} in one instruction"
-    machine.report("race", f"{headline}\n{Side.of(actor, 'write', warps).describe(machine)}", actor.pc)
+    reporter.report("race", f"{headline}\n{reporter.describe(Side.of(actor, 'write', warps))}", actor.pc)
 
 
 def missed_phase(waiter: Actor, warps: Sequence[int], signal: Actor, made_at: str) -> None:
-    machine = waiter.cta.machine
+    reporter = waiter.cta.reporter
     lines = (
-        f"the wait at {machine.line(waiter.pc)} can miss its phase and hang: "
-        f"nothing keeps {machine.line(signal.pc)} from completing the next phase first",
-        Side.of(waiter, "wait", warps).describe(machine),
-        Side.of(signal, "last signal of the next phase", signal.lanes.warps).describe(machine),
+        f"the wait at {reporter.line(waiter.pc)} can miss its phase and hang: "
+        f"nothing keeps {reporter.line(signal.pc)} from completing the next phase first",
+        reporter.describe(Side.of(waiter, "wait", warps)),
+        reporter.describe(Side.of(signal, "last signal of the next phase", signal.lanes.warps)),
         f"  The mbarrier was initialized at {made_at}. A wait sees only the parity of its phase.",
     )
-    machine.report("race", "\n".join(lines), waiter.pc)
+    reporter.report("race", "\n".join(lines), waiter.pc)

@@ -15,19 +15,20 @@ from ttlit.devices.emulator.memory.overtaken import Overtakers
 from ttlit.devices.emulator.program import Program
 from ttlit.devices.emulator.ptx.parser import parse
 from ttlit.devices.emulator.settings import Settings
+from ttlit.devices.emulator.table import INSTRUCTIONS
 from ttlit.launch.ptx_launch import PtxLaunch
 
 _PRINTED_LINES_IN_FAILURE = 20
 _SECONDS_FOR_HINDSIGHT = 10
 
 
-class Passes:
-    machine: Machine  # of the latest pass
+class Emulation:
+    machine: Machine  # of the latest run
 
     def __init__(self, launch: PtxLaunch) -> None:
         self.started = time.monotonic()
         self.launch = launch
-        self.program = Program(parse(launch.ptx), launch.entry)
+        self.program = Program(parse(launch.ptx), launch.entry, INSTRUCTIONS)
         self.initial = [(each.data, each.data.copy()) for each in launch.allocations if each.writable]
 
     def run(self, settings: Settings) -> str:
@@ -59,13 +60,13 @@ class Passes:
 
     def _race_behind(self, failed: Machine, settings: Settings) -> Failure | None:
         """A read that finds nothing written may just have come before the write that it races with."""
-        if failed.early_read is None or "race" in settings.allow:
+        if failed.reporter.early_read is None or "race" in settings.allow:
             return None
         timeout = min(settings.timeout, 3 * (time.monotonic() - self.started) + _SECONDS_FOR_HINDSIGHT)
         try:
             self._run_checked(replace(settings, timeout=timeout, allow=settings.allow | {"uninitialized"}))
         except Failure as failure:
-            if failure.kind == "race" and failed.early_read in self.machine.racing:
+            if failure.kind == "race" and failed.reporter.early_read in self.machine.reporter.racing:
                 return failure
         except CannotJudge:
             pass

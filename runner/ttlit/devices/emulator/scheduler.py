@@ -12,9 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ttlit.base.errors import Failure, Kind
-from ttlit.devices.emulator import reports
 from ttlit.devices.emulator.decoder import Blocked
-from ttlit.devices.emulator.instructions.barriers import release_barriers
 from ttlit.devices.emulator.lanes import WARP, Lanes, lanes_of, threads_of
 from ttlit.devices.emulator.machine import Cluster, Cta, Machine
 from ttlit.devices.emulator.program import EXIT
@@ -71,7 +69,8 @@ class Scheduler:
     def _add(self, cta: Cta, lanes: Lanes, pc: int) -> None:
         if pc == EXIT:
             cta.live ^= lanes.mask
-            release_barriers(cta)
+            cta.barriers.complete_if_full(cta)
+            self.cluster.barrier.complete_if_full()
             if not cta.live:
                 check_end_of_cta(cta)
             return
@@ -161,14 +160,14 @@ class Scheduler:
         groups = self.waiting + self.resting
         digest.update(repr(sorted((each.cta.rank, each.pc, each.lanes.mask) for each in groups)).encode())
         for cta in self.cluster.ctas:
-            for array in (*cta.registers.banks.values(), cta.shared.data, cta.local):
+            for array in (*cta.registers.banks.values(), cta.shared.data, cta.memories.local):
                 digest.update(array.tobytes())
             digest.update("".join(each.describe() for each in cta.shared.mbarriers.values()).encode())
         return digest.digest()
 
     def failure(self, kind: Kind, headline: str) -> Failure:
         """Says what each warp is doing."""
-        machine = self.machine
+        reporter = self.machine.reporter
         merged: dict[tuple[int, int, str], list[int]] = {}
         for group in (*self.resting, *self.runnable, *self.waiting):
             pc, doing = group.pc, "running"
@@ -182,13 +181,11 @@ class Scheduler:
         lines = []
         for rank, pc, doing in order:
             cta = self.cluster.ctas[rank]
-            who = reports.name_warps(machine, cta.position, merged[rank, pc, doing], cta.partitions)
-            lines.append(f"  {machine.place(pc)}: {who}, in `{machine.spelling(pc)}`: {doing}")
+            who = reporter.name_warps(cta.position, merged[rank, pc, doing], cta.partitions)
+            lines.append(f"  {reporter.place(pc)}: {who}, in `{reporter.instructions[pc].name}`: {doing}")
         for cta in self.cluster.ctas:
             if ended := [warp for warp in cta.everyone.warps if not cta.live & threads_of(1 << warp)]:
-                lines.append(f"  Ended: {reports.name_warps(machine, cta.position, ended, cta.partitions)}")
+                lines.append(f"  Ended: {reporter.name_warps(cta.position, ended, cta.partitions)}")
         if not order:
             return Failure(kind, headline)
-        pc = order[0][1]
-        message = "\n".join([headline, *lines])
-        return Failure(kind, message, machine.program.instructions[pc].line)
+        return Failure(kind, "\n".join([headline, *lines]), reporter.instructions[order[0][1]].line)

@@ -5,22 +5,21 @@ from __future__ import annotations
 from ttlit.devices.emulator.lanes import Array
 from ttlit.devices.emulator.machine import Cta
 from ttlit.devices.emulator.memory.scratchpad import VERBS
-from ttlit.devices.emulator.order.clocks import Actor
+from ttlit.devices.emulator.order.actors import Actor
 from ttlit.devices.emulator.reports import Side
 
 
 def check_end_of_cta(cta: Cta) -> None:
-    # A memory comes into being when it is first used.
-    if "tmem" in vars(cta):
+    cta.shared.has_ended = True
+    if "tmem" in vars(cta):  # it comes into being when it is first used
         _check_freed(cta)
-    if "shared" in vars(cta):
-        _check_finished(cta)
+    _check_finished(cta)
 
 
 def _check_freed(cta: Cta) -> None:
     for count, actor in cta.tmem.allocations.values():
-        side = Side.of(actor, "allocation", actor.lanes.warps).describe(cta.machine)
-        cta.machine.report("leak", f"{count} columns of tensor memory are never freed\n{side}", actor.pc)
+        side = cta.reporter.describe(Side.of(actor, "allocation", actor.lanes.warps))
+        cta.reporter.report("leak", f"{count} columns of tensor memory are never freed\n{side}", actor.pc)
 
 
 def _check_finished(cta: Cta) -> None:
@@ -38,9 +37,9 @@ def _check_finished(cta: Cta) -> None:
         side = Side.of(actor, VERBS[mode], actor.lanes.warps)
         where = cta.shared.name_cell(footprint.low)
         headline = (
-            f"the CTA can end before the {side.verb} of {where} at {cta.machine.line(actor.pc)} is over"
+            f"the CTA can end before the {side.verb} of {where} at {cta.reporter.line(actor.pc)} is over"
         )
-        cta.machine.report("race", f"{headline}\n{side.describe(cta.machine)}\n  {advice}", actor.pc)
+        cta.reporter.report("race", f"{headline}\n{cta.reporter.describe(side)}\n  {advice}", actor.pc)
 
 
 def _seen(actor: Actor, clocks: Array) -> bool:

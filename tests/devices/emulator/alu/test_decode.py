@@ -9,7 +9,7 @@ from tools.evidence.hardware.probe import random_bits
 from ttlit.base.errors import CannotJudge
 from ttlit.devices.emulator.alu import decode
 from ttlit.devices.emulator.alu.forms import spellings
-from ttlit.devices.emulator.alu.lanes import width_of
+from ttlit.devices.emulator.alu.types import width_of
 
 
 def test_other_units_opcodes_are_left_to_them():

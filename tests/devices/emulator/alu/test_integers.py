@@ -5,7 +5,7 @@ import pytest
 
 from tools.evidence.hardware.operands import operands
 from ttlit.devices.emulator.alu import decode
-from ttlit.devices.emulator.alu.lanes import width_of
+from ttlit.devices.emulator.alu.types import width_of
 
 
 def truncated(a, b):

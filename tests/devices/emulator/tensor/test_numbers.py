@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ttlit.devices.emulator.tensor.formats import FORMATS
+from ttlit.base.formats import FORMATS
 from ttlit.devices.emulator.tensor.matrix import Matrix
 from ttlit.devices.emulator.tensor.multiply import Arithmetic
 from ttlit.devices.emulator.tensor.rounding import Adder

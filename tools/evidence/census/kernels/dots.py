@@ -73,8 +73,9 @@ def _matmul(
         order,
         *(f"{k}{v}" for k, v in options.items()),
     ]
-    words += [precision] * (types[0] == "fp32") + ["doubled"] * double_a
-    words += [f"partial{partial_sums}"] * (partial_sums is not None)
+    words += [precision] if types[0] == "fp32" else []
+    words += ["doubled"] if double_a else []
+    words += [] if partial_sums is None else [f"partial{partial_sums}"]
     constants: dict[str, Any] = {"M": m, "N": n, "BK": bk, "PRECISION": precision, "DOUBLE_A": double_a}
     return Specimen(
         "dot-" + "-".join(words),

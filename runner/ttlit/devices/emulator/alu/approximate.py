@@ -8,11 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from ttlit.base.formats import F32, F64, Array
 from ttlit.devices.emulator.alu.floating import flush_to_zero, with_payloads
-from ttlit.devices.emulator.alu.formats import F32, F64, flushing, format_of
-from ttlit.devices.emulator.alu.forms import Spelling, form
-from ttlit.devices.emulator.alu.lanes import Compute, Lanes, per_element, then
-from ttlit.devices.emulator.alu.operation import Operation
+from ttlit.devices.emulator.alu.forms import Operation, Spelling, form
+from ttlit.devices.emulator.alu.types import Compute, flushing, format_of, per_element, then
 
 _FUNCTIONS: dict[str, Compute] = {
     "rcp": np.reciprocal,
@@ -33,7 +32,7 @@ def _function(spelling: Spelling) -> Operation:
     fmt, function = format_of(spelling.type), _FUNCTIONS[spelling.opcode]
 
     # In float64, so that the result does not depend on the host's vector instructions.
-    def nearest(a: Lanes) -> Lanes:
+    def nearest(a: Array) -> Array:
         return fmt.round(function(fmt.values(a)))
 
     compute: Compute = nearest
@@ -53,7 +52,7 @@ def _upper_word(spelling: Spelling) -> Operation:
     """These read and write only the upper 32 bits."""
     function = _FUNCTIONS[spelling.opcode]
 
-    def compute(a: Lanes) -> Lanes:
+    def compute(a: Array) -> Array:
         result = function(F64.flush(a >> 32 << 32).view(np.float64))
         bits = F64.flush((result.view(np.uint64) + (1 << 31)) >> 32 << 32)
         bits[np.isnan(result)] = 0x7FFFFFFF00000000
@@ -64,10 +63,10 @@ def _upper_word(spelling: Spelling) -> Operation:
 
 @form("div", "approx|full [ftz] f32")
 def _divide(spelling: Spelling) -> Operation:
-    def full(a: Lanes, b: Lanes) -> Lanes:
+    def full(a: Array, b: Array) -> Array:
         return F32.nearest(a.view(np.float32) / b.view(np.float32))
 
-    def fast(a: Lanes, b: Lanes) -> Lanes:
+    def fast(a: Array, b: Array) -> Array:
         # The reciprocal of a divisor this large is flushed to zero.
         divisor = b.view(np.float32)
         return full(a, np.where(np.abs(divisor) > 2.0**126, divisor * np.inf, divisor).view(np.uint32))

@@ -10,9 +10,9 @@ from functools import cache
 
 import numpy as np
 
-from ttlit.devices.emulator.alu.forms import Spelling, form
-from ttlit.devices.emulator.alu.lanes import Compute, Lanes, integer_type, unsigned, width_of
-from ttlit.devices.emulator.alu.operation import Operation
+from ttlit.base.formats import Array
+from ttlit.devices.emulator.alu.forms import Operation, Spelling, form
+from ttlit.devices.emulator.alu.types import Compute, integer_type, unsigned, width_of
 
 BOOLEAN: dict[str, Compute] = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 _NOT_FOUND = np.uint32(0xFFFFFFFF)
@@ -33,7 +33,7 @@ def _logical_not(spelling: Spelling) -> Operation:
     return Operation(spelling.types, spelling.types, lambda a: (a == 0).astype(a.dtype))
 
 
-def _truth_table(table: int, inputs: tuple[Lanes, ...]) -> Lanes | bool:
+def _truth_table(table: int, inputs: tuple[Array, ...]) -> Array | bool:
     """Evaluate a table by splitting it on the first input; a bool is a constant result."""
     if not inputs:
         return bool(table)
@@ -47,7 +47,7 @@ def _truth_table(table: int, inputs: tuple[Lanes, ...]) -> Lanes | bool:
     return flips if low is False else ~flips if low is True else flips ^ low
 
 
-def _lop3(a: Lanes, b: Lanes, c: Lanes, table: Lanes) -> Lanes:
+def _lop3(a: Array, b: Array, c: Array, table: Array) -> Array:
     # The table is an immediate, and so the same in every lane.
     result = _truth_table(int(table.flat[0]) & 0xFF, (a, b, c))
     return np.full_like(a, 0xFFFFFFFF * result) if isinstance(result, bool) else result.copy()
@@ -59,7 +59,7 @@ def _lookup(spelling: Spelling) -> Operation:
         return Operation(("b32",) * 4, ("b32",), _lop3)
     combine = BOOLEAN[spelling.choice(BOOLEAN)]
 
-    def compute(a: Lanes, b: Lanes, c: Lanes, table: Lanes, q: Lanes) -> tuple[Lanes, Lanes]:
+    def compute(a: Array, b: Array, c: Array, table: Array, q: Array) -> tuple[Array, Array]:
         result = _lop3(a, b, c, table)
         return result, combine(result != 0, q)
 
@@ -73,8 +73,8 @@ def _shift(spelling: Spelling) -> Operation:
     dtype, width = integer_type(spelling.type), width_of(spelling.type)
     raw = unsigned(width)
 
-    def in_own_type(a: Lanes, distance: Lanes) -> Lanes:
-        result: Lanes = shift(a.view(dtype), np.minimum(distance, width).astype(dtype)).view(raw)
+    def in_own_type(a: Array, distance: Array) -> Array:
+        result: Array = shift(a.view(dtype), np.minimum(distance, width).astype(dtype)).view(raw)
         return result
 
     direct = dtype.kind == "u" and width >= 32
@@ -89,16 +89,16 @@ def _limit(spelling: Spelling) -> Compute:
 def _funnel_shift(spelling: Spelling) -> Operation:
     limit, left = _limit(spelling), "l" in spelling
 
-    def compute(low: Lanes, high: Lanes, distance: Lanes) -> Lanes:
+    def compute(low: Array, high: Array, distance: Array) -> Array:
         right = 32 - limit(distance) if left else limit(distance)
-        result: Lanes = (high << (32 - right)) | (low >> right)
+        result: Array = (high << (32 - right)) | (low >> right)
         return result
 
     return Operation(("b32", "b32", "u32"), ("b32",), compute)
 
 
-def _low_bits(count: Lanes, like: Lanes) -> Lanes:
-    mask: Lanes = ~(~like.dtype.type(0) << count)
+def _low_bits(count: Array, like: Array) -> Array:
+    mask: Array = ~(~like.dtype.type(0) << count)
     return mask
 
 
@@ -112,14 +112,14 @@ def _extract(spelling: Spelling) -> Operation:
     width = width_of(spelling.type)
     size, dtype = _field_size(width), integer_type(spelling.type)
 
-    def zero_extended(a: Lanes, start: Lanes, length: Lanes) -> Lanes:
-        result: Lanes = (a >> size(start)) & _low_bits(size(length), a)
+    def zero_extended(a: Array, start: Array, length: Array) -> Array:
+        result: Array = (a >> size(start)) & _low_bits(size(length), a)
         return result
 
-    def sign_extended(a: Lanes, start: Lanes, length: Lanes) -> Lanes:
+    def sign_extended(a: Array, start: Array, length: Array) -> Array:
         # Move the field to the top, then down again with its sign.
         spare = (width - np.minimum(size(length), width)).astype(dtype)
-        result: Lanes = (a.view(dtype) >> size(start).astype(dtype) << spare >> spare).view(a.dtype)
+        result: Array = (a.view(dtype) >> size(start).astype(dtype) << spare >> spare).view(a.dtype)
         return result
 
     compute = sign_extended if spelling.type[0] == "s" else zero_extended
@@ -130,10 +130,10 @@ def _extract(spelling: Spelling) -> Operation:
 def _insert(spelling: Spelling) -> Operation:
     size = _field_size(width_of(spelling.type))
 
-    def compute(field: Lanes, into: Lanes, start: Lanes, length: Lanes) -> Lanes:
+    def compute(field: Array, into: Array, start: Array, length: Array) -> Array:
         start = size(start)
         mask = _low_bits(size(length), into) << start
-        result: Lanes = (into & ~mask) | ((field << start) & mask)
+        result: Array = (into & ~mask) | ((field << start) & mask)
         return result
 
     return Operation((spelling.type, spelling.type, "u32", "u32"), spelling.types, compute)
@@ -143,9 +143,9 @@ def _insert(spelling: Spelling) -> Operation:
 def _sign_or_zero_extend(spelling: Spelling) -> Operation:
     limit, dtype = _limit(spelling), integer_type(spelling.type)
 
-    def compute(a: Lanes, length: Lanes) -> Lanes:
+    def compute(a: Array, length: Array) -> Array:
         spare = (32 - limit(length)).view(dtype)
-        result: Lanes = (a.view(dtype) << spare >> spare).view(np.uint32)
+        result: Array = (a.view(dtype) << spare >> spare).view(np.uint32)
         return result
 
     return Operation((spelling.type, "u32"), spelling.types, compute)
@@ -157,10 +157,10 @@ def _mask(spelling: Spelling) -> Operation:
     return Operation(("u32", "u32"), ("b32",), lambda start, n: _low_bits(limit(n), n) << limit(start))
 
 
-def bit_length(a: Lanes) -> Lanes:
+def bit_length(a: Array) -> Array:
     """What `int.bit_length` gives for unsigned lanes, as uint32."""
     # With no two neighbouring bits set, the conversion to float64 cannot round up to a power of two.
-    length: Lanes = np.frexp((a & ~(a >> 1)).astype(np.float64))[1].astype(np.uint32)
+    length: Array = np.frexp((a & ~(a >> 1)).astype(np.float64))[1].astype(np.uint32)
     return length
 
 
@@ -179,7 +179,7 @@ def _leading_zeros(spelling: Spelling) -> Operation:
 def _find_highest(spelling: Spelling) -> Operation:
     width = width_of(spelling.type)
 
-    def compute(a: Lanes) -> Lanes:
+    def compute(a: Array) -> Array:
         length = bit_length(a ^ -(a >> (width - 1)) if spelling.type[0] == "s" else a)
         return np.where(length == 0, _NOT_FOUND, width - length if "shiftamt" in spelling else length - 1)
 
@@ -196,7 +196,7 @@ def _reverse(spelling: Spelling) -> Operation:
 
 @form("fns", "b32")
 def _find_nth_set(spelling: Spelling) -> Operation:
-    def compute(mask: Lanes, base: Lanes, offset: Lanes) -> Lanes:
+    def compute(mask: Array, base: Array, offset: Array) -> Array:
         position = np.arange(32)
         steps = offset.view(np.int32).astype(np.int64)[..., None]
         direction = np.sign(position - base[..., None])
@@ -228,7 +228,7 @@ def _byte_choices(selector: int) -> tuple[tuple[int, int, bool], ...]:
     return tuple((nibble >> 2 & 1, nibble & 3, nibble >= 8) for nibble in nibbles)
 
 
-def _permute(a: Lanes, b: Lanes, selector: Lanes) -> Lanes:
+def _permute(a: Array, b: Array, selector: Array) -> Array:
     result = np.zeros_like(a)
     first = selector.flat[0]
     if not np.count_nonzero(selector != first):

@@ -4,11 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
+from ttlit.base.formats import F16, F32, Array
 from ttlit.devices.emulator.alu.bits import BOOLEAN
-from ttlit.devices.emulator.alu.formats import F16, F32, format_of, is_float
-from ttlit.devices.emulator.alu.forms import Spelling, form
-from ttlit.devices.emulator.alu.lanes import Compute, Lanes, integer_type, then, unsigned, width_of
-from ttlit.devices.emulator.alu.operation import Operation
+from ttlit.devices.emulator.alu.forms import Operation, Spelling, form
+from ttlit.devices.emulator.alu.types import (
+    Compute,
+    format_of,
+    integer_type,
+    is_float,
+    then,
+    unsigned,
+    width_of,
+)
 
 _ORDER: dict[str, Compute] = {
     "eq": np.equal,
@@ -67,7 +74,7 @@ def _set_predicate(spelling: Spelling) -> Operation | None:
         single = (lambda a, b, c: combine(test(a, b), c)) if combine else test
         return Operation(_sources(spelling), ("pred",), single)
 
-    def both(a: Lanes, b: Lanes, c: Lanes | None = None) -> tuple[Lanes, Lanes]:
+    def both(a: Array, b: Array, c: Array | None = None) -> tuple[Array, Array]:
         holds = test(a, b)
         p, q = (holds[..., 0::2].copy(), holds[..., 1::2].copy()) if packed else (holds, ~holds)
         return (combine(p, c), combine(q, c)) if combine else (p, q)
@@ -91,11 +98,11 @@ def _set(spelling: Spelling) -> Operation | None:
     true = format_of(spelling.type).one if is_float(spelling.type) else (1 << width // count) - 1
     element = unsigned(width // count).type(true)
 
-    def compute(a: Lanes, b: Lanes, c: Lanes | None = None) -> Lanes:
+    def compute(a: Array, b: Array, c: Array | None = None) -> Array:
         holds = test(a, b)
         if combine and c is not None:
             holds = combine(holds, c.repeat(count, -1))
-        result: Lanes = (holds * element).view(unsigned(width))
+        result: Array = (holds * element).view(unsigned(width))
         return result
 
     return Operation(_sources(spelling), (spelling.type,), compute)
@@ -105,7 +112,7 @@ def _set(spelling: Spelling) -> Operation | None:
 def _select_by_sign(spelling: Spelling) -> Operation:
     dtype = np.int32 if spelling.types[1] == "s32" else np.float32
 
-    def compute(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+    def compute(a: Array, b: Array, c: Array) -> Array:
         return np.where((F32.flush(c) if "ftz" in spelling else c).view(dtype) >= 0, a, b)
 
     return Operation((spelling.type, *spelling.types), (spelling.type,), compute)

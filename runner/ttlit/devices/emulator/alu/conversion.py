@@ -4,29 +4,26 @@ from __future__ import annotations
 
 import numpy as np
 
+from ttlit.base.formats import BF16, F16, F32, F64, FORMATS, TF32, TO_INTEGRAL, UE8M0, Array, Float
 from ttlit.devices.emulator.alu import exact
-from ttlit.devices.emulator.alu.formats import BF16, F16, F32, F64, TO_INTEGRAL, Format, format_of
-from ttlit.devices.emulator.alu.forms import Spelling, form
-from ttlit.devices.emulator.alu.lanes import (
+from ttlit.devices.emulator.alu.forms import Operation, Spelling, form
+from ttlit.devices.emulator.alu.types import (
     Compute,
-    Lanes,
     element_of,
+    format_of,
     integer_type,
     then,
     unsigned,
     width_of,
 )
-from ttlit.devices.emulator.alu.operation import Operation
 
 _INTEGERS = "u8|u16|u32|u64|s8|s16|s32|s64"
 _FLOATS = "f16|bf16|f32|f64"
 _ROUND, _INTEGRAL = "rn|rz|rm|rp", "rni|rzi|rmi|rpi"
 _SMALL_PAIRS = "e4m3x2|e5m2x2|e2m3x2|e3m2x2|e2m1x2"
-# tf32 without the 13 low bits that it leaves zero.
-_TF32 = Format(8, 10, 0x3FBFF, 0x3FFFF)
 
 
-def _flush_as_arithmetic(a: Lanes) -> Lanes:
+def _flush_as_arithmetic(a: Array) -> Array:
     """The hardware flushes with an addition, which also makes NaNs canonical."""
     return F32.nearest(F32.flush(a).view(np.float32).copy())
 
@@ -95,9 +92,9 @@ def _integer_from_float(spelling: Spelling) -> Operation | None:
     for_nan = 1 << (width - 1) if fmt is F64 or width == 64 else 0
     beyond, raw = float(limits.max + 1), unsigned(width)
 
-    def convert(a: Lanes) -> Lanes:
+    def convert(a: Array) -> Array:
         whole = to_integral(fmt.values(a))
-        bits: Lanes = np.maximum(whole, limits.min).astype(dtype).view(raw)
+        bits: Array = np.maximum(whole, limits.min).astype(dtype).view(raw)
         if np.count_nonzero(whole < beyond) < whole.size:
             bits[whole >= beyond] = limits.max
             bits[np.isnan(whole)] = for_nan
@@ -106,7 +103,7 @@ def _integer_from_float(spelling: Spelling) -> Operation | None:
     return _single(spelling, convert)
 
 
-def _with_nans(bits: Lanes, a: Lanes, result: Format, source: Format) -> Lanes:
+def _with_nans(bits: Array, a: Array, result: Float, source: Float) -> Array:
     """Conversions to or from f64 keep the sign and the upper payload of a NaN."""
     invalid = source.is_nan(a)
     if np.count_nonzero(invalid):
@@ -117,8 +114,8 @@ def _with_nans(bits: Lanes, a: Lanes, result: Format, source: Format) -> Lanes:
     return bits
 
 
-def _from_values(result: Format, source: Format, mode: str, change: Compute) -> Compute:
-    def convert(a: Lanes) -> Lanes:
+def _from_values(result: Float, source: Float, mode: str, change: Compute) -> Compute:
+    def convert(a: Array) -> Array:
         values = change(source.values(a))
         bits = values.view(np.uint64) if result is F64 else result.round(values, mode)
         return _with_nans(bits, a, result, source) if F64 in (result, source) else bits
@@ -126,7 +123,7 @@ def _from_values(result: Format, source: Format, mode: str, change: Compute) -> 
     return convert
 
 
-def _rounding(result: Format, source: Format, mode: str, finite: bool = False) -> Compute:
+def _rounding(result: Float, source: Float, mode: str, finite: bool = False) -> Compute:
     if finite:
         return lambda a: result.round(source.values(a), mode, finite=True)
     if result is source and result in (F32, F64):
@@ -155,7 +152,7 @@ def _float_from_float(spelling: Spelling) -> Operation | None:
     return _single(spelling, _rounding(result, source, mode or "rn"))
 
 
-def _narrowing(spelling: Spelling, source: Format = F32) -> Compute:
+def _narrowing(spelling: Spelling, source: Float = F32) -> Compute:
     """The conversion of one element, for the forms that take `.relu` and `.satfinite`."""
     fmt = format_of(spelling.type)
     mode, finite = spelling.choice(TO_INTEGRAL), "satfinite" in spelling
@@ -172,14 +169,14 @@ def _half_from_f32(spelling: Spelling) -> Operation:
 def _tf32_from_f32(spelling: Spelling) -> Operation:
     mode, finite = spelling.choice(TO_INTEGRAL), "satfinite" in spelling
 
-    def away(a: Lanes) -> Lanes:
+    def away(a: Array) -> Array:
         # Integer arithmetic, as on the hardware: NaNs are cut short, and `.satfinite` steps them down too.
         bits = np.where(np.isfinite(a.view(np.float32)), a + 0x1000, a) & 0xFFFFE000
         return np.where(np.isfinite(bits.view(np.float32)), bits, bits - 0x2000) if finite else bits
 
-    def convert(a: Lanes) -> Lanes:
-        bits = _TF32.round(F32.values(a), mode, finite)
-        return (_TF32.relu(bits) if "relu" in spelling else bits) << 13
+    def convert(a: Array) -> Array:
+        bits = TF32.round(F32.values(a), mode, finite)
+        return TF32.relu(bits) if "relu" in spelling else bits
 
     return Operation(("f32",), ("b32",), away if "rna" in spelling else convert)
 
@@ -194,11 +191,11 @@ def _packing(spelling: Spelling, convert: Compute) -> Operation:
     slot, source = _slot_width(spelling.type), spelling.types[1]
     raw, result = unsigned(2 * slot), f"b{2 * slot}"
 
-    def pack(upper: Lanes, lower: Lanes) -> Lanes:
-        packed: Lanes = np.left_shift(upper, slot, dtype=raw) | lower
+    def pack(upper: Array, lower: Array) -> Array:
+        packed: Array = np.left_shift(upper, slot, dtype=raw) | lower
         return packed
 
-    def from_halves(a: Lanes) -> Lanes:
+    def from_halves(a: Array) -> Array:
         both = convert(a.view(np.uint16))
         return pack(both[..., 1::2], both[..., 0::2])
 
@@ -225,26 +222,15 @@ def _small_pair_from_wider(spelling: Spelling) -> Operation:
 
 @form("cvt", "rz|rp [satfinite] ue8m0x2 f32|bf16x2")
 def _scales_from_wider(spelling: Spelling) -> Operation:
-    source, largest = format_of(spelling.types[1]), 0xFE if "satfinite" in spelling else 0xFF
-
-    def convert(a: Lanes) -> Lanes:
-        size = np.abs(source.values(a))
-        fraction, exponent = np.frexp(size.clip(2.0**-127, 2.0**128))
-        code = exponent + 126 + ((fraction > 0.5) & ("rp" in spelling))
-        return np.where(np.isnan(size), 0xFF, np.minimum(code, largest)).astype(np.uint8)
-
-    return _packing(spelling, convert)
+    source, mode = format_of(spelling.types[1]), spelling.choice(TO_INTEGRAL)
+    return _packing(spelling, lambda a: UE8M0.round(source.values(a), mode, "satfinite" in spelling))
 
 
 @form("cvt", f"rn [relu] f16x2|bf16x2 {_SMALL_PAIRS}", "rn bf16x2 ue8m0x2")
 def _pair_from_narrower(spelling: Spelling) -> Operation:
     result, slot = format_of(spelling.type), _slot_width(spelling.types[1])
-    codes = np.arange(1 << slot, dtype=np.uint8)
-    if spelling.types[1] == "ue8m0x2":
-        values = np.where(codes == 0xFF, np.nan, 2.0 ** (codes - 127.0))
-    else:
-        source = format_of(spelling.types[1])
-        values = source.values(codes & (2 * source.sign - 1))
+    source = FORMATS[element_of(spelling.types[1])]
+    values = source.values(np.arange(1 << slot) % (1 << source.bits))
     with np.errstate(all="ignore"):
         halves = result.round(values).astype(np.uint32)
     if "relu" in spelling:
@@ -259,9 +245,9 @@ def _pack_integers(spelling: Spelling) -> Operation:
     low = -(1 << (width - 1)) if spelling.type[0] == "s" else 0
     mask = (1 << width) - 1
 
-    def compute(a: Lanes, b: Lanes, rest: Lanes | None = None) -> Lanes:
+    def compute(a: Array, b: Array, rest: Array | None = None) -> Array:
         upper, lower = (each.view(np.int32).clip(low, low + mask).view(np.uint32) & mask for each in (a, b))
-        packed: Lanes = upper << width | lower
+        packed: Array = upper << width | lower
         return packed if rest is None else rest << (2 * width) | packed
 
     return Operation(("s32", *spelling.types[1:]) if width < 16 else ("s32", "s32"), ("u32",), compute)

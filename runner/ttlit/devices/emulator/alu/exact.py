@@ -7,17 +7,17 @@ from fractions import Fraction
 
 import numpy as np
 
-from ttlit.devices.emulator.alu.lanes import Lanes
+from ttlit.base.formats import Array
 
 
-def _two_sum(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
+def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
     """Knuth's rounded sum and its error."""
     total = a + b
     b_part = total - a
     return total, (a - (total - b_part)) + (b - b_part)
 
 
-def _two_product(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
+def _two_product(a: Array, b: Array) -> tuple[Array, Array]:
     """Dekker's rounded product and its error, where nothing overflows or underflows."""
     a_scaled, b_scaled = a * (2.0**27 + 1), b * (2.0**27 + 1)
     a_high, b_high = a_scaled - (a_scaled - a), b_scaled - (b_scaled - b)
@@ -26,7 +26,7 @@ def _two_product(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
     return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
 
 
-def sum_to_odd(a: Lanes, b: Lanes, mode: str = "rn") -> Lanes:
+def sum_to_odd(a: Array, b: Array, mode: str = "rn") -> Array:
     """The sum, with its last bit set if it is inexact: a narrower format then rounds it correctly.
 
     `mode` only decides the sign of a zero.
@@ -38,24 +38,24 @@ def sum_to_odd(a: Lanes, b: Lanes, mode: str = "rn") -> Lanes:
     if not np.count_nonzero(inexact):
         return total
     rounded_away = inexact & (np.signbit(error) != np.signbit(total))
-    odd: Lanes = ((total.view(np.int64) - rounded_away) | inexact).view(np.float64)
+    odd: Array = ((total.view(np.int64) - rounded_away) | inexact).view(np.float64)
     return odd
 
 
-def integer_to_odd(a: Lanes) -> Lanes:
+def integer_to_odd(a: Array) -> Array:
     """Integers as float64, rounded to odd."""
     if a.itemsize < 8:
         return a.astype(np.float64)
     return sum_to_odd((a >> 32) * 2.0**32, (a & 0xFFFFFFFF).astype(np.float64))
 
 
-def integer_to_f64(a: Lanes, mode: str) -> Lanes:
+def integer_to_f64(a: Array, mode: str) -> Array:
     if a.itemsize < 8 or mode == "rn":
         return a.astype(np.float64)
     return _redirect(*_two_sum((a >> 32) * 2.0**32, (a & 0xFFFFFFFF).astype(np.float64)), mode)
 
 
-def _redirect(nearest: Lanes, error: Lanes, mode: str) -> Lanes:
+def _redirect(nearest: Array, error: Array, mode: str) -> Array:
     """Round in `mode`, given the nearest float64 and the side of it on which the exact value lies."""
     if mode == "rn":
         return nearest
@@ -73,7 +73,7 @@ def _nearest_and_side(exact: Fraction) -> tuple[float, int]:
     return nearest, (exact > nearest) - (exact < nearest)
 
 
-def fma_f64(a: Lanes, b: Lanes, c: Lanes, mode: str) -> Lanes:
+def fma_f64(a: Array, b: Array, c: Array, mode: str) -> Array:
     """Boldo and Melquiond's emulation, with rational arithmetic at the ends of the range."""
     if mode == "rm":
         return -fma_f64(-a, b, -c, "rp")
@@ -94,8 +94,8 @@ def fma_f64(a: Lanes, b: Lanes, c: Lanes, mode: str) -> Lanes:
     return _redirect(nearest, error, mode)
 
 
-def divide_f64(a: Lanes, b: Lanes, mode: str) -> Lanes:
-    nearest: Lanes = a / b
+def divide_f64(a: Array, b: Array, mode: str) -> Array:
+    nearest: Array = a / b
     if mode == "rn":
         return nearest
     side = np.zeros_like(nearest)
@@ -104,8 +104,8 @@ def divide_f64(a: Lanes, b: Lanes, mode: str) -> Lanes:
     return _redirect(nearest, side, mode)
 
 
-def sqrt_f64(a: Lanes, mode: str) -> Lanes:
-    nearest: Lanes = np.sqrt(a)
+def sqrt_f64(a: Array, mode: str) -> Array:
+    nearest: Array = np.sqrt(a)
     if mode == "rn":
         return nearest
     side = np.zeros_like(nearest)

@@ -7,11 +7,10 @@ from functools import reduce
 
 import numpy as np
 
+from ttlit.base.formats import BF16, F32, F64, Array, Float
 from ttlit.devices.emulator.alu import exact
-from ttlit.devices.emulator.alu.formats import BF16, F32, F64, Format, flushing, format_of
-from ttlit.devices.emulator.alu.forms import Spelling, form
-from ttlit.devices.emulator.alu.lanes import Compute, Lanes, per_element, then
-from ttlit.devices.emulator.alu.operation import Operation
+from ttlit.devices.emulator.alu.forms import Operation, Spelling, form
+from ttlit.devices.emulator.alu.types import Compute, flushing, format_of, per_element, then
 
 _MODES = ("rn", "rz", "rm", "rp")
 _ROUND = "|".join(_MODES)
@@ -29,7 +28,7 @@ _NATIVE: dict[str, Compute] = {
 
 # Of float64 values and a mode, for narrower formats. Products are exact, and quotients and roots
 # have too many spare bits to land on a rounding boundary by accident.
-_WIDENED: dict[str, Callable[..., Lanes]] = {
+_WIDENED: dict[str, Callable[..., Array]] = {
     "add": exact.sum_to_odd,
     "sub": lambda a, b, mode: exact.sum_to_odd(a, -b, mode),
     "mul": lambda a, b, mode: a * b,
@@ -39,7 +38,7 @@ _WIDENED: dict[str, Callable[..., Lanes]] = {
     "sqrt": lambda a, mode: np.sqrt(a),
 }
 
-_DOUBLE: dict[str, Callable[..., Lanes]] = {
+_DOUBLE: dict[str, Callable[..., Array]] = {
     "add": lambda a, b, mode: exact.fma_f64(a, np.ones_like(a), b, mode),
     "sub": lambda a, b, mode: exact.fma_f64(a, np.ones_like(a), -b, mode),
     "mul": lambda a, b, mode: exact.fma_f64(a, b, np.full_like(a, 0.0 if mode == "rm" else -0.0), mode),
@@ -52,10 +51,10 @@ _DOUBLE: dict[str, Callable[..., Lanes]] = {
 _ARITY = {"rcp": 1, "sqrt": 1, "fma": 3}
 
 
-def _fma_f32(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+def _fma_f32(a: Array, b: Array, c: Array) -> Array:
     product = np.multiply(a.view(np.float32), b.view(np.float32), dtype=np.float64)
     total = product + c.view(np.float32)
-    result: Lanes = total.astype(np.float32)
+    result: Array = total.astype(np.float32)
     # Rounding twice goes wrong only where the first lands on a tie. NaNs pass this test too.
     doubtful = (total.view(np.uint64) << 36 == 0) & (result != total)
     if not np.count_nonzero(doubtful):
@@ -63,7 +62,7 @@ def _fma_f32(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     return F32.round(exact.sum_to_odd(product, F32.values(c)))
 
 
-def _narrow(name: str, formats: list[Format], result: Format, mode: str) -> Compute:
+def _narrow(name: str, formats: list[Float], result: Float, mode: str) -> Compute:
     if mode == "rn" and set(formats) == {result}:
         floats, nearest = result.floats, result.nearest
         if name == "fma" and result is F32:
@@ -75,21 +74,21 @@ def _narrow(name: str, formats: list[Format], result: Format, mode: str) -> Comp
                 return lambda a: nearest(native(floats(a)))
             return lambda a, b: nearest(native(floats(a), floats(b)))
     widened = _WIDENED[name]
-    return lambda *sources: result.round(widened(*map(Format.values, formats, sources), mode), mode)
+    return lambda *sources: result.round(widened(*map(Float.values, formats, sources), mode), mode)
 
 
-def flush_to_zero(name: str, fmt: Format, mode: str, compute: Compute) -> Compute:
+def flush_to_zero(name: str, fmt: Float, mode: str, compute: Compute) -> Compute:
     """Add `.ftz` to an operation of one format."""
 
-    def flushed(*sources: Lanes) -> Lanes:
+    def flushed(*sources: Array) -> Array:
         sources = tuple(map(fmt.flush, sources))
-        result: Lanes = compute(*sources)
+        result: Array = compute(*sources)
         return fmt.flush_rounded(result, lambda: _WIDENED[name](*map(fmt.values, sources), mode), mode)
 
     return flushed
 
 
-def with_payloads(result: Lanes, *sources: Lanes) -> Lanes:
+def with_payloads(result: Array, *sources: Array) -> Array:
     """The bits of a float64 result. Only f64 hands on a source's NaN; here the last one wins."""
     bits = result.view(np.uint64)
     invalid = np.isnan(result)
@@ -104,7 +103,7 @@ def _double(name: str, mode: str) -> Compute:
     native = mode == "rn" and name in _NATIVE
     rising_priority = {"fma": (0, 2, 1), "div": (1, 0)}.get(name, range(_ARITY.get(name, 2)))
 
-    def compute(*sources: Lanes) -> Lanes:
+    def compute(*sources: Array) -> Array:
         values = [source.view(np.float64) for source in sources]
         result = _NATIVE[name](*values) if native else _DOUBLE[name](*values, mode)
         return with_payloads(result, *[sources[index] for index in rising_priority])
@@ -147,7 +146,7 @@ def _arithmetic(spelling: Spelling) -> Operation:
 def _sign(spelling: Spelling) -> Operation:
     fmt, negate = format_of(spelling.type), spelling.opcode == "neg"
 
-    def change(a: Lanes) -> Lanes:
+    def change(a: Array) -> Array:
         result = fmt.floats(a ^ fmt.sign if negate else a & (fmt.sign - 1))
         return with_payloads(result, a) if fmt is F64 else fmt.nearest(result)
 
@@ -161,16 +160,16 @@ def _copy_sign(spelling: Spelling) -> Operation:
     return Operation(spelling.types * 2, spelling.types, lambda a, b: (a & sign) | (b & (sign - 1)))
 
 
-def _extreme_of_two(fmt: Format, smallest: bool, propagate: bool) -> Compute:
+def _extreme_of_two(fmt: Float, smallest: bool, propagate: bool) -> Compute:
     pick: Compute = np.minimum if smallest else np.maximum
     merge_zeros: Compute = np.bitwise_or if smallest else np.bitwise_and
 
-    def compute(a: Lanes, b: Lanes) -> Lanes:
+    def compute(a: Array, b: Array) -> Array:
         x, y = fmt.floats(a), fmt.floats(b)
         result = pick(x, y)
         # Only zeros and NaNs need more: -0 is below +0, and a signalling NaN counts as a quiet one.
         if np.count_nonzero(np.abs(result) > 0) == result.size:
-            bits: Lanes = fmt.nearest(result) if fmt is BF16 else result.view(fmt.raw)
+            bits: Array = fmt.nearest(result) if fmt is BF16 else result.view(fmt.raw)
             return bits
         result = np.where(x == y, fmt.floats(merge_zeros(a, b)), result)
         if not propagate:
@@ -188,8 +187,8 @@ def _extreme(spelling: Spelling) -> Operation | None:
         return None
     of_two = _extreme_of_two(fmt, spelling.opcode == "min", "NaN" in spelling)
 
-    def general(*sources: Lanes) -> Lanes:
-        result: Lanes = reduce(of_two, [a & (fmt.sign - 1) for a in sources] if magnitudes else sources)
+    def general(*sources: Array) -> Array:
+        result: Array = reduce(of_two, [a & (fmt.sign - 1) for a in sources] if magnitudes else sources)
         if xorsign:
             result |= ((sources[0] ^ sources[1]) & fmt.sign) * ~fmt.is_nan(result)
         return result

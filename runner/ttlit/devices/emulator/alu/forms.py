@@ -7,11 +7,29 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from ttlit.base.errors import CannotJudge
-from ttlit.devices.emulator.alu.operation import Operation
 
 _TYPE = re.compile(r"pred|(?:[bsuf]|bf|tf)\d+(?:x2)?|u?e\dm\dx[24]")
+
+
+@dataclass(frozen=True)
+class Operation:
+    """A pure function of lanes.
+
+    `sources` and `results` give each operand's PTX type ("s32", "f16x2", "pred", ...), with vector
+    operands and `p|q` flattened. `compute` takes one contiguous array per source, all of one shape,
+    holding raw bits as unsigned integers of exactly that type's width (bool for "pred"). It returns
+    arrays of the same kind: one, or a tuple for several results. It never changes its arguments,
+    and runs with NumPy's floating-point warnings off.
+    """
+
+    sources: tuple[str, ...]
+    results: tuple[str, ...]
+    compute: Callable[..., Any]
+    reads_carry: bool = False  # the carry flag is one more "pred" source, last
+    writes_carry: bool = False  # the carry flag is one more "pred" result, last
 
 
 @dataclass(frozen=True)

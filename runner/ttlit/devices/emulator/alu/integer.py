@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from ttlit.devices.emulator.alu.forms import Spelling, form
-from ttlit.devices.emulator.alu.lanes import (
+from ttlit.base.formats import Array
+from ttlit.devices.emulator.alu.forms import Operation, Spelling, form
+from ttlit.devices.emulator.alu.types import (
     Compute,
-    Lanes,
     integer_type,
     per_element,
     signed,
     unsigned,
     width_of,
 )
-from ttlit.devices.emulator.alu.operation import Operation
 
 _SIGNED = "s16|s32|s64"
 _ANY = f"u16|u32|u64|{_SIGNED}"
@@ -34,8 +33,8 @@ def _by_value(type_name: str, compute: Compute) -> Compute:
     return lambda *sources: compute(*[source.view(dtype) for source in sources]).view(raw)
 
 
-def _saturating(combine: Compute, a: Lanes, b: Lanes) -> Lanes:
-    exact: Lanes = combine(a.view(np.int32), b.view(np.int32), dtype=np.int64)
+def _saturating(combine: Compute, a: Array, b: Array) -> Array:
+    exact: Array = combine(a.view(np.int32), b.view(np.int32), dtype=np.int64)
     return exact.clip(-(2**31), 2**31 - 1).astype(np.uint32)
 
 
@@ -57,16 +56,16 @@ def _wide_product(type_name: str) -> Compute:
     return lambda a, b: np.multiply(a.view(narrow), b.view(narrow), dtype=wide).view(raw)
 
 
-def _high_u64(a: Lanes, b: Lanes) -> Lanes:
+def _high_u64(a: Array, b: Array) -> Array:
     a_low, a_high, b_low, b_high = a & 0xFFFFFFFF, a >> 32, b & 0xFFFFFFFF, b >> 32
     first = a_high * b_low + (a_low * b_low >> 32)
     second = a_low * b_high + (first & 0xFFFFFFFF)
-    high: Lanes = a_high * b_high + (first >> 32) + (second >> 32)
+    high: Array = a_high * b_high + (first >> 32) + (second >> 32)
     return high
 
 
-def _high_s64(a: Lanes, b: Lanes) -> Lanes:
-    high: Lanes = _high_u64(a, b) - (a >> 63) * b - (b >> 63) * a
+def _high_s64(a: Array, b: Array) -> Array:
+    high: Array = _high_u64(a, b) - (a >> 63) * b - (b >> 63) * a
     return high
 
 
@@ -76,8 +75,8 @@ def _product(spelling: Spelling) -> Compute:
     if spelling.opcode.endswith("24"):
         dtype, shift = integer_type(spelling.type), 16 if "hi" in spelling else 0
 
-        def extend(a: Lanes) -> Lanes:
-            wide: Lanes = ((a << 8).view(dtype) >> 8).astype(np.int64)
+        def extend(a: Array) -> Array:
+            wide: Array = ((a << 8).view(dtype) >> 8).astype(np.int64)
             return wide
 
         return lambda a, b: (extend(a) * extend(b) >> shift).astype(np.uint32)
@@ -102,7 +101,7 @@ def _multiply(spelling: Spelling) -> Operation:
     return Operation((factor, factor, result), (result,), lambda a, b, c: product(a, b) + c)
 
 
-def _add_with_carry(a: Lanes, b: Lanes, carry: Lanes | bool = False) -> tuple[Lanes, Lanes]:
+def _add_with_carry(a: Array, b: Array, carry: Array | bool = False) -> tuple[Array, Array]:
     partial = a + b
     total = partial + carry
     return total, (partial < a) | (total < partial)
@@ -119,12 +118,12 @@ def _extended(spelling: Spelling) -> Operation:
     if arity == 3:
         product = _product(spelling)
 
-        def both(a: Lanes, b: Lanes, c: Lanes, carry: Lanes | bool = False) -> tuple[Lanes, Lanes]:
+        def both(a: Array, b: Array, c: Array, carry: Array | bool = False) -> tuple[Array, Array]:
             return _add_with_carry(product(a, b), c, carry)
 
     elif spelling.opcode.startswith("sub"):
 
-        def both(a: Lanes, b: Lanes, carry: Lanes | bool = True) -> tuple[Lanes, Lanes]:
+        def both(a: Array, b: Array, carry: Array | bool = True) -> tuple[Array, Array]:
             # The flag is the adder's own carry, so after a subtraction it means "no borrow".
             return _add_with_carry(a, ~b, carry)
 
@@ -139,16 +138,16 @@ def _extended(spelling: Spelling) -> Operation:
 
 @form("div|rem", _ANY)
 def _divide(spelling: Spelling) -> Operation:
-    def quotient(a: Lanes, b: Lanes) -> Lanes:
+    def quotient(a: Array, b: Array) -> Array:
         # NumPy rounds down and PTX towards zero, which agree once the remainder is gone.
-        result: Lanes = a // b if a.dtype.kind == "u" else (a - np.fmod(a, b)) // b
+        result: Array = a // b if a.dtype.kind == "u" else (a - np.fmod(a, b)) // b
         return result
 
     divide = _by_value(spelling.type, quotient if spelling.opcode == "div" else np.fmod)
     all_ones = (1 << width_of(spelling.type)) - 1
 
-    def compute(a: Lanes, b: Lanes) -> Lanes:
-        result: Lanes = divide(a, b)
+    def compute(a: Array, b: Array) -> Array:
+        result: Array = divide(a, b)
         if np.count_nonzero(b) < b.size:
             result[b == 0] = all_ones
         return result
@@ -183,10 +182,10 @@ def _dot_product(spelling: Spelling) -> Operation:
     b_type = integer_type(f"{spelling.types[1][0]}8")
     first = 2 if "hi" in spelling else 0
 
-    def compute(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+    def compute(a: Array, b: Array, c: Array) -> Array:
         a_parts = a.view(a_type).reshape(*a.shape, count)
         b_parts = b.view(b_type).reshape(*b.shape, 4)[..., first : first + count]
-        total: Lanes = np.multiply(a_parts, b_parts, dtype=np.int32).sum(-1).astype(np.uint32) + c
+        total: Array = np.multiply(a_parts, b_parts, dtype=np.int32).sum(-1).astype(np.uint32) + c
         return total
 
     result = "s32" if "s32" in spelling.types else "u32"

@@ -7,11 +7,11 @@ import numpy as np
 from ttlit.devices.emulator.decoder import Decoder
 from ttlit.devices.emulator.lanes import Array, Lanes
 from ttlit.devices.emulator.machine import Cta
-from ttlit.devices.emulator.memory.spaces import CLUSTER, GENERIC, GLOBAL, SPACES, Loaded, Space
+from ttlit.devices.emulator.memory.spaces import GENERIC, GLOBAL, SPACES, Space
 from ttlit.devices.emulator.operands import Vector
-from ttlit.devices.emulator.order.clocks import Actor
+from ttlit.devices.emulator.order.actors import Actor
 from ttlit.devices.emulator.order.releases import Ordering
-from ttlit.devices.emulator.registers import Undefined
+from ttlit.devices.emulator.registers import Data, Undefined, rearranged
 
 _HINT = (
     r"ca|cg|cs|lu|cv|wb|wt|nc|L1::(evict_(normal|unchanged|first|last)|no_allocate)"
@@ -50,15 +50,14 @@ def check_count(op: Decoder, which: int) -> None:
 
 
 def synchronize(
-    actor: Actor, space: Space, addresses: Array, ordering: Ordering, reads: bool, writes: bool
+    cta: Cta, actor: Actor, space: Space, addresses: Array, ordering: Ordering, reads: bool, writes: bool
 ) -> None:
     """Passes order on through the locations of a strong access."""
     if space is GENERIC:
         space, window = GENERIC.resolve(int(addresses[0]))
         addresses = addresses - window
-    cta = actor.cta
-    latest = cta.machine.releases if space is GLOBAL else cta.cluster.state.setdefault(CLUSTER, {})
-    cta.cluster.releases.access(actor, latest, addresses, ordering, reads, writes)
+    latest = cta.machine.releases if space is GLOBAL else cta.cluster.shared_releases
+    cta.releases.access(actor, latest, addresses, ordering, reads, writes)
 
 
 def to_bytes(values: Array) -> Array:
@@ -66,12 +65,9 @@ def to_bytes(values: Array) -> Array:
     return np.array(values.T, order="C").view(np.uint8)
 
 
-def read_bytes(data: Vector, cta: Cta, lanes: Lanes) -> Loaded:
-    values, undefined = data.read(cta, lanes)
-    return to_bytes(values), undefined and Undefined(to_bytes(undefined.bits), undefined.origin)
+def read_bytes(data: Vector, cta: Cta, lanes: Lanes) -> Data:
+    return rearranged(data.read(cta, lanes), to_bytes)
 
 
 def write_bytes(data: Vector, cta: Cta, lanes: Lanes, values: Array, undefined: Undefined | None) -> None:
-    if undefined is not None:
-        undefined = Undefined(undefined.bits.view(data.dtype).T, undefined.origin)
-    data.write(cta, lanes, values.view(data.dtype).T, undefined)
+    data.write(cta, lanes, *rearranged((values, undefined), lambda each: each.view(data.dtype).T))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import product
-from typing import Any
 
 import numpy as np
 
 from ttlit.devices.emulator import alu
+from ttlit.devices.emulator.alu.types import Compute
 from ttlit.devices.emulator.decoder import Decoder, Step, instruction
 from ttlit.devices.emulator.lanes import Array, Lanes
 from ttlit.devices.emulator.machine import Cta
@@ -16,9 +16,10 @@ from ttlit.devices.emulator.operands import Scalar, check_readable
 from ttlit.devices.emulator.ptx.syntax import Operand
 from ttlit.devices.emulator.registers import Undefined
 
-Compute = Callable[..., Any]
+Bits = list[Array | None]
+Results = tuple[Array, ...]
 # From the function, its sources, their undefined bits and its results: the results' undefined bits.
-Spread = Callable[[Compute, list[Array], list[Array | None], tuple[Array, ...]], list[Array]]
+Spread = Callable[[Compute, list[Array], Bits, Results], list[Array]]
 
 _BITWISE = {"and", "or", "xor", "not", "lop3", "shl", "shr", "shf", "prmt", "bfe", "bfi", "brev", "szext"}
 
@@ -38,8 +39,8 @@ def arithmetic(op: Decoder) -> Step:
     ]
     if operation.reads_carry or operation.writes_carry:
         carry = Scalar(op.program.layout.slot("carry", 1), 1)
-        sources += [carry] * operation.reads_carry
-        results += [carry] * operation.writes_carry
+        sources += [carry] if operation.reads_carry else []
+        results += [carry] if operation.writes_carry else []
     if op.name in _BITWISE or (
         op.name == "cvt" and all(each[0] in "us" and each != "sat" for each in modifiers)
     ):
@@ -58,17 +59,13 @@ def _all_ones_where(flags: Array, like: Array) -> Array:
     return flags if like.dtype == np.bool_ else -flags.astype(like.dtype)
 
 
-def by_lane(
-    compute: Compute, values: list[Array], bits: list[Array | None], results: tuple[Array, ...]
-) -> list[Array]:
+def by_lane(compute: Compute, values: list[Array], bits: Bits, results: Results) -> list[Array]:
     """One undefined bit spoils the whole result."""
     flags = np.logical_or.reduce([each != 0 for each in bits if each is not None])
     return [_all_ones_where(flags, result) for result in results]
 
 
-def by_bit(
-    compute: Compute, values: list[Array], bits: list[Array | None], results: tuple[Array, ...]
-) -> list[Array]:
+def by_bit(compute: Compute, values: list[Array], bits: Bits, results: Results) -> list[Array]:
     """A bit of the result is undefined if it depends on what the undefined bits are: try both ways."""
     choices = [(v,) if b is None else (v & ~b, v | b) for v, b in zip(values, bits, strict=True)]
     if sum(each is not None for each in bits) > 4:  # only a `mov` has so many, and each bit has one source
@@ -87,18 +84,14 @@ def _in_halves(low: Array, high: Array, like: Array) -> list[Array]:
     return [_all_ones_where(high, like) << half | _all_ones_where(low, like) >> half]
 
 
-def _by_half(
-    compute: Compute, values: list[Array], bits: list[Array | None], results: tuple[Array, ...]
-) -> list[Array]:
+def _by_half(compute: Compute, values: list[Array], bits: Bits, results: Results) -> list[Array]:
     given = [(each, 4 * each.itemsize) for each in bits if each is not None]
     low = np.logical_or.reduce([each << half != 0 for each, half in given])
     high = np.logical_or.reduce([each >> half != 0 for each, half in given])
     return _in_halves(low, high, results[0])
 
 
-def _by_source(
-    compute: Compute, values: list[Array], bits: list[Array | None], results: tuple[Array, ...]
-) -> list[Array]:
+def _by_source(compute: Compute, values: list[Array], bits: Bits, results: Results) -> list[Array]:
     high, low = (np.zeros(len(values[0]), np.bool_) if each is None else each != 0 for each in bits)
     return _in_halves(low, high, results[0])
 

@@ -12,8 +12,8 @@ from ttlit.devices.emulator.decoder import Decoder, Step, instruction
 from ttlit.devices.emulator.instructions import access
 from ttlit.devices.emulator.lanes import Array, Lanes
 from ttlit.devices.emulator.machine import Cta
-from ttlit.devices.emulator.memory.spaces import CLUSTER, SHARED, Space
-from ttlit.devices.emulator.order.clocks import Actor
+from ttlit.devices.emulator.memory.spaces import CLUSTER, SHARED
+from ttlit.devices.emulator.order.actors import Actor
 
 Combine = Callable[..., Array]
 _OWN: dict[str, Callable[..., Any]] = {
@@ -24,21 +24,18 @@ _OWN: dict[str, Callable[..., Any]] = {
 }
 
 
-def _combiner(op: Decoder, name: str, type_name: str, space: Space) -> Combine:
+def combiner(name: str, type_name: str, flushes: bool, in_shared: bool = False) -> Combine:
+    """The new value from the old one and the operands, for atomics and for the copy engine."""
     if name in _OWN:
         return _OWN[name]
-    in_shared = space in (SHARED, CLUSTER)
-    keeps_denormals = op.take("noftz") or in_shared
-    flushes = name == "add" and type_name == "f32" and not keeps_denormals
     operation = alu.decode(name, ("ftz", type_name) if flushes else (type_name,), 1, 2)
     assert operation is not None
     compute = operation.compute
+    keeps_nans = type_name == "f64" and not in_shared  # the L2 cache hands on even a signalling one as it is
 
     def combine(old: Array, new: Array) -> Array:
         result: Array = compute(new.ravel(), old.ravel()).reshape(old.shape)
-        if (
-            type_name == "f64" and not in_shared
-        ):  # the L2 cache hands on a NaN as it is, even a signalling one
+        if keeps_nans:
             for source in (old, new):
                 np.copyto(result, source, where=np.isnan(source.view(np.float64)))
         return result
@@ -55,7 +52,9 @@ def atomic(op: Decoder) -> Step:
     count = first + 2 + (name == "cas")
     op.expect_operands(count, count + access.take_hints(op))
     access.check_count(op, first + 1)
-    combine = _combiner(op, name, type_name, space)
+    in_shared = space in (SHARED, CLUSTER)
+    flushes = not (op.take("noftz") or in_shared) and (name, type_name) == ("add", "f32")
+    combine = combiner(name, type_name, flushes, in_shared)
     result = op.results(0, type_name) if first else None
     address = op.address(first)
     operands = [op.sources(which, type_name) for which in range(first + 1, count)]
@@ -75,17 +74,17 @@ def atomic(op: Decoder) -> Step:
             inputs.append(values.view(dtype))
         place = space.find(actor, addresses, size)
         # It acquires first: what it reads may order it after the last plain write to the same place.
-        access.synchronize(actor, space, addresses, ordering, reads=True, writes=False)
+        access.synchronize(cta, actor, space, addresses, ordering, reads=True, writes=False)
         before, undefined = place.read(actor, "poll")
         if undefined is not None and name != "exch":
             reports.undefined_use(cta, lanes, undefined, "the old value of an atomic")
         old, new = _in_turn(addresses, before.view(dtype), inputs, combine, sums)
         place.write(actor, new.view(np.uint8), None, "update")
-        access.synchronize(actor, space, addresses, ordering, reads=True, writes=True)
+        access.synchronize(cta, actor, space, addresses, ordering, reads=True, writes=True)
         if result is not None:
             access.write_bytes(result, cta, lanes, old.view(np.uint8), undefined)
         if new.tobytes() != before.tobytes():
-            cta.machine.stores += 1
+            cta.machine.timeline.stores += 1
         elif result is not None:
             cta.poll(lanes, addresses.tobytes() + before.tobytes())
 

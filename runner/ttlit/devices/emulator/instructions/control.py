@@ -8,12 +8,12 @@ from ttlit.devices.emulator.decoder import Decoder, Jump, Step, instruction
 from ttlit.devices.emulator.instructions.runtime import BUILT_IN
 from ttlit.devices.emulator.lanes import Array, Lanes
 from ttlit.devices.emulator.machine import Cta
-from ttlit.devices.emulator.operands import Scalar, is_uniform
-from ttlit.devices.emulator.program import EXIT, Target
+from ttlit.devices.emulator.operands import Scalar
+from ttlit.devices.emulator.program import EXIT, Label
 from ttlit.devices.emulator.ptx.syntax import Function, Name, Operand, Several, Variable
 
 
-def _label(op: Decoder, name: str) -> Target:
+def _label(op: Decoder, name: str) -> Label:
     position = op.syntax.scope.label(name)
     if position is None:
         op.refuse(f"the label `{name}`")
@@ -27,9 +27,8 @@ def _text(op: Decoder, operand: Operand) -> str:
 
 
 def _fan_out(lanes: Lanes, pcs: Array) -> Jump:
-    if is_uniform(pcs):
-        return int(pcs[0])
-    return [(part, int(pc)) for pc in np.unique(pcs) if (part := lanes.where(pcs == pc))]
+    parts = lanes.by_value(pcs)
+    return parts if len(parts) > 1 else parts[0][1]
 
 
 @instruction("bra")
@@ -106,7 +105,7 @@ def call(op: Decoder) -> tuple[Step, ...]:
 
     def copy(cta: Cta, lanes: Lanes, pairs: list[tuple[slice, slice]]) -> None:
         for source, target in pairs:
-            cta.local[:, lanes.index, target] = cta.local[:, lanes.index, source]
+            cta.memories.local[:, lanes.index, target] = cta.memories.local[:, lanes.index, source]
 
     def enter(cta: Cta, lanes: Lanes) -> Jump:
         copy(cta, lanes, passed)

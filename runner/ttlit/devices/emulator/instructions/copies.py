@@ -9,11 +9,12 @@ from ttlit.devices.emulator.instructions import access
 from ttlit.devices.emulator.instructions.mbarriers import take_targets
 from ttlit.devices.emulator.lanes import WARP, Array, Lanes
 from ttlit.devices.emulator.machine import Cta
-from ttlit.devices.emulator.memory.spaces import CLUSTER, GENERIC, GLOBAL, SHARED, Loaded
+from ttlit.devices.emulator.memory.spaces import CLUSTER, GENERIC, GLOBAL, SHARED
 from ttlit.devices.emulator.operands import Address
-from ttlit.devices.emulator.order.clocks import Actor, Stream
+from ttlit.devices.emulator.order.actors import Actor
+from ttlit.devices.emulator.order.clocks import Stream
 from ttlit.devices.emulator.ptx.syntax import Name
-from ttlit.devices.emulator.registers import Undefined
+from ttlit.devices.emulator.registers import Data, Undefined
 
 CP_ASYNC = Stream("cp.async.wait_group")
 ST_ASYNC = Stream("a wait on its mbarrier")
@@ -48,23 +49,19 @@ def copy(op: Decoder) -> Step:
     return step
 
 
-def _load_in_part(cta: Cta, lanes: Lanes, source: Address, size: int, sizes: Array) -> Loaded:
+def _load_in_part(cta: Cta, lanes: Lanes, source: Address, size: int, sizes: Array) -> Data:
     """What a lane does not read is filled with zeros."""
-    values, bits, origin = (
-        np.zeros((lanes.count, size), np.uint8),
-        np.zeros((lanes.count, size), np.uint8),
-        None,
-    )
-    for length in set(sizes.tolist()) - {0}:
-        chosen = sizes == length
-        part = lanes.where(chosen)
-        assert part is not None
+    values, bits = np.zeros((2, lanes.count, size), np.uint8)
+    origin = None
+    for part, length in lanes.by_value(sizes):
+        if not length:
+            continue
         if length > size:
             cta.fail("fault", f"reads {length} bytes for a copy of {size}", part)
         actor, addresses = Actor(cta, part, CP_ASYNC), source.read(cta, part)
         if askew := part.where(addresses % size != 0):
             cta.report("misaligned", f"needs a source at a multiple of {size} bytes", askew)
-        unit = length & -length
+        unit, chosen = length & -length, sizes == length
         for start in range(0, length, unit):
             values[chosen, start : start + unit], undefined = GLOBAL.load(actor, addresses + start, unit)
             if undefined is not None:
@@ -85,7 +82,7 @@ def wait(op: Decoder) -> Step:
 
 @instruction("cp.async.wait_all")
 def wait_for_all(op: Decoder) -> tuple[Step, Step]:
-    return commit(op), lambda cta, lanes: cta.wait(lanes, CP_ASYNC)
+    return lambda cta, lanes: cta.commit(lanes, CP_ASYNC), lambda cta, lanes: cta.wait(lanes, CP_ASYNC)
 
 
 @instruction("cp.async.mbarrier.arrive")
@@ -97,7 +94,7 @@ def arrive_when_copied(op: Decoder) -> Step:
         for part, address in targets(cta, lanes):
             barrier = cta.mbarrier(address, part)
             for warp in part.split(WARP):
-                barrier.arrive(cta, warp, warp.count * counts, after=CP_ASYNC)
+                barrier.arrive(cta, warp, warp.count if counts else 0, after=CP_ASYNC)
 
     return step
 
@@ -115,7 +112,7 @@ def store_and_signal(op: Decoder) -> Step:
     def step(cta: Cta, lanes: Lanes) -> None:
         for part, at in targets(cta, lanes):
             barrier = cta.mbarrier(at, part)
-            actor = barrier.issue(cta, part, ST_ASYNC)
+            actor = Actor(cta, part, ST_ASYNC, barrier.address)
             values, undefined = access.read_bytes(data, cta, part)
             space.store(actor, address.read(cta, part), values, undefined)
             barrier.complete(actor, values.size)

@@ -6,7 +6,7 @@ from ttlit.devices.emulator.decoder import Decoder, Step, instruction
 from ttlit.devices.emulator.instructions.access import take_ordering
 from ttlit.devices.emulator.lanes import Lanes
 from ttlit.devices.emulator.machine import Cta
-from ttlit.devices.emulator.order.clocks import Actor
+from ttlit.devices.emulator.order.actors import Actor
 
 
 @instruction("fence", "membar")
@@ -23,7 +23,7 @@ def fence(op: Decoder) -> Step:
         for barrier in cta.shared.mbarriers.values():
             barrier.is_fenced = True
         if not limited:
-            cta.cluster.releases.fence(Actor(cta, lanes), ordering)
+            cta.releases.fence(Actor(cta, lanes), ordering)
 
     return step
 

@@ -5,7 +5,6 @@ The answer is opaque to PTX. Here it is four words: the first CTA's x, y and z, 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from itertools import chain, islice
 
 import numpy as np
@@ -18,18 +17,18 @@ from ttlit.devices.emulator.lanes import Lanes
 from ttlit.devices.emulator.machine import Cta, Machine
 from ttlit.devices.emulator.memory.addresses import OFFSET_MASK, RANK_SHIFT, SHARED_WINDOW
 from ttlit.devices.emulator.memory.spaces import CLUSTER
+from ttlit.devices.emulator.order.actors import Actor
 from ttlit.devices.emulator.order.clocks import Stream
-from ttlit.devices.emulator.registers import Origin, Undefined
+from ttlit.devices.emulator.registers import Origin, Undefined, rearranged
 
 ANSWERS = Stream("a wait on its mbarrier", must_finish=True)
 
 
 def _cancel(machine: Machine) -> list[int]:
-    if ANSWERS not in machine.state:  # the clusters that would fill the other SMs count as started
-        machine.state[ANSWERS] = machine.unstarted
+    if machine.cancellable is None:  # the clusters that would fill the other SMs count as started
+        machine.cancellable = machine.unstarted
         machine.unstarted = chain(list(islice(machine.unstarted, EMULATED_SMS - 1)), machine.unstarted)
-    waiting: Iterator[int] = machine.state[ANSWERS]
-    number = next(waiting, None)
+    number = next(machine.cancellable, None)
     if number is None:
         return [0, 0, 0, 0]
     machine.cancelled += 1
@@ -52,7 +51,7 @@ def try_cancel(op: Decoder) -> Step:
             for peer in cta.cluster.ctas if to_all else [cta]:
                 target, signal = (peer.rank << RANK_SHIFT | place & OFFSET_MASK for place in places)
                 barrier = cta.mbarrier(signal, thread)
-                actor = barrier.issue(cta, thread, ANSWERS)
+                actor = Actor(cta, thread, ANSWERS, barrier.address)
                 CLUSTER.store(actor, np.array([target]), answer)
                 barrier.complete(actor, answer.size)
 
@@ -69,16 +68,12 @@ def query(op: Decoder) -> Step:
     asked = slice(first, first + len(results))
 
     def step(cta: Cta, lanes: Lanes) -> None:
-        raw, undefined = access.read_bytes(answer, cta, lanes)
-        words = raw.view(np.uint32).T
-        values = words[asked].astype(results.dtype)
-        if undefined is not None:
-            undefined = Undefined(
-                undefined.bits.view(np.uint32).T[asked].astype(results.dtype), undefined.origin
-            )
-        elif question != "is_canceled" and not words[3].all():
-            origin = Origin(f"was taken at {cta.machine.place(cta.pc)} from a request that cancelled nothing")
-            undefined = Undefined(np.broadcast_to(words[3] - 1, values.shape), origin)
+        data = access.read_bytes(answer, cta, lanes)
+        values, undefined = rearranged(data, lambda raw: raw.view(np.uint32).T[asked].astype(results.dtype))
+        cancelled = data[0].view(np.uint32)[:, 3]
+        if undefined is None and question != "is_canceled" and not cancelled.all():
+            origin = Origin(f"was taken at {cta.place} from a request that cancelled nothing")
+            undefined = Undefined(np.broadcast_to(cancelled - 1, values.shape), origin)
         results.write(cta, lanes, values, undefined)
 
     return step

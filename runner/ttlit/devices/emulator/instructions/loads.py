@@ -11,7 +11,7 @@ from ttlit.devices.emulator.machine import Cta
 from ttlit.devices.emulator.memory.addresses import PARAMETER_REGION
 from ttlit.devices.emulator.memory.spaces import CONSTANT, LOCAL, SHARED, Space
 from ttlit.devices.emulator.operands import Address, Vector
-from ttlit.devices.emulator.order.clocks import Actor
+from ttlit.devices.emulator.order.actors import Actor
 from ttlit.devices.emulator.ptx.syntax import Bracketed, Name
 
 
@@ -44,7 +44,7 @@ def load(op: Decoder) -> Step:
     def strong(cta: Cta, lanes: Lanes) -> None:
         assert ordering is not None
         actor, addresses = Actor(cta, lanes), address.read(cta, lanes)
-        access.synchronize(actor, space, addresses, ordering, reads=True, writes=False)
+        access.synchronize(cta, actor, space, addresses, ordering, reads=True, writes=False)
         values, undefined = space.load(actor, addresses, size, "poll")
         access.write_bytes(data, cta, lanes, values, undefined)
         cta.poll(lanes, addresses.tobytes() + values.tobytes())
@@ -88,8 +88,8 @@ def store(op: Decoder) -> Step:
         values, undefined = access.read_bytes(data, cta, lanes)
         space.store(actor, addresses, values, undefined, "update" if ordering else "write")
         if ordering:
-            cta.machine.stores += 1
-            access.synchronize(actor, space, addresses, ordering, reads=False, writes=True)
+            cta.machine.timeline.stores += 1
+            access.synchronize(cta, actor, space, addresses, ordering, reads=False, writes=True)
 
     return step
 

@@ -7,14 +7,16 @@ from functools import lru_cache
 
 import numpy as np
 
+from ttlit.base.formats import FORMATS
 from ttlit.devices.emulator.decoder import Decoder, Step, instruction
 from ttlit.devices.emulator.lanes import WARP, Array, Lanes
 from ttlit.devices.emulator.machine import Cta
 from ttlit.devices.emulator.memory.spaces import GENERIC, SHARED
-from ttlit.devices.emulator.order.clocks import Actor
-from ttlit.devices.emulator.registers import Undefined
+from ttlit.devices.emulator.order.actors import Actor
+from ttlit.devices.emulator.registers import rearranged
 
 _ROW = 16
+_PACKED = {"b6x16_p32": FORMATS["e3m2"], "b4x16_p64": FORMATS["e2m1"]}  # 16 values in a row, then padding
 # For a lane's quad, its place in the quad, a register of the matrix and a byte of that: the row and
 # the byte there. With the rows that a matrix has in memory.
 _Where = Callable[[Array, Array, Array, Array], tuple[Array, Array]]
@@ -74,12 +76,6 @@ def _take_permutation(op: Decoder, shapes: tuple[str, ...], which: int) -> tuple
     return shape, permutation
 
 
-def _gather(cta: Cta, lanes: Lanes) -> None:
-    cta.converge(lanes)
-    if not lanes.whole_warps:
-        cta.fail("fault", "needs all 32 lanes of a warp, but some have ended", lanes)
-
-
 @lru_cache(maxsize=256)
 def _addressing(lanes: Lanes, rows: int) -> Lanes:
     """The lanes that give the address of a row."""
@@ -88,29 +84,22 @@ def _addressing(lanes: Lanes, rows: int) -> Lanes:
     return chosen
 
 
-def _widen(rows: Array, bits: int) -> Array:
-    """Gives each of a row's 16 packed values a byte; the padding after them is dropped."""
-    values = np.unpackbits(rows[:, : 2 * bits], axis=1, bitorder="little").reshape(len(rows), _ROW, bits)
-    return np.packbits(values, axis=2, bitorder="little").reshape(rows.shape)
-
-
 @instruction("ldmatrix")
 def load_matrix(op: Decoder) -> Step:
     shape, permutation = _take_permutation(op, ("m8n8", "m8n16", "m16n16"), 0)
     space = SHARED if op.take("shared", "shared::cta") else GENERIC
     types = {"m8n8": ("b16",), "m8n16": ("b8x16",), "m16n16": ("b8", "b8x16")}[shape]
-    packed_bits = int(op.need("b6x16_p32", "b4x16_p64")[1]) if op.need(*types) == "b8x16" else 0
+    packed = _PACKED[op.need(*_PACKED)] if op.need(*types) == "b8x16" else None
     result, address = op.results(0, "b32"), op.address(1)
 
     def distribute(rows: Array) -> Array:
-        return permutation.to_registers(_widen(rows, packed_bits) if packed_bits else rows)
+        return permutation.to_registers(packed.split(rows[:, : 2 * packed.bits]) if packed else rows)
 
     def step(cta: Cta, lanes: Lanes) -> None:
-        _gather(cta, lanes)
+        cta.converge_whole(lanes)
         givers = _addressing(lanes, permutation.rows)
-        rows, undefined = space.load(Actor(cta, givers), address.read(cta, givers), _ROW)
-        undefined = undefined and Undefined(distribute(undefined.bits), undefined.origin)
-        result.write(cta, lanes, distribute(rows), undefined)
+        rows = space.load(Actor(cta, givers), address.read(cta, givers), _ROW)
+        result.write(cta, lanes, *rearranged(rows, distribute))
 
     return step
 
@@ -123,11 +112,10 @@ def store_matrix(op: Decoder) -> Step:
     address, data = op.address(0), op.sources(1, "b32")
 
     def step(cta: Cta, lanes: Lanes) -> None:
-        _gather(cta, lanes)
+        cta.converge_whole(lanes)
         givers = _addressing(lanes, permutation.rows)
-        values, undefined = data.read(cta, lanes)
-        undefined = undefined and Undefined(permutation.to_rows(undefined.bits), undefined.origin)
-        space.store(Actor(cta, givers), address.read(cta, givers), permutation.to_rows(values), undefined)
+        rows = rearranged(data.read(cta, lanes), permutation.to_rows)
+        space.store(Actor(cta, givers), address.read(cta, givers), *rows)
 
     return step
 
@@ -144,13 +132,7 @@ def transpose_matrix(op: Decoder) -> Step:
         return transposed.to_registers(_permutation("m8n8", False, 1).to_rows(registers))
 
     def step(cta: Cta, lanes: Lanes) -> None:
-        _gather(cta, lanes)
-        values, undefined = data.read(cta, lanes)
-        result.write(
-            cta,
-            lanes,
-            transpose(values),
-            undefined and Undefined(transpose(undefined.bits), undefined.origin),
-        )
+        cta.converge_whole(lanes)
+        result.write(cta, lanes, *rearranged(data.read(cta, lanes), transpose))
 
     return step

@@ -10,9 +10,7 @@ from ttlit.devices.emulator.decoder import Blocked, Decoder, Step, instruction
 from ttlit.devices.emulator.lanes import WARP, Lanes
 from ttlit.devices.emulator.machine import Cta
 from ttlit.devices.emulator.memory.addresses import RANK_SHIFT, SHARED_WINDOW
-from ttlit.devices.emulator.memory.shared import span
-from ttlit.devices.emulator.operands import Scalar, is_uniform
-from ttlit.devices.emulator.order.clocks import Actor
+from ttlit.devices.emulator.operands import Scalar
 from ttlit.devices.emulator.order.mbarrier import MAX_COUNT, Mbarrier
 from ttlit.devices.emulator.ptx.syntax import Name
 
@@ -29,10 +27,7 @@ def take_targets(op: Decoder, which: int) -> Targets:
         addresses = address.read(cta, lanes)
         if space is None:
             addresses -= SHARED_WINDOW
-        if is_uniform(addresses):
-            parts = [(lanes, int(addresses[0]))]
-        else:
-            parts = [(part, int(at)) for at in np.unique(addresses) if (part := lanes.where(addresses == at))]
+        parts = lanes.by_value(addresses)
         for part, at in parts:
             if space in ("shared", "shared::cta") and at >> RANK_SHIFT != cta.rank:
                 cta.fail(
@@ -62,16 +57,13 @@ def set_up(op: Decoder) -> Step:
 
     def step(cta: Cta, lanes: Lanes) -> None:
         for part, address in targets(cta, lanes):
-            owner, cell = cta.owner(address, part)
-            if cell % 8:
-                cta.fail("misaligned", "needs an mbarrier at a multiple of 8 bytes", part)
-            owner.shared.note(Actor(cta, part), span(cell, 8), "setup")
+            owner, cell = cta.touch_mbarrier(address, part, "setup")
             barrier = None
             if counts is not None:
                 count = counts.uniform(cta, part)
                 if not 1 <= count <= MAX_COUNT:
                     cta.fail("fault", f"has the count {count}, which must be from 1 to {MAX_COUNT}", part)
-                barrier = Mbarrier(address, count, cta.machine.place(cta.pc))
+                barrier = Mbarrier(address, count, cta.place)
             owner.shared.set_mbarrier(cell, barrier)
 
     return step
@@ -141,10 +133,7 @@ def wait(op: Decoder) -> Step:
         waits = []
         for part, address in targets(cta, lanes):
             barrier, parities = cta.mbarrier(address, part), phases.read(cta, part) & 1
-            if is_uniform(parities):
-                waits.append((part, barrier, int(parities[0])))
-            else:
-                waits += [(each, barrier, p) for p in (0, 1) if (each := part.where(parities == p))]
+            waits += [(each, barrier, parity) for each, parity in part.by_value(parities)]
         for part, barrier, parity in waits:
             if blocks and not barrier.has_completed(parity):
                 raise _blocked(part, barrier, parity)

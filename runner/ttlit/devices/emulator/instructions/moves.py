@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from ttlit.devices.emulator.alu.types import Compute
 from ttlit.devices.emulator.decoder import Decoder, Step, instruction
-from ttlit.devices.emulator.instructions.arithmetic import Compute, by_bit, by_lane, pure_step
+from ttlit.devices.emulator.instructions.arithmetic import by_bit, by_lane, pure_step
 from ttlit.devices.emulator.lanes import Array, Lanes
 from ttlit.devices.emulator.machine import Cta
 from ttlit.devices.emulator.memory import addresses
-from ttlit.devices.emulator.ptx.syntax import Name, width_of
+from ttlit.devices.emulator.ptx.syntax import WIDTHS, Name
 from ttlit.devices.emulator.registers import DTYPES
 from ttlit.devices.emulator.special import TIMERS
 
@@ -30,7 +31,7 @@ _NANOSECONDS_PER_READING = 1000
 def move(op: Decoder) -> Step:
     type_name = op.take_type()
     op.expect_operands(2)
-    width, counts = width_of(type_name), (len(op.items(0)), len(op.items(1)))
+    width, counts = WIDTHS[type_name], (len(op.items(0)), len(op.items(1)))
     source = op.operands[1]
     if isinstance(source, Name) and source.text in TIMERS:
         return _read_timer(op, type_name, source.text)
@@ -61,8 +62,8 @@ def _read_timer(op: Decoder, type_name: str, name: str) -> Step:
     result = op.result(0, type_name)
 
     def step(cta: Cta, lanes: Lanes) -> None:
-        now = cta.machine.state["timer"] = cta.machine.state.get("timer", 0) + _NANOSECONDS_PER_READING
-        value = now >> 32 if name.endswith("_hi") else now
+        cta.machine.nanoseconds += _NANOSECONDS_PER_READING
+        value = cta.machine.nanoseconds >> (32 if name.endswith("_hi") else 0)
         result.write(cta, lanes, np.full(lanes.count, value, np.uint64).astype(result.dtype))
 
     return step
@@ -110,7 +111,7 @@ def is_in_space(op: Decoder) -> Step:
 def map_address(op: Decoder) -> Step:
     op.take("shared::cluster")
     type_name = op.need("u32", "u64")
-    dtype = DTYPES[width_of(type_name)]
+    dtype = DTYPES[WIDTHS[type_name]]
     others = ~dtype.type(0xFF << addresses.RANK_SHIFT)
 
     def compute(address: Array, rank: Array) -> Array:

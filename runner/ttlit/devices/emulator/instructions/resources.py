@@ -22,7 +22,7 @@ def set_register_count(op: Decoder) -> Step:
         if not at_launch:  # ptxas then ignores the instruction
             return
         cta.converge(lanes)
-        owned: list[int] = cta.state.setdefault("registers", [at_launch[0]] * len(cta.everyone.warps))
+        owned = cta.register_counts = cta.register_counts or [at_launch[0]] * len(cta.everyone.warps)
         for warp in lanes.warps:  # when the step is rerun, those that have their registers need none
             if count != owned[warp] and grows != (count > owned[warp]):
                 cta.fail("fault", f"goes the wrong way, from {owned[warp]} to {count} registers", lanes)

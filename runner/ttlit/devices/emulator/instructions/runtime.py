@@ -15,8 +15,7 @@ from ttlit.devices.emulator.lanes import Array, Lanes
 from ttlit.devices.emulator.machine import Cta
 from ttlit.devices.emulator.memory.addresses import REGION_BITS
 from ttlit.devices.emulator.memory.spaces import GENERIC, LOCAL
-from ttlit.devices.emulator.order.clocks import Actor
-from ttlit.devices.emulator.reports import name_warps
+from ttlit.devices.emulator.order.actors import Actor
 
 _CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d*)?)(hh|h|ll|l|z|j|t)?(.?)", re.S)
 
@@ -35,12 +34,9 @@ def _string(cta: Cta, lanes: Lanes, address: int) -> str:
 
 def _print(places: list[int]) -> Step:
     def step(cta: Cta, lanes: Lanes) -> None:
-        formats = _argument(cta, lanes, places[0], "i8")
-        for address in np.unique(formats):
-            part = lanes.where(formats == address)
-            assert part is not None
+        for part, address in lanes.by_value(_argument(cta, lanes, places[0], "i8")):
             lines, count = _format(
-                cta, part, _string(cta, part, int(address)), _argument(cta, part, places[1], "i8")
+                cta, part, _string(cta, part, address), _argument(cta, part, places[1], "i8")
             )
             cta.machine.printed += lines
             counts = np.full((part.count, 1), count, np.int32).view(np.uint8)
@@ -55,14 +51,12 @@ def _format(cta: Cta, lanes: Lanes, text: str, arguments: Array) -> tuple[list[s
     offset = position = count = 0
     for found in _CONVERSION.finditer(text):
         flags, length, letter = found.groups()
-        columns.append([text[position : found.start()] + "%" * (letter == "%")] * lanes.count)
+        columns.append([text[position : found.start()] + ("%" if letter == "%" else "")] * lanes.count)
         position = found.end()
         if letter == "%":
             continue
         if not letter or letter not in "diuxXocpsfFeEgGaA":
-            raise CannotJudge(
-                f"the emulator lacks `{found[0]}` in printf", cta.machine.program.instructions[cta.pc].line
-            )
+            raise CannotJudge(f"the emulator lacks `{found[0]}` in printf", cta.line)
         size = 8 if letter in "psfFeEgGaA" or length in ("l", "ll", "z", "j", "t") else 4
         offset += -offset % size
         raw = GENERIC.load(Actor(cta, lanes), arguments + offset, size)[0]
@@ -85,17 +79,13 @@ def _format(cta: Cta, lanes: Lanes, text: str, arguments: Array) -> tuple[list[s
 
 def _fail_assertion(places: list[int]) -> Step:
     def step(cta: Cta, lanes: Lanes) -> None:
-        machine = cta.machine
         message, file = (_string(cta, lanes, int(_argument(cta, lanes, at, "i8")[0])) for at in places[:2])
         line = int(_argument(cta, lanes, places[2], "u4")[0])
         in_test = PurePath(file).stem == "kernel" and line > 0
-        place = f"{machine.launch.source}:{line}" if in_test else machine.place(cta.pc)
-        who = name_warps(machine, cta.position, lanes.warps, cta.partitions)
-        raise Failure(
-            "assertion",
-            f"the assertion `{message}` fails\n  {place}: in {who}, first in thread {lanes.first}",
-            line if in_test else machine.program.instructions[cta.pc].line,
-        )
+        place = f"{cta.reporter.source}:{line}" if in_test else cta.place
+        who = cta.reporter.name_warps(cta.position, lanes.warps, cta.partitions)
+        report = f"the assertion `{message}` fails\n  {place}: in {who}, first in thread {lanes.first}"
+        raise Failure("assertion", report, line if in_test else cta.line)
 
     return step
 

@@ -130,7 +130,7 @@ def shuffle(op: Decoder) -> Step:
             if unsure is not None:
                 undefined = _spoil(undefined, unsure.bits & 31 != 0, unsure.origin)
             if members is not None:
-                origin = Origin(f"was shuffled at {cta.machine.place(cta.pc)} from a lane that took no part")
+                origin = Origin(f"was shuffled at {cta.place} from a lane that took no part")
                 undefined = _spoil(undefined, members & _BIT[threads % WARP] == 0, origin)
         result.write(cta, lanes, values[picks], undefined)
         if flag:

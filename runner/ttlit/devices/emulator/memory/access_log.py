@@ -11,7 +11,7 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from ttlit.devices.emulator.memory.footprint import Footprint
-from ttlit.devices.emulator.order.clocks import Actor
+from ttlit.devices.emulator.order.actors import Actor
 
 # An "update" is an atomic or a strong store. A "poll" is a strong load, or any use of an mbarrier
 # between the two "setup"s that make and end it.
@@ -112,7 +112,7 @@ class AccessLog:
     ) -> Conflict | None:
         """Looks at two accesses that share these cells, warp by warp."""
         old, new = earlier.actor, later.actor
-        cluster = new.cta.cluster
+        releases = new.cta.releases
         in_order = new.stream is not None and new.stream.in_order
         differing = None
         racing: list[tuple[int, int, bool]] = []
@@ -121,12 +121,12 @@ class AccessLog:
             mine = later.footprint.of_warp(warp) & cells
             if not mine:
                 continue
-            known = cluster.clocks.known[row].tolist()
+            known = releases.clocks.known[row].tolist()
             for other, other_row, column in zip(old.lanes.warps, old.party.rows, old.columns, strict=True):
                 if known[column + shift] >= old.time or (in_order and column == own):
                     continue
                 common = mine & earlier.footprint.of_warp(other)
-                if not common or cluster.releases.orders(row, cluster.number, column + shift, old.time):
+                if not common or releases.orders(row, column + shift, old.time):
                     continue
                 if changed is not None and earlier.mode in ("write", "read"):
                     differing = differing or cache(changed)
@@ -137,7 +137,7 @@ class AccessLog:
                 elif (earlier.mode, later.mode) == ("write", "read") and not shift:
                     common &= ~self._also_written(old, other_row, warp, row)
                 if common:
-                    ordered = bool(shift) and cluster.releases.orders(row, cluster.number, column, old.time)
+                    ordered = bool(shift) and releases.orders(row, column, old.time)
                     racing.append((other, warp, ordered))
                     first = first or common
         if not racing:

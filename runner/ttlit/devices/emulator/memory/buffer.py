@@ -2,29 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ttlit.devices.emulator import reports
 from ttlit.devices.emulator.lanes import Array
 from ttlit.devices.emulator.memory.access_log import Mode
+from ttlit.devices.emulator.memory.overtaken import Overtakers
 from ttlit.devices.emulator.memory.scratchpad import VERBS
-from ttlit.devices.emulator.memory.shadow import Clash, Shadow
-from ttlit.devices.emulator.order.clocks import Actor
-from ttlit.devices.emulator.registers import Origin, Undefined
+from ttlit.devices.emulator.memory.shadow import Clash, Shadow, Stamps
+from ttlit.devices.emulator.order.actors import Actor
+from ttlit.devices.emulator.registers import Data, Origin, Undefined
 from ttlit.devices.emulator.reports import Side
 from ttlit.launch.memory import Allocation
-
-if TYPE_CHECKING:
-    from ttlit.devices.emulator.machine import Machine
 
 
 class Buffer:
     """Accesses are lists of runs of `size` bytes: run `n` starts at byte `n * size`."""
 
-    def __init__(self, machine: Machine, allocation: Allocation, base: int) -> None:
-        self.machine = machine
+    def __init__(self, allocation: Allocation, base: int, stamps: Stamps | None, overtakers: Overtakers):
+        """Without `stamps`, races are not looked for."""
         self.name = allocation.name
         self.data = allocation.data
         self.base = base
@@ -32,15 +28,13 @@ class Buffer:
         self.writable = allocation.writable
         self._unwritten = None if allocation.initialized else np.full(len(self.data), 0xFF, np.uint8)
         # What no one may change cannot race.
-        checked = allocation.writable and "race" not in machine.settings.allow
-        self._shadow = Shadow(machine.stamps, len(self.data)) if checked else None
+        self._shadow = Shadow(stamps, len(self.data)) if stamps and self.writable else None
+        self._overtakers = overtakers
 
     def name_cell(self, offset: int) -> str:
         return f"`{self.name}` in global memory (byte {offset})"
 
-    def read(
-        self, actor: Actor, runs: Array, size: int, warp_of: Array, mode: Mode
-    ) -> tuple[Array, Undefined | None]:
+    def read(self, actor: Actor, runs: Array, size: int, warp_of: Array, mode: Mode) -> Data:
         undefined = self._check_read(actor, runs, size, warp_of, mode) if self._shadow else None
         values = _in_runs(self.data, size).take(runs, axis=0)
         if self._unwritten is None:
@@ -51,9 +45,7 @@ class Buffer:
         if undefined is not None:
             return values, Undefined(bits | undefined.bits, undefined.origin)
         run, byte = np.argwhere(bits)[0]
-        where = self.name_cell(runs[run] * size + byte)
-        origin = Origin.unwritten(actor, where)
-        return values, Undefined(bits, origin)
+        return values, Undefined(bits, Origin.unwritten(actor, self.name_cell(runs[run] * size + byte)))
 
     def write(self, actor: Actor, runs: Array, values: Array, warp_of: Array, mode: Mode) -> None:
         size = values.shape[1]
@@ -71,7 +63,7 @@ class Buffer:
                 changed |= _in_runs(self._unwritten, size).take(runs, axis=0) != 0
             self._check_write(actor, runs, size, warp_of, mode, changed)
         memory[runs] = values
-        self.machine.stores += mode == "write"
+        actor.cta.clocks.timeline.stores += mode == "write"
         if self._unwritten is not None:
             _in_runs(self._unwritten, size)[runs] = 0
         if self._shadow and mode == "write" and memory.take(runs, axis=0).tobytes() != values.tobytes():
@@ -93,14 +85,14 @@ class Buffer:
             races.append((clash.earlier, flags))
         past = len(races)
         if mode == "read":
-            races += self.machine.overtakers.of_read(self.base, actor, runs, size, warp_of)
+            races += self._overtakers.of_read(self.base, actor, runs, size, warp_of)
         if not races:
             return None
         write, flags = races[0]
         run, byte = np.argwhere(flags)[0]
         read = Side.of(actor, "read", warp_of[flags.any(axis=1)].tolist())
         sides = (write, read) if past else (read, write)
-        message = reports.race_message(self.machine, self.name_cell(runs[run] * size + byte), *sides)
+        message = reports.race_message(actor.cta.reporter, self.name_cell(runs[run] * size + byte), *sides)
         bits = -np.logical_or.reduce([flags for _, flags in races]).astype(np.uint8)
         return Undefined(bits, Origin(message, "race", sides[1].pc))
 
@@ -112,9 +104,7 @@ class Buffer:
             if not (clash.is_nearby and clash.mode == "read"):
                 self._report(actor, clash, runs * size, warp_of, mode)
             side = Side.of(actor, VERBS[mode], warp_of[clash.runs].tolist())
-            self.machine.overtakers.add(
-                self.base, actor, side, runs[clash.runs, None] * size + np.arange(size)
-            )
+            self._overtakers.add(self.base, actor, side, runs[clash.runs, None] * size + np.arange(size))
 
     def _report(self, actor: Actor, clash: Clash, offsets: Array, warp_of: Array, mode: Mode) -> None:
         later = Side.of(actor, VERBS[mode], warp_of[clash.runs].tolist())

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ttlit.devices.emulator.lanes import Array
-from ttlit.devices.emulator.order.clocks import Actor
+from ttlit.devices.emulator.order.actors import Actor
 from ttlit.devices.emulator.reports import Side
 
 
@@ -35,18 +35,16 @@ class Overtakers:
 
     def add(self, buffer: int, actor: Actor, side: Side, offsets: Array) -> None:
         if not self.replaying:
-            clocks = actor.cta.clocks
-            known = clocks.known[np.unique(side.warps) + actor.cta.first_row, : clocks.columns.warps].min(
-                axis=0
-            )
+            clocks, rows = actor.cta.clocks, np.unique(side.warps) + actor.cta.first_row
+            known = clocks.known[rows, : clocks.columns.warps].min(axis=0)
             write = _Write(actor.time, side, np.unique(offsets), known)
-            self._writes.setdefault((buffer, actor.cta.cluster.number), deque()).append(write)
+            self._writes.setdefault((buffer, actor.cta.releases.cluster), deque()).append(write)
 
     def of_read(
         self, buffer: int, actor: Actor, runs: Array, size: int, warp_of: Array
     ) -> Iterator[tuple[Side, Array]]:
         """The writes that will race with this read, each with a flag for every byte that it reads."""
-        writes = self._writes.get((buffer, actor.cta.cluster.number)) if self.replaying else None
+        writes = self._writes.get((buffer, actor.cta.releases.cluster)) if self.replaying else None
         if not writes:
             return
         while writes and writes[0].time < actor.time:

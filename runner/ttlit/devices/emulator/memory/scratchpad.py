@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,12 +11,9 @@ from ttlit.devices.emulator import reports
 from ttlit.devices.emulator.lanes import Array, flags_of
 from ttlit.devices.emulator.memory.access_log import AccessLog, Mode
 from ttlit.devices.emulator.memory.footprint import Footprint
-from ttlit.devices.emulator.order.clocks import Actor
-from ttlit.devices.emulator.registers import Origin, Undefined
+from ttlit.devices.emulator.order.actors import Actor
+from ttlit.devices.emulator.registers import Data, Origin, Undefined
 from ttlit.devices.emulator.reports import Side
-
-if TYPE_CHECKING:
-    from ttlit.devices.emulator.machine import Cta
 
 VERBS: dict[Mode, str] = {
     "read": "read",
@@ -31,14 +27,11 @@ VERBS: dict[Mode, str] = {
 class Scratchpad(ABC):
     """Values have the shape of the footprint's starts, with one more axis for the cells of a run."""
 
-    name: str
-
-    def __init__(self, cta: Cta, cells: int, dtype: type[np.generic]) -> None:
-        self.cta = cta
+    def __init__(self, cells: int, dtype: type[np.generic], checks_races: bool) -> None:
         # All ones is NaN in the float formats, so what is unwritten shows even where the check is waived.
         self.data: Array = np.full(cells * np.dtype(dtype).itemsize, 0xFF, np.uint8).view(dtype)
         self.log = AccessLog()
-        self._checks_races = "race" not in cta.machine.settings.allow
+        self._checks_races = checks_races
         self._undefined = (1 << cells) - 1
         self._copied = 0  # the undefined cells that were written, with undefined values
         self._copied_origin = Origin("")
@@ -52,16 +45,12 @@ class Scratchpad(ABC):
     def overwritten(self, actor: Actor, footprint: Footprint) -> None:  # noqa: B027
         """Called for every write."""
 
-    def read(self, actor: Actor, footprint: Footprint, mode: Mode = "read") -> tuple[Array, Undefined | None]:
-        undefined = self.note_read(actor, footprint, mode)
-        return self.data.reshape(-1, footprint.size).take(footprint.runs, axis=0), undefined
-
-    def note_read(self, actor: Actor, footprint: Footprint, mode: Mode = "read") -> Undefined | None:
-        """The checks of `read`, for a caller that takes the values from `data` itself."""
+    def read(self, actor: Actor, footprint: Footprint, mode: Mode = "read") -> Data:
         self.note(actor, footprint, mode)
+        values = self.data.reshape(-1, footprint.size).take(footprint.runs, axis=0)
         missing = self._undefined & footprint.bits
         if not missing:
-            return None
+            return values, None
         if missing & self._copied:
             origin = self._copied_origin
         else:
@@ -69,7 +58,7 @@ class Scratchpad(ABC):
             origin = Origin.unwritten(actor, where)
         flags = flags_of(missing >> footprint.low, footprint.high - footprint.low)
         flags = flags.reshape(-1, footprint.size)[footprint.runs - footprint.low // footprint.size]
-        return Undefined(-flags.astype(self.data.dtype), origin)
+        return values, Undefined(-flags.astype(self.data.dtype), origin)
 
     def write(
         self,
@@ -84,24 +73,6 @@ class Scratchpad(ABC):
         def changed() -> int:
             return footprint.bits_where(runs[footprint.runs] != values)
 
-        self.note_write(actor, footprint, undefined, mode, changed)
-        runs[footprint.runs] = values
-        if footprint.repeats and self._checks_races and mode == "write":
-            lost = runs[footprint.runs] != values
-            if undefined is not None:
-                lost &= ~flags_of(self._undefined, len(self.data)).reshape(runs.shape)[footprint.runs]
-            if lost.any():
-                self._report_disagreement(actor, footprint, lost)
-
-    def note_write(
-        self,
-        actor: Actor,
-        footprint: Footprint,
-        undefined: Undefined | None = None,
-        mode: Mode = "write",
-        changed: Callable[[], int] | None = None,
-    ) -> None:
-        """The checks of `write`, for a caller that puts the values into `data` itself."""
         self.note(actor, footprint, mode, changed)
         self.overwritten(actor, footprint)
         if filled := self._undefined & footprint.bits:
@@ -112,6 +83,13 @@ class Scratchpad(ABC):
             self._undefined |= copied
             self._copied |= copied
             self._copied_origin = undefined.origin
+        runs[footprint.runs] = values
+        if footprint.repeats and self._checks_races and mode == "write":
+            lost = runs[footprint.runs] != values
+            if undefined is not None:
+                lost &= ~flags_of(self._undefined, len(self.data)).reshape(runs.shape)[footprint.runs]
+            if lost.any():
+                self._report_disagreement(actor, footprint, lost)
 
     def forget(self, footprint: Footprint) -> None:
         """Makes the cells undefined again."""

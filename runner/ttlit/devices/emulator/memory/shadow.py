@@ -11,8 +11,8 @@ only with what changes the cell.
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Hashable
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from collections.abc import Callable, Hashable
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -20,11 +20,9 @@ from ttlit.base.errors import CannotJudge
 from ttlit.devices.emulator.lanes import Array
 from ttlit.devices.emulator.memory.access_log import Mode
 from ttlit.devices.emulator.memory.scratchpad import VERBS
-from ttlit.devices.emulator.order.clocks import Actor, Stream
-from ttlit.devices.emulator.reports import Partitions, Side
-
-if TYPE_CHECKING:
-    from ttlit.devices.emulator.machine import Machine
+from ttlit.devices.emulator.order.actors import Actor
+from ttlit.devices.emulator.order.clocks import Stream, Timeline
+from ttlit.devices.emulator.reports import Partitions, Position, Side
 
 _SITE_BITS, _COLUMN_BITS = 18, 12
 _TIME_SHIFT = _SITE_BITS + _COLUMN_BITS
@@ -49,8 +47,9 @@ class _Site(NamedTuple):
 class Stamps:
     """Makes stamps and reads them back, for a whole launch."""
 
-    def __init__(self, machine: Machine) -> None:
-        self.machine = machine
+    def __init__(self, timeline: Timeline, position_of: Callable[[int, int], Position]) -> None:
+        self._timeline = timeline
+        self._position_of = position_of  # by cluster and rank
         self._sites: list[_Site] = []
         self._patterns: dict[Hashable, Array] = {}
         self._turn_starts: list[int] = []
@@ -58,8 +57,8 @@ class Stamps:
 
     def begin_turn(self, cluster: int) -> None:
         """One cluster runs at a time, so a stamp's time tells whose it is."""
-        self.machine.tick()
-        self._turn_starts.append(self.machine.time)
+        self._timeline.tick()
+        self._turn_starts.append(self._timeline.time)
         self._turn_clusters.append(cluster)
 
     @property
@@ -84,7 +83,7 @@ class Stamps:
 
     def side(self, stamp: int, mode: Mode) -> Side:
         site = self._sites[stamp & (1 << _SITE_BITS) - 1]
-        position = self.machine.position_of(self.cluster_at(stamp >> _TIME_SHIFT), site.rank)
+        position = self._position_of(self.cluster_at(stamp >> _TIME_SHIFT), site.rank)
         return Side(VERBS[mode], site.pc, position, [site.warp], site.partitions, site.stream)
 
 
@@ -171,21 +170,19 @@ class Shadow:
         return open_
 
     def _clashes(self, actor: Actor, found: Array, open_: Array, warp_of: Array, mode: Mode) -> list[Clash]:
-        cluster, rows = actor.cta.cluster, warp_of + actor.cta.first_row
+        releases, rows = actor.cta.releases, warp_of + actor.cta.first_row
         clashes = []
-        height = len(cluster.clocks.known)
+        height = len(releases.clocks.known)
         distinct, kinds = np.unique(found[open_], return_inverse=True)
         for pair in np.unique(kinds * height + rows[np.nonzero(open_)[0]]).tolist():
             stamp, row = int(distinct[pair // height]), pair % height
             time, column = stamp >> _TIME_SHIFT, (stamp & _COLUMN_FIELD) >> _SITE_BITS
             theirs = self._stamps.cluster_at(time)
-            if not cluster.releases.orders(row, theirs, column, time):
-                side, cells = (
-                    self._stamps.side(stamp, mode),
-                    open_ & (found == stamp) & (rows == row)[:, None],
-                )
+            if not releases.orders(row, column, time, theirs):
+                side = self._stamps.side(stamp, mode)
+                cells = open_ & (found == stamp) & (rows == row)[:, None]
                 runs = np.flatnonzero(cells.any(axis=1))
-                is_nearby = theirs == cluster.number and side.stream is None
+                is_nearby = theirs == releases.cluster and side.stream is None
                 clashes.append(Clash(side, mode, runs, cells[runs], is_nearby))
         return clashes
 

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ttlit.devices.emulator.memory.addresses import SHARED_START
 from ttlit.devices.emulator.memory.footprint import Footprint
 from ttlit.devices.emulator.memory.scratchpad import Scratchpad
-from ttlit.devices.emulator.order.clocks import Actor
+from ttlit.devices.emulator.order.actors import Actor
 from ttlit.devices.emulator.order.mbarrier import Mbarrier
-
-if TYPE_CHECKING:
-    from ttlit.devices.emulator.machine import Cta
+from ttlit.devices.emulator.reports import Position
 
 
 @lru_cache(maxsize=4096)
@@ -25,17 +22,18 @@ def span(start: int, size: int) -> Footprint:
 
 
 class SharedMemory(Scratchpad):
-    name = "shared memory"
-
-    def __init__(self, cta: Cta, end: int) -> None:
-        super().__init__(cta, -(-end // 1024) * 1024, np.uint8)
+    def __init__(self, end: int, checks_races: bool, position: Position, in_cluster: bool) -> None:
+        super().__init__(-(-end // 1024) * 1024, np.uint8, checks_races)
         self.start: int = SHARED_START
         self.end: int = end
+        self.has_ended = False  # of its CTA
+        self._position = position
+        self._in_cluster = in_cluster
         self.mbarriers: dict[int, Mbarrier] = {}
         self._mbarrier_bits = 0
 
     def name_cell(self, cell: int) -> str:
-        owner = f" of CTA {self.cta.position}" if len(self.cta.cluster.ctas) > 1 else ""
+        owner = f" of CTA {self._position}" if self._in_cluster else ""
         return f"shared memory{owner} (byte {cell - self.start})"
 
     def set_mbarrier(self, cell: int, barrier: Mbarrier | None) -> None:
@@ -62,6 +60,6 @@ class SharedMemory(Scratchpad):
             touched = f"bytes {footprint.low - self.start} to {footprint.high - self.start - 1}"
             message = f"reaches {touched} of shared memory, which has {self.end - self.start} bytes"
             actor.cta.fail("out of bounds", message, actor.lanes)
-        if not self.cta.live:
-            message = f"reaches the shared memory of CTA {self.cta.position}, which has ended"
+        if self.has_ended:
+            message = f"reaches the shared memory of CTA {self._position}, which has ended"
             actor.cta.report("race", message, actor.lanes)

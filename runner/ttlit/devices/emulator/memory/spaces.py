@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Protocol
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -19,20 +21,34 @@ from ttlit.devices.emulator.memory import addresses as layout
 from ttlit.devices.emulator.memory.access_log import Mode
 from ttlit.devices.emulator.memory.buffer import Buffer
 from ttlit.devices.emulator.memory.footprint import Footprint
-from ttlit.devices.emulator.order.clocks import Actor
-from ttlit.devices.emulator.registers import Origin, Undefined
-
-if TYPE_CHECKING:
-    from ttlit.devices.emulator.machine import Cta
+from ttlit.devices.emulator.memory.shared import SharedMemory
+from ttlit.devices.emulator.order.actors import Actor, Issuer
+from ttlit.devices.emulator.registers import Data, Origin, Undefined
 
 _KEPT_FOOTPRINTS = 8192
-Loaded = tuple[Array, Undefined | None]
+
+
+@dataclass(eq=False)
+class Memories:
+    """What the addresses of one CTA can reach."""
+
+    buffers: dict[int, Buffer]  # by region
+    shared: list[SharedMemory]  # by rank
+    shared_places: dict[Hashable, Place]  # kept for the launch: loops and later CTAs repeat their addresses
+    threads: int
+    local_end: int
+    local_origin: Origin | None = None
+
+    @cached_property
+    def local(self) -> Array:
+        """Each thread's bytes, and then which of their bits are undefined."""
+        return np.full((2, self.threads, -(-self.local_end // 32) * 32), 0xFF, np.uint8)
 
 
 class Place(Protocol):
     """Where a list of addresses leads, once they are known to be valid."""
 
-    def read(self, actor: Actor, mode: Mode) -> Loaded: ...
+    def read(self, actor: Actor, mode: Mode) -> Data: ...
 
     def write(self, actor: Actor, values: Array, undefined: Undefined | None, mode: Mode) -> None: ...
 
@@ -47,10 +63,10 @@ class Space(ABC):
         """A number for each address that tells the memories apart."""
 
     @abstractmethod
-    def extent(self, cta: Cta, address: int) -> tuple[str, int, int] | None:
+    def extent(self, cta: Issuer, address: int) -> tuple[str, int, int] | None:
         """The name, start and end of the memory that the address is meant for."""
 
-    def load(self, actor: Actor, addresses: Array, size: int, mode: Mode = "read") -> Loaded:
+    def load(self, actor: Actor, addresses: Array, size: int, mode: Mode = "read") -> Data:
         return self.find(actor, addresses, size).read(actor, mode)
 
     def store(
@@ -95,11 +111,8 @@ class Space(ABC):
             askew = addresses[chosen] % size != 0
             if askew.any():
                 first = int(addresses[chosen[askew][0]]) - start
-                report(
-                    "misaligned",
-                    chosen[askew],
-                    f"needs a multiple of {size}, but is at byte {first} of {name}",
-                )
+                problem = f"needs a multiple of {size}, but is at byte {first} of {name}"
+                report("misaligned", chosen[askew], problem)
             # After a waived fault, go on with the bytes that do exist.
             unit = 1 if outside.any() or askew.any() else size
             cells = (chosen[:, None] * (size // unit) + np.arange(size // unit)).ravel()
@@ -112,12 +125,12 @@ class Space(ABC):
         return _Scattered(parts, (len(addresses), size))
 
 
+@dataclass
 class _Scattered:
-    def __init__(self, parts: list[tuple[Place, Array, int]], shape: tuple[int, int]) -> None:
-        self.parts = parts
-        self.shape = shape
+    parts: list[tuple[Place, Array, int]]  # each with its cells among the values, and their size
+    shape: tuple[int, int]
 
-    def read(self, actor: Actor, mode: Mode) -> Loaded:
+    def read(self, actor: Actor, mode: Mode) -> Data:
         values, bits, origin = np.zeros(self.shape, np.uint8), np.zeros(self.shape, np.uint8), None
         for place, cells, unit in self.parts:
             values.reshape(-1, unit)[cells], undefined = place.read(actor, mode)
@@ -140,13 +153,14 @@ def _span(addresses: Array, size: int) -> tuple[int, int] | None:
     return int(addresses[addresses.argmin()]), int(addresses[addresses.argmax()]) + size
 
 
+@dataclass(slots=True)
 class _InBuffer:
-    __slots__ = ("buffer", "runs", "size", "warp_of")
+    buffer: Buffer
+    runs: Array
+    size: int
+    warp_of: Array
 
-    def __init__(self, buffer: Buffer, runs: Array, size: int, warp_of: Array) -> None:
-        self.buffer, self.runs, self.size, self.warp_of = buffer, runs, size, warp_of
-
-    def read(self, actor: Actor, mode: Mode) -> Loaded:
+    def read(self, actor: Actor, mode: Mode) -> Data:
         return self.buffer.read(actor, self.runs, self.size, self.warp_of, mode)
 
     def write(self, actor: Actor, values: Array, undefined: Undefined | None, mode: Mode) -> None:
@@ -158,7 +172,7 @@ class _InBuffer:
 class _Global(Space):
     def locate(self, actor: Actor, addresses: Array, size: int, threads: Array) -> Place | None:
         span = _span(addresses, size)
-        buffer = span and actor.cta.machine.buffers.get(span[0] >> layout.REGION_BITS)
+        buffer = span and actor.cta.memories.buffers.get(span[0] >> layout.REGION_BITS)
         if not span or not buffer or span[0] < buffer.base or span[1] > buffer.end:
             return None
         warp_of = actor.lanes.warp_of if threads is actor.lanes.ids else threads >> 5
@@ -167,22 +181,21 @@ class _Global(Space):
     def memory_of(self, addresses: Array) -> Array:
         return addresses >> layout.REGION_BITS
 
-    def extent(self, cta: Cta, address: int) -> tuple[str, int, int] | None:
-        buffer = cta.machine.buffers.get(address >> layout.REGION_BITS)
+    def extent(self, cta: Issuer, address: int) -> tuple[str, int, int] | None:
+        buffer = cta.memories.buffers.get(address >> layout.REGION_BITS)
         return (f"`{buffer.name}`", buffer.base, buffer.end) if buffer else None
 
 
+@dataclass(slots=True)
 class _InShared:
-    __slots__ = ("footprint", "rank")
+    rank: int
+    footprint: Footprint
 
-    def __init__(self, rank: int, footprint: Footprint) -> None:
-        self.rank, self.footprint = rank, footprint
-
-    def read(self, actor: Actor, mode: Mode) -> Loaded:
-        return actor.cta.cluster.ctas[self.rank].shared.read(actor, self.footprint, mode)
+    def read(self, actor: Actor, mode: Mode) -> Data:
+        return actor.cta.memories.shared[self.rank].read(actor, self.footprint, mode)
 
     def write(self, actor: Actor, values: Array, undefined: Undefined | None, mode: Mode) -> None:
-        actor.cta.cluster.ctas[self.rank].shared.write(actor, self.footprint, values, undefined, mode)
+        actor.cta.memories.shared[self.rank].write(actor, self.footprint, values, undefined, mode)
 
 
 class _Shared(Space):
@@ -191,8 +204,7 @@ class _Shared(Space):
 
     def locate(self, actor: Actor, addresses: Array, size: int, threads: Array) -> Place | None:
         cta, lanes = actor.cta, actor.lanes
-        # Loops and later CTAs repeat the same addresses.
-        kept = cta.machine.shared_places
+        kept = cta.memories.shared_places
         whose = lanes.mask if threads is lanes.ids else threads.tobytes()
         key: Hashable = (addresses.tobytes(), size, whose, self.whole_cluster or cta.rank + 2)
         place = kept.get(key)
@@ -210,48 +222,48 @@ class _Shared(Space):
     def memory_of(self, addresses: Array) -> Array:
         return addresses >> layout.RANK_SHIFT
 
-    def extent(self, cta: Cta, address: int) -> tuple[str, int, int] | None:
+    def extent(self, cta: Issuer, address: int) -> tuple[str, int, int] | None:
         rank = address >> layout.RANK_SHIFT
-        if not (0 <= rank < len(cta.cluster.ctas) if self.whole_cluster else rank == cta.rank):
+        if not (0 <= rank < len(cta.memories.shared) if self.whole_cluster else rank == cta.rank):
             return None
-        window = rank << layout.RANK_SHIFT
-        return "shared memory", window + cta.shared.start, window + cta.shared.end
+        window, shared = rank << layout.RANK_SHIFT, cta.memories.shared[rank]
+        return "shared memory", window + shared.start, window + shared.end
 
 
 class _InLocal:
     def __init__(self, index: tuple[Array, Array], size: int) -> None:
         self.index, self.size = index, size
 
-    def _views(self, cta: Cta) -> Array:
-        return cta.local.reshape(2, cta.everyone.count, -1, self.size)
+    def _views(self, cta: Issuer) -> Array:
+        return cta.memories.local.reshape(2, cta.everyone.count, -1, self.size)
 
-    def read(self, actor: Actor, mode: Mode) -> Loaded:
+    def read(self, actor: Actor, mode: Mode) -> Data:
         cta = actor.cta
         values, bits = (view[self.index] for view in self._views(cta))
         if not np.count_nonzero(bits):
             return values, None
-        return values, Undefined(bits, cta.local_origin or Origin.unwritten(actor, "local memory"))
+        return values, Undefined(bits, cta.memories.local_origin or Origin.unwritten(actor, "local memory"))
 
     def write(self, actor: Actor, values: Array, undefined: Undefined | None, mode: Mode) -> None:
         data, bits = self._views(actor.cta)
         data[self.index] = values
         bits[self.index] = 0 if undefined is None else undefined.bits
         if undefined is not None:
-            actor.cta.local_origin = undefined.origin
+            actor.cta.memories.local_origin = undefined.origin
 
 
 class _Local(Space):
     def locate(self, actor: Actor, addresses: Array, size: int, threads: Array) -> Place | None:
         span = _span(addresses, size)
-        if not span or span[0] < layout.LOCAL_START or span[1] > actor.cta.machine.program.local_end:
+        if not span or span[0] < layout.LOCAL_START or span[1] > actor.cta.memories.local_end:
             return None
         return _InLocal((threads, addresses // size), size)
 
     def memory_of(self, addresses: Array) -> Array:
         return np.zeros_like(addresses)
 
-    def extent(self, cta: Cta, address: int) -> tuple[str, int, int] | None:
-        return "local memory", layout.LOCAL_START, cta.machine.program.local_end
+    def extent(self, cta: Issuer, address: int) -> tuple[str, int, int] | None:
+        return "local memory", layout.LOCAL_START, cta.memories.local_end
 
 
 class _Generic(Space):
@@ -270,7 +282,7 @@ class _Generic(Space):
         regions = addresses >> layout.REGION_BITS
         return np.where(regions == layout.SHARED_REGION, ~(addresses >> layout.RANK_SHIFT), regions)
 
-    def extent(self, cta: Cta, address: int) -> tuple[str, int, int] | None:
+    def extent(self, cta: Issuer, address: int) -> tuple[str, int, int] | None:
         space, window = self.resolve(address)
         extent = space.extent(cta, address - window)
         return extent and (extent[0], extent[1] + window, extent[2] + window)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,10 +10,7 @@ from ttlit.devices.emulator.decoder import Blocked
 from ttlit.devices.emulator.lanes import Lanes
 from ttlit.devices.emulator.memory.footprint import Footprint
 from ttlit.devices.emulator.memory.scratchpad import Scratchpad
-from ttlit.devices.emulator.order.clocks import Actor
-
-if TYPE_CHECKING:
-    from ttlit.devices.emulator.machine import Cta
+from ttlit.devices.emulator.order.actors import Actor, Issuer
 
 LANES = 128
 COLUMNS = 512
@@ -30,11 +26,8 @@ def _column_bits(first: int, count: int) -> int:
 
 
 class TensorMemory(Scratchpad):
-    name = "tensor memory"
-
-    def __init__(self, cta: Cta) -> None:
-        super().__init__(cta, COLUMNS * LANES, np.uint32)
-        self.grid = self.data.reshape(COLUMNS, LANES)
+    def __init__(self, checks_races: bool) -> None:
+        super().__init__(COLUMNS * LANES, np.uint32, checks_races)
         self.allocations: dict[int, tuple[int, Actor]] = {}  # by first column: how many, and who asked
         self.may_allocate = True  # until the permit is given up
         self._taken = 0
@@ -55,7 +48,7 @@ class TensorMemory(Scratchpad):
         places = range(0, COLUMNS - count + 1, count)
         return next((first for first in places if not self._taken & _column_bits(first, count)), None)
 
-    def allocate(self, cta: Cta, lanes: Lanes, count: int) -> int:
+    def allocate(self, cta: Issuer, lanes: Lanes, count: int) -> int:
         """The first of `count` columns. Blocks until they are free."""
         if count not in (32, 64, 128, 256, 512):
             cta.fail("fault", f"asks for {count} columns, which is no power of two from 32 to 512", lanes)
@@ -73,7 +66,7 @@ class TensorMemory(Scratchpad):
         self.forget(whole_columns(first, count))
         return first
 
-    def free(self, cta: Cta, lanes: Lanes, first: int, count: int) -> None:
+    def free(self, cta: Issuer, lanes: Lanes, first: int, count: int) -> None:
         if self.allocations.get(first, (None,))[0] != count:
             cta.fail("fault", f"frees {count} columns from {first} on, which are no allocation", lanes)
         self.note(Actor(cta, lanes), whole_columns(first, count), "write")

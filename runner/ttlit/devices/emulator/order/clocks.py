@@ -13,14 +13,10 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ttlit.devices.emulator.lanes import Array, Lanes, as_index, mask_of, members
-
-if TYPE_CHECKING:
-    from ttlit.devices.emulator.machine import Cta
+from ttlit.devices.emulator.lanes import Array, as_index, members
 
 ALWAYS = 1 << 62  # what a warp knows of itself
 _COLUMN_STEP = 64
@@ -76,28 +72,6 @@ class Columns:
         return self._first[key]
 
 
-class Actor:
-    """Who makes an access, and when: some lanes at an instruction, or the operation that they issued."""
-
-    __slots__ = ("columns", "cta", "lanes", "partitions", "party", "pc", "stream", "time")
-
-    def __init__(self, cta: Cta, lanes: Lanes, stream: Stream | None = None, barrier: int | None = None):
-        self.cta = cta
-        self.lanes = lanes
-        self.stream = stream
-        self.pc = cta.pc
-        self.partitions = cta.partitions
-        self.party = party = party_of(cta.first_row, lanes.warp_mask)
-        self.time = cta.machine.time
-        self.columns = party.rows if stream is None else cta.clocks.columns_of(stream, party, barrier)
-
-    def finished_for(self) -> int:
-        """A bit for each of the issuing warps that has waited for this operation."""
-        known = self.cta.clocks.known
-        each = zip(self.lanes.warps, self.party.rows, self.columns, strict=True)
-        return mask_of(warp for warp, row, column in each if known[row, column] >= self.time)
-
-
 def join(first: Array | None, second: Array) -> Array:
     """What either clock knows. One that was taken earlier may lack the newest columns."""
     if first is None:
@@ -110,9 +84,10 @@ def join(first: Array | None, second: Array) -> Array:
 
 
 class Timeline:
-    """The launch's one counter."""
+    """The counters that all clusters of a launch share."""
 
     time = 1
+    stores = 0  # changes to global memory, which may end another CTA's spin
 
     def tick(self) -> int:
         self.time += 1
@@ -125,6 +100,7 @@ class Clocks:
         self.columns = columns
         self.known: Array = np.zeros((columns.warps, columns.count), np.int64)
         np.fill_diagonal(self.known, ALWAYS)
+        self.doubtful_wait: int | None = None  # the last step that may have waited for the wrong phase
         self._floors: dict[Party, list[int]] = {}
         self._commits: dict[tuple[Stream, int], list[int]] = {}
 

@@ -6,14 +6,12 @@ behind when the wait begins, or a phase ahead before it ends; both are checked b
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ttlit.devices.emulator import reports
 from ttlit.devices.emulator.lanes import Array, Lanes
-from ttlit.devices.emulator.order.clocks import Actor, Stream, join
-
-if TYPE_CHECKING:
-    from ttlit.devices.emulator.machine import Cta
+from ttlit.devices.emulator.order.actors import Actor, Issuer
+from ttlit.devices.emulator.order.clocks import Stream, join
 
 MAX_COUNT = (1 << 20) - 1
 
@@ -38,23 +36,19 @@ class Mbarrier:
         self._signals: dict[int, int] = {}
         self._waits: dict[int, Actor] = {}  # by party: who has waited for the newest complete phase
 
-    def issue(self, cta: Cta, lanes: Lanes, stream: Stream) -> Actor:
-        """An operation that will signal this barrier."""
-        return Actor(cta, lanes, stream, self.address)
-
     def complete(self, operation: Actor, size: int) -> None:
-        """Counts the bytes of an operation that `issue` made, once its accesses are done."""
+        """Counts the bytes of an operation in this barrier's column, once its accesses are done."""
         self.bytes_pending -= size
         self._signal(operation)
 
-    def arrive(self, cta: Cta, lanes: Lanes, count: int = 1, after: Stream | None = None) -> None:
+    def arrive(self, cta: Issuer, lanes: Lanes, count: int = 1, after: Stream | None = None) -> None:
         """With `after`, the arrival stands for all that these warps have issued in that stream."""
         if count > self.pending:
             cta.fail("fault", f"arrives {count} time(s), more than is pending on {self.describe()}", lanes)
         self.pending -= count
         self._signal(Actor(cta, lanes, after))
 
-    def expect(self, cta: Cta, lanes: Lanes, size: int) -> None:
+    def expect(self, cta: Issuer, lanes: Lanes, size: int) -> None:
         """Adds to the bytes that are awaited, or takes from them."""
         self.bytes_pending += size
         if not self.pending and not self.bytes_pending:
@@ -79,7 +73,7 @@ class Mbarrier:
     def has_completed(self, parity: int) -> bool:
         return self.phase & 1 != parity & 1
 
-    def pass_wait(self, cta: Cta, lanes: Lanes, insists: bool) -> None:
+    def pass_wait(self, cta: Issuer, lanes: Lanes, insists: bool) -> None:
         """A wait has succeeded. One that `insists` would have gone on for ever, had it failed."""
         waiter = Actor(cta, lanes)
         newest, previous, older = self._completed
@@ -91,7 +85,7 @@ class Mbarrier:
             choices = [(each, newest if _follows(cta, each.rows[0], previous) else older) for each in parties]
         for party, phase in choices:
             if phase is not newest:
-                cta.cluster.doubtful_wait = waiter.pc
+                cta.clocks.doubtful_wait = waiter.pc
             if phase.clock is not None:
                 cta.clocks.acquire(party, phase.clock)
         if insists:
@@ -104,17 +98,15 @@ class Mbarrier:
         )
 
 
-def _follows(cta: Cta, row: int, phase: _Phase) -> bool:
-    cluster = cta.cluster
-    return all(cluster.releases.orders(row, cluster.number, *signal) for signal in phase.signals.items())
+def _follows(cta: Issuer, row: int, phase: _Phase) -> bool:
+    return all(cta.releases.orders(row, *signal) for signal in phase.signals.items())
 
 
 def _not_covered(waiter: Actor, clock: Array | None, last: Actor) -> list[int]:
     """The waiter's warps whose wait may come after all the signals of the next phase."""
-    cluster = last.cta.cluster
     return [
         warp
         for warp, row in zip(waiter.lanes.warps, waiter.party.rows, strict=True)
         if (clock is None or clock[row] < waiter.time)
-        and not any(cluster.releases.orders(own, cluster.number, row, waiter.time) for own in last.party.rows)
+        and not any(last.cta.releases.orders(own, row, waiter.time) for own in last.party.rows)
     ]

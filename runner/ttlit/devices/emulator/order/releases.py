@@ -10,9 +10,13 @@ from __future__ import annotations
 import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from ttlit.devices.emulator.lanes import Array
-from ttlit.devices.emulator.order.clocks import Actor, Clocks, join, party_of
+from ttlit.devices.emulator.order.clocks import Clocks, join, party_of
+
+if TYPE_CHECKING:
+    from ttlit.devices.emulator.order.actors import Actor
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,7 @@ class Releases:
     """One cluster's part in the graph."""
 
     def __init__(self, cluster: int, clocks: Clocks) -> None:
+        self.cluster = cluster
         self.clocks = clocks
         self.history = History(cluster)
         self._fenced: dict[int, tuple[Array, bool]] = {}  # each row's clock at its last fence
@@ -137,10 +142,11 @@ class Releases:
         if releases:
             self.history.acquired.setdefault(row, []).append((self.clocks.timeline.time, releases))
 
-    def orders(self, row: int, cluster: int, column: int, time: int) -> bool:
-        """Whether the warp in `row` is ordered after what that cluster did in `column` at `time`."""
+    def orders(self, row: int, column: int, time: int, cluster: int | None = None) -> bool:
+        """Whether the warp in `row` is ordered after what a cluster, or else its own, did in `column`."""
+        cluster = self.cluster if cluster is None else cluster
         known = self.clocks.known[row]
-        if cluster == self.history.cluster and known[column] >= time:
+        if cluster == self.cluster and known[column] >= time:
             return True
         if not self.history.acquired:
             return False

@@ -51,7 +51,7 @@ class Variable:
 
     @property
     def size(self) -> int:
-        return self.count * width_of(self.type) // 8
+        return self.count * WIDTHS[self.type] // 8
 
 
 @dataclass(eq=False, slots=True)
@@ -122,8 +122,3 @@ WIDTHS = {
     **{f"{small}x2": 16 for small in ("e4m3", "e5m2", "e2m3", "e3m2", "ue8m0", "s2f6")},
     **{f"{small}x4": 32 for small in ("e4m3", "e5m2", "e2m3", "e3m2", "u8", "s8")},
 }
-
-
-def width_of(type_name: str) -> int:
-    """The bits of a register that holds this type."""
-    return WIDTHS[type_name]

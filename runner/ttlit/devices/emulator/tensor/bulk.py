@@ -6,22 +6,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ttlit.devices.emulator.api import (
-    GLOBAL,
-    RANK_SHIFT,
-    Actor,
-    Array,
-    Cta,
-    Decoder,
-    Lanes,
-    Step,
-    Stream,
-    instruction,
-    span,
-)
+from ttlit.devices.emulator.decoder import Decoder, Step, instruction
+from ttlit.devices.emulator.lanes import Array, Lanes
+from ttlit.devices.emulator.machine import Cta
+from ttlit.devices.emulator.memory.addresses import RANK_SHIFT
+from ttlit.devices.emulator.memory.shared import span
+from ttlit.devices.emulator.memory.spaces import GLOBAL
+from ttlit.devices.emulator.order.actors import Actor
+from ttlit.devices.emulator.order.clocks import Stream
+from ttlit.devices.emulator.registers import Data, rearranged
 from ttlit.devices.emulator.tensor.clusters import at_same_offset, masked_ctas
 from ttlit.devices.emulator.tensor.faults import Invalid, for_each
-from ttlit.devices.emulator.tensor.matrix import Data, rearranged
 from ttlit.devices.emulator.tensor.reductions import OPERATIONS, Combine, reduction
 from ttlit.devices.emulator.tensor.shared_tiles import CHUNK
 
@@ -71,7 +66,7 @@ class Delivery:
         for each in masked_ctas(cta, thread, self.mask) if self.mask else [owner]:
             rank = each.rank & ~1 | signal >> RANK_SHIFT & 1 if self.in_pairs else each.rank
             barrier = cta.mbarrier(at_same_offset(signal, rank), thread)
-            actor = barrier.issue(cta, thread, LOADS)
+            actor = Actor(cta, thread, LOADS, barrier.address)
             yield actor, each, cell
             barrier.complete(actor, size)
 
@@ -116,7 +111,7 @@ def _copy(op: Decoder) -> Step:
     if "reduce" in op.name:
         operation, element = op.need(*OPERATIONS), op.take_type()
         op.take("noftz")
-        combine = reduction(operation, element + ".ftz" * (element == "f32"))
+        combine = reduction(operation, "f32.ftz" if element == "f32" else element)
     if to_space == from_space or (combine and from_space == "global"):
         op.refuse()
     target, source, count = op.address(0), op.address(1), op.source(2, "b32")

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from ttlit.devices.emulator.api import OFFSET_MASK, RANK_SHIFT, Cta, Decoder, Lanes, Scalar
+from ttlit.devices.emulator.decoder import Decoder
+from ttlit.devices.emulator.lanes import Lanes
+from ttlit.devices.emulator.machine import Cta
+from ttlit.devices.emulator.memory.addresses import OFFSET_MASK, RANK_SHIFT
+from ttlit.devices.emulator.operands import Scalar
 
 
 def take_cta_group(op: Decoder) -> int:

@@ -10,15 +10,20 @@ from functools import lru_cache
 
 import numpy as np
 
-from ttlit.devices.emulator.api import Actor, Array, Cta, Footprint
+from ttlit.devices.emulator.lanes import Array
+from ttlit.devices.emulator.machine import Cta
+from ttlit.devices.emulator.memory.footprint import Footprint
+from ttlit.devices.emulator.memory.tensor_memory import LANES
+from ttlit.devices.emulator.order.actors import Actor
+from ttlit.devices.emulator.registers import rearranged
 from ttlit.devices.emulator.tensor.faults import Invalid
-from ttlit.devices.emulator.tensor.instruction_descriptor import Product, Side
-from ttlit.devices.emulator.tensor.matrix import Matrix, rearranged, stacked
+from ttlit.devices.emulator.tensor.instruction_descriptor import Factor, Product
+from ttlit.devices.emulator.tensor.matrix import Matrix, stacked
 from ttlit.devices.emulator.tensor.multiply import Arithmetic
 from ttlit.devices.emulator.tensor.operands import from_shared
 from ttlit.devices.emulator.tensor.rounding import FP4_ADDER, HOPPER_ADDER
 from ttlit.devices.emulator.tensor.shared_tiles import tcgen05_descriptor
-from ttlit.devices.emulator.tensor.tmem_layouts import LANES, QUARTER, split_address
+from ttlit.devices.emulator.tensor.tmem_layouts import QUARTER, split_address
 
 _A_COLUMNS = 8
 
@@ -52,7 +57,7 @@ class DataPaths:
         adder = FP4_ADDER if product.k == 64 else HOPPER_ADDER
         self.arithmetic = Arithmetic(product.result, adder, product.saturate)
 
-    def _from_shared(self, owner: Cta, actor: Actor, descriptor: int, side: Side, rows: int) -> Matrix:
+    def _from_shared(self, owner: Cta, actor: Actor, descriptor: int, side: Factor, rows: int) -> Matrix:
         tile = tcgen05_descriptor(descriptor)
         return from_shared(owner, actor, tile, side.format, (rows, self.product.k), side.transposed)
 
@@ -78,7 +83,7 @@ class DataPaths:
 
         return Matrix.of(owner.tmem.read(actor, cells_at(address, _A_COLUMNS, self.rows)), element, codes)
 
-    def scales(self, owner: Cta, actor: Actor, address: int, side: Side, count: int) -> Matrix:
+    def scales(self, owner: Cta, actor: Actor, address: int, side: Factor, count: int) -> Matrix:
         """Those of row r are in lane r % 32 and column r // 32, in every quarter."""
         element, first = self.product.scale_format, side.scale_byte
         assert element is not None

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from ttlit.base.errors import CannotJudge, Failure
-
-if TYPE_CHECKING:
-    from ttlit.devices.emulator.api import Cta, Lanes
+from ttlit.devices.emulator.lanes import Lanes
+from ttlit.devices.emulator.machine import Cta
 
 
 class Invalid(Failure):
@@ -27,6 +25,6 @@ def for_each(threads: int, run: Callable[[Cta, Lanes], None]) -> Callable[[Cta, 
             except Invalid as fault:
                 cta.fail(fault.kind, f"cannot run: {fault.message}", issuer)
             except CannotJudge as gap:
-                raise CannotJudge(gap.message, cta.machine.program.instructions[cta.pc].line) from None
+                raise CannotJudge(gap.message, cta.line) from None
 
     return step

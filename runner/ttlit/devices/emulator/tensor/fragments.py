@@ -16,7 +16,7 @@ from ttlit.devices.emulator.tensor.shared_tiles import Indices, frozen
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class Fragments:
     """A permutation between [register, lane, element in the register] and [warp, row, column]."""
 
     positions: Indices  # for each matrix element, its flat place among the registers
@@ -28,18 +28,18 @@ class Layout:
     def registers(self, matrices: NDArray[Any]) -> NDArray[Any]:
         return matrices.take(self.inverse)
 
-    def joined(self) -> Layout:
+    def joined(self) -> Fragments:
         """With the rows of all warps in one matrix."""
-        return Layout(self.positions.reshape(-1, self.positions.shape[-1]), self.inverse)
+        return Fragments(self.positions.reshape(-1, self.positions.shape[-1]), self.inverse)
 
 
-def _layout(positions: Indices, registers: int) -> Layout:
+def _layout(positions: Indices, registers: int) -> Fragments:
     inverse = np.argsort(positions, axis=None).reshape(registers, -1)
-    return Layout(frozen(np.ascontiguousarray(positions)), frozen(inverse))
+    return Fragments(frozen(np.ascontiguousarray(positions)), frozen(inverse))
 
 
 @cache
-def operand_layout(warps: int, rows: int, depth: int, packed: int) -> Layout:
+def operand_layout(warps: int, rows: int, depth: int, packed: int) -> Fragments:
     """A, or B transposed, with `packed` elements in a register."""
     steps, halves = depth // (4 * packed), rows // 8
     places = np.arange(warps * rows * depth).reshape(steps, halves, warps, 8, 4, packed)
@@ -47,7 +47,7 @@ def operand_layout(warps: int, rows: int, depth: int, packed: int) -> Layout:
 
 
 @cache
-def accumulator_layout(warps: int, rows: int, columns: int, packed: int) -> Layout:
+def accumulator_layout(warps: int, rows: int, columns: int, packed: int) -> Fragments:
     """C or D. A lane holds pairs of neighbours: in one register if `packed` is 2, else in two."""
     steps, halves = columns // 8, rows // 8
     places = np.arange(warps * rows * columns).reshape(steps, halves, 2 // packed, warps, 8, 4, packed)
@@ -56,7 +56,7 @@ def accumulator_layout(warps: int, rows: int, columns: int, packed: int) -> Layo
 
 
 @cache
-def quad_pair_layout(warps: int, role: str) -> Layout:
+def quad_pair_layout(warps: int, role: str) -> Fragments:
     """For the f16 shape m8n8k4, in which lanes 4i to 4i+3 and the four 16 above have a product of their own.
 
     A lane holds a factor's elements "along" K or "across" it, or an accumulator of "f16" or "f32".

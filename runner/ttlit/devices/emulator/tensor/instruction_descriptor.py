@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from ttlit.base.errors import CannotJudge
+from ttlit.base.formats import FORMATS, Format
 from ttlit.devices.emulator.tensor.faults import Invalid
-from ttlit.devices.emulator.tensor.formats import FORMATS, Format
 
 _NARROW = {0: "e4m3", 1: "e5m2", 3: "e2m3", 4: "e3m2", 5: "e2m1"}
 
@@ -40,7 +40,7 @@ _SPARSE = 1 << 2
 
 
 @dataclass(frozen=True)
-class Side:
+class Factor:
     """A or B."""
 
     format: Format
@@ -54,8 +54,8 @@ class Product:
     m: int  # over both CTAs of a pair
     n: int
     k: int
-    a: Side
-    b: Side
+    a: Factor
+    b: Factor
     result: Format
     saturate: bool
     scale_format: Format | None
@@ -88,8 +88,8 @@ def decode(bits: int, kind_name: str, ctas: int) -> Product:
         m=field(24, 5) << 4,
         n=field(17, 6) << 3,
         k=kind.k,
-        a=Side(a_format, bool(field(13, 1)), bool(field(15, 1)), field(29, 2) * scaled),
-        b=Side(b_format, bool(field(14, 1)), bool(field(16, 1)), field(4, 2) * scaled),
+        a=Factor(a_format, bool(field(13, 1)), bool(field(15, 1)), field(29, 2) if scaled else 0),
+        b=Factor(b_format, bool(field(14, 1)), bool(field(16, 1)), field(4, 2) if scaled else 0),
         result=FORMATS["f32"] if kind.results is None else element(kind.results, field(4, 2), "D"),
         saturate=bool(field(3, 1)),
         scale_format=FORMATS["ue8m0" if field(23, 1) else "ue4m3"] if scaled else None,

@@ -3,25 +3,16 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 
 from ttlit.devices.emulator import reports
-from ttlit.devices.emulator.api import (
-    GENERIC,
-    GLOBAL,
-    SHARED,
-    WARP,
-    Actor,
-    Array,
-    Cta,
-    Decoder,
-    Lanes,
-    Step,
-    Undefined,
-    instruction,
-)
+from ttlit.devices.emulator.decoder import Decoder, Step, instruction
+from ttlit.devices.emulator.lanes import WARP, Array, Lanes
+from ttlit.devices.emulator.machine import Cta, PublishedMap
+from ttlit.devices.emulator.memory.spaces import GENERIC, GLOBAL, SHARED
+from ttlit.devices.emulator.order.actors import Actor
+from ttlit.devices.emulator.registers import Undefined
 from ttlit.devices.emulator.tensor import tensor_map
 from ttlit.devices.emulator.tensor.faults import Invalid, for_each
 from ttlit.devices.emulator.tensor.tensor_map import AXIS_FIELDS, SCALAR_FIELDS, SIZE, Tensor
@@ -31,13 +22,6 @@ _SCOPES = ("cta", "cluster", "gpu", "sys")
 _OLD_PTX = re.compile(r"\.version\s+8\.[0-5]\b")
 
 
-@dataclass(eq=False)
-class _Release:
-    """By a map's address, the machine's state has the last one, and a CTA's has the one that it acquired."""
-
-    pc: int
-
-
 def read_map(cta: Cta, thread: Lanes, address: int) -> Tensor:
     """The map that a copy uses."""
     if address % 64:
@@ -45,9 +29,9 @@ def read_map(cta: Cta, thread: Lanes, address: int) -> Tensor:
     halves, undefined = GENERIC.load(Actor(cta, thread), np.array([address, address + 64]), 64)
     if undefined is not None:
         reports.undefined_use(cta, thread, undefined, "a tensor map")
-    release = cta.machine.state.get((_Release, address))
-    if release is not cta.state.get((_Release, address)) and release is not None:
-        problem = f"uses the tensor map written at {cta.machine.place(release.pc)}"
+    release = cta.machine.tensor_maps.get(address)
+    if release is not cta.acquired_maps.get(address) and release is not None:
+        problem = f"uses the tensor map written at {cta.reporter.place(release.pc)}"
         cta.report(
             "race", f"{problem}, but its CTA has run no `fence.proxy.tensormap` acquire on it since", thread
         )
@@ -94,7 +78,7 @@ def _publish(op: Decoder) -> Step:
         GLOBAL.store(
             actor, np.array([address]), *SHARED.load(actor, np.array([source.uniform(cta, warp)]), SIZE)
         )
-        cta.machine.state[_Release, address] = _Release(cta.pc)
+        cta.machine.tensor_maps[address] = PublishedMap(cta.pc)
 
     return for_each(WARP, run)
 
@@ -110,6 +94,6 @@ def _fence(op: Decoder) -> Step:
 
     def step(cta: Cta, lanes: Lanes) -> None:
         for each in set(address.read(cta, lanes).tolist()):
-            cta.state[_Release, each] = cta.machine.state.get((_Release, each))
+            cta.acquired_maps[each] = cta.machine.tensor_maps.get(each)
 
     return step

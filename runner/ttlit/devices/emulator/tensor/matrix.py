@@ -7,16 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ttlit.devices.emulator.api import Array, Origin, Undefined
-from ttlit.devices.emulator.tensor.formats import Format, Values
-
-Data = tuple[Array, Undefined | None]  # bits, as memories and registers give and take them
-
-
-def rearranged(data: Data, move: Callable[[Array], Array]) -> Data:
-    """Moves the bits, and with them the marks of those that are undefined."""
-    values, undefined = data
-    return move(values), undefined and Undefined(move(undefined.bits), undefined.origin)
+from ttlit.base.formats import Format, Values
+from ttlit.devices.emulator.lanes import Array
+from ttlit.devices.emulator.registers import Data, Origin, Undefined, rearranged
 
 
 class Matrix(NamedTuple):

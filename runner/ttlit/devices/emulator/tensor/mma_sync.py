@@ -8,17 +8,20 @@ from functools import cache
 
 import numpy as np
 
+from ttlit.base.formats import FORMATS, Format, Values
 from ttlit.devices.emulator import alu
-from ttlit.devices.emulator.api import WARP, Array, Cta, Decoder, Lanes, Step, instruction
-from ttlit.devices.emulator.tensor.formats import FORMATS, Format, Values
+from ttlit.devices.emulator.decoder import Decoder, Step, instruction
+from ttlit.devices.emulator.lanes import WARP, Array, Lanes
+from ttlit.devices.emulator.machine import Cta
+from ttlit.devices.emulator.registers import Data
 from ttlit.devices.emulator.tensor.fragments import (
-    Layout,
+    Fragments,
     accumulator_layout,
     operand_layout,
     quad_pair_layout,
 )
 from ttlit.devices.emulator.tensor.instruction_descriptor import SCALES_PER_ROW
-from ttlit.devices.emulator.tensor.matrix import Data, Matrix, undefined_in_product
+from ttlit.devices.emulator.tensor.matrix import Matrix, undefined_in_product
 from ttlit.devices.emulator.tensor.multiply import Arithmetic
 from ttlit.devices.emulator.tensor.operands import from_registers, to_registers
 from ttlit.devices.emulator.tensor.rounding import FP4_ADDER, HOPPER_ADDER, Adder, exact_sum
@@ -27,7 +30,7 @@ _FP8 = ("e4m3", "e5m2")
 _NARROW = (*_FP8, "e3m2", "e2m3", "e2m1")
 # For each kind and type of A: the types of B and of the accumulator, and the shapes as (M, K).
 _Form = tuple[tuple[str, ...], tuple[str, ...], tuple[tuple[int, int], ...]]
-_FORMS: dict[str | None, dict[str, _Form]] = {
+FORMS: dict[str | None, dict[str, _Form]] = {
     None: {
         "f16": (("f16",), ("f16", "f32"), ((8, 4), (16, 8), (16, 16))),
         "bf16": (("bf16",), ("f32",), ((16, 8), (16, 16))),
@@ -148,7 +151,7 @@ def _mma_sync(op: Decoder) -> Step:
     m, k = map(int, (op.match(r"m(\d+)n8k(\d+)") or op.refuse()).groups())
     orders = op.need("row", "col"), op.need("row", "col")
     d_type, a_type, b_type, c_type = (FORMATS[op.need(*FORMATS)] for _ in range(4))
-    b_types, results, shapes = _FORMS.get(kind, {}).get(a_type.name) or op.refuse()
+    b_types, results, shapes = FORMS.get(kind, {}).get(a_type.name) or op.refuse()
     in_quad_pairs = (m, a_type.name) == (8, "f16")
     if b_type.name not in b_types or (m, k) not in shapes or not {c_type.name, d_type.name} <= set(results):
         op.refuse()
@@ -160,7 +163,7 @@ def _mma_sync(op: Decoder) -> Step:
     bytewise, bits = kind in ("f8f6f4", "mxf8f6f4"), max(a_type.bits, 32)
 
     @cache
-    def layouts(warps: int) -> list[Layout]:
+    def layouts(warps: int) -> list[Fragments]:
         """Of D, A, B and C."""
         if in_quad_pairs:
             a, b = (
@@ -177,9 +180,7 @@ def _mma_sync(op: Decoder) -> Step:
         op.refuse("this number of registers")
 
     def step(cta: Cta, lanes: Lanes) -> None:
-        cta.converge(lanes)
-        if not lanes.whole_warps:
-            cta.fail("fault", "needs all 32 threads of a warp, but some have ended", lanes)
+        cta.converge_whole(lanes)
         d_layout, a_layout, b_layout, c_layout = layouts(lanes.count // WARP)
         a = from_registers(vectors[1].read(cta, lanes), a_type, a_layout, bytewise)
         b = from_registers(vectors[2].read(cta, lanes), b_type, b_layout, bytewise)

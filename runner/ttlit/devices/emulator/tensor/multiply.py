@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ttlit.devices.emulator.tensor.formats import Format, Values
-from ttlit.devices.emulator.tensor.matrix import Data, Matrix, undefined_in_product
+from ttlit.base.formats import F64, Float, Format, Values
+from ttlit.devices.emulator.registers import Data
+from ttlit.devices.emulator.tensor.matrix import Matrix, undefined_in_product
 from ttlit.devices.emulator.tensor.rounding import Adder, exact_sum
-
-_STORED: dict[str, Any] = {"f16": np.float16, "f32": np.float32, "f64": np.float64}
-_NAN = {"f16": 0x7FFF, "f32": 0x7FFFFFFF}
 
 
 @dataclass(frozen=True)
@@ -39,12 +37,8 @@ class Arithmetic:
         return codes, undefined_in_product(codes, a, b, c)
 
     def encode(self, total: Values) -> NDArray[Any]:
-        if not self.result.is_float:
-            if self.saturate:
-                total = total.clip(-(2**31), 2**31 - 1)
-            return total.astype(np.int64).astype(np.uint32)
-        rounded = total.astype(_STORED[self.result.name])
-        codes = rounded.view(f"<u{rounded.itemsize}")
-        if self.result.name in _NAN and np.isnan(total.max()):
-            codes[np.isnan(total)] = _NAN[self.result.name]
-        return codes
+        if isinstance(self.result, Float):
+            return total.view(np.uint64) if self.result is F64 else self.result.round(total)
+        if self.saturate:
+            total = total.clip(-(2**31), 2**31 - 1)
+        return total.astype(np.int64).astype(np.uint32)

@@ -6,23 +6,27 @@ from functools import lru_cache
 
 import numpy as np
 
-from ttlit.devices.emulator.api import Actor, Array, Cta, Footprint
+from ttlit.base.formats import Format
+from ttlit.devices.emulator.lanes import Array
+from ttlit.devices.emulator.machine import Cta
+from ttlit.devices.emulator.memory.footprint import Footprint
+from ttlit.devices.emulator.order.actors import Actor
+from ttlit.devices.emulator.registers import Data, rearranged
 from ttlit.devices.emulator.tensor.faults import Invalid
-from ttlit.devices.emulator.tensor.formats import Format
-from ttlit.devices.emulator.tensor.fragments import Layout
-from ttlit.devices.emulator.tensor.matrix import Data, Matrix, rearranged
+from ttlit.devices.emulator.tensor.fragments import Fragments
+from ttlit.devices.emulator.tensor.matrix import Matrix
 from ttlit.devices.emulator.tensor.shared_tiles import CHUNK, Descriptor, k_major_chunks, mn_major_chunks
 
 _ROW_CHUNKS = 2  # every instruction multiplies 32 bytes of each row
 
 
-def from_registers(words: Data, element: Format, layout: Layout, bytewise: bool = False) -> Matrix:
+def from_registers(words: Data, element: Format, layout: Fragments, bytewise: bool = False) -> Matrix:
     return Matrix.of(
         words, element, lambda each: layout.matrices(element.split(np.ascontiguousarray(each), bytewise))
     )
 
 
-def to_registers(codes: Data, layout: Layout) -> Data:
+def to_registers(codes: Data, layout: Fragments) -> Data:
     word = np.uint64 if codes[0].itemsize == 8 else np.uint32
     return rearranged(codes, lambda each: layout.registers(each).view(word))
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ttlit.devices.emulator.tensor.formats import Format, Values
+from ttlit.base.formats import Format, Values
 from ttlit.devices.emulator.tensor.matrix import Matrix
 
 _NO_TERM = -4096  # the exponent of a zero, which takes no part in lining up
@@ -32,8 +32,7 @@ FP4_ADDER = Adder(kept_bits=35, presummed=16)
 
 
 def _exponents(matrix: Matrix) -> NDArray[Any]:
-    values = matrix.values
-    lowest = -127 if matrix.format.name == "ue8m0" else matrix.format.min_exponent
+    values, lowest = matrix.values, matrix.format.min_exponent
     own = np.where(values == 0, _NO_TERM, np.maximum(np.frexp(values)[1] - 1, lowest)).astype(np.int16)
     if matrix.scales is not None:
         own = own + matrix.per_element(_exponents(matrix.scales))

@@ -7,27 +7,23 @@ from functools import lru_cache
 import numpy as np
 
 from ttlit.base.errors import CannotJudge
-from ttlit.devices.emulator.api import (
-    RANK_SHIFT,
-    Actor,
-    Array,
-    Cta,
-    Decoder,
-    Footprint,
-    Lanes,
-    Step,
-    Stream,
-    instruction,
-)
+from ttlit.devices.emulator.decoder import Decoder, Step, instruction
+from ttlit.devices.emulator.lanes import Array, Lanes
+from ttlit.devices.emulator.machine import Cta
+from ttlit.devices.emulator.memory.addresses import RANK_SHIFT
+from ttlit.devices.emulator.memory.footprint import Footprint
+from ttlit.devices.emulator.memory.tensor_memory import LANES
+from ttlit.devices.emulator.order.actors import Actor
+from ttlit.devices.emulator.order.clocks import Stream
 from ttlit.devices.emulator.ptx.syntax import Bracketed, Several
+from ttlit.devices.emulator.registers import rearranged
 from ttlit.devices.emulator.tensor import instruction_descriptor
 from ttlit.devices.emulator.tensor.clusters import at_same_offset, cta_group, masked_ctas, take_cta_group
 from ttlit.devices.emulator.tensor.data_paths import DataPaths, cells_at
 from ttlit.devices.emulator.tensor.faults import for_each
 from ttlit.devices.emulator.tensor.instruction_descriptor import KINDS, SCALES_PER_ROW
-from ttlit.devices.emulator.tensor.matrix import rearranged
 from ttlit.devices.emulator.tensor.shared_tiles import CHUNK, Descriptor, k_major_chunks, tcgen05_descriptor
-from ttlit.devices.emulator.tensor.tmem_layouts import LANES, QUARTER, copied_rows
+from ttlit.devices.emulator.tensor.tmem_layouts import QUARTER, copied_rows
 
 PIPELINE = Stream("tcgen05.commit and a wait on its mbarrier", async_proxy=True, in_order=True)
 

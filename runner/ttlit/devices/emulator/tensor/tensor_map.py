@@ -129,7 +129,7 @@ def encode(tensor_map: TensorMap, address: int) -> bytes:
 
 def _put_type(bits: int, element: str) -> int:
     stored = _STORED_TYPES.index(element.replace("tf32", "f32"))
-    return _TYPE.put(bits, stored) | _TF32.mask * element.startswith("tf32")  # nothing clears that flag
+    return _TYPE.put(bits, stored) | (_TF32.mask if "tf32" in element else 0)  # nothing clears that flag
 
 
 def _put_stride(bits: int, axis: int, stride: int) -> int:
@@ -161,7 +161,9 @@ def replace(raw: bytes, field: str, axis: int, value: int) -> bytes:
     elif field == "elemtype" and value < len(_PTX_TYPES):
         bits = _put_type(bits, _PTX_TYPES[value])
     elif field in _PLAIN_FIELDS and not value >> _PLAIN_FIELDS[field].width:
-        bits = _PLAIN_FIELDS[field].put(bits, value) & ~(_SWIZZLE_96.mask * (field == "swizzle_mode"))
+        bits = _PLAIN_FIELDS[field].put(bits, value)
+        if field == "swizzle_mode":
+            bits = _SWIZZLE_96.put(bits, 0)
     else:
         raise CannotJudge(f"the emulator lacks the value {value} of a tensor map's {field}")
     return bits.to_bytes(SIZE, "little")

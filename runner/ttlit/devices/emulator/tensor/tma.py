@@ -8,17 +8,13 @@ from functools import lru_cache
 import numpy as np
 
 from ttlit.base.errors import CannotJudge
-from ttlit.devices.emulator.api import (
-    Actor,
-    Array,
-    Cta,
-    Decoder,
-    Footprint,
-    Lanes,
-    Step,
-    Undefined,
-    instruction,
-)
+from ttlit.base.formats import F32, TF32
+from ttlit.devices.emulator.decoder import Decoder, Step, instruction
+from ttlit.devices.emulator.lanes import Array, Lanes
+from ttlit.devices.emulator.machine import Cta
+from ttlit.devices.emulator.memory.footprint import Footprint
+from ttlit.devices.emulator.order.actors import Actor
+from ttlit.devices.emulator.registers import Data, Undefined, rearranged
 from ttlit.devices.emulator.tensor.boxes import Box, four_rows, shared_chunks, tiled_box
 from ttlit.devices.emulator.tensor.bulk import (
     SPACES,
@@ -33,7 +29,6 @@ from ttlit.devices.emulator.tensor.bulk import (
 )
 from ttlit.devices.emulator.tensor.faults import Invalid, for_each
 from ttlit.devices.emulator.tensor.map_updates import read_map
-from ttlit.devices.emulator.tensor.matrix import Data, rearranged
 from ttlit.devices.emulator.tensor.reductions import OPERATIONS, reduction
 from ttlit.devices.emulator.tensor.shared_tiles import CHUNK
 from ttlit.devices.emulator.tensor.tensor_map import Tensor
@@ -74,12 +69,6 @@ def _tile(tensor: Tensor, box: Box, cell: int) -> Footprint:
     return _cached_tile(cell, box.rows, tensor.shared_row_bytes, tensor.swizzle, tensor.atom, used)
 
 
-def _round_to_tf32(rows: Array) -> Array:
-    bits = rows.view(np.uint32)
-    rounded = bits + (0xFFF + (bits >> 13 & 1)) & 0xFFFFE000
-    return np.where(bits & 0x7FFFFFFF > 0x7F800000, np.uint32(0x7FFFE000), rounded).view(np.uint8)
-
-
 def _read_box(actor: Actor, tensor: Tensor, box: Box) -> Data:
     """[rows, bytes], filled where the box is outside the tensor."""
     shape, width = (box.rows, tensor.row_bytes), box.span.stop - box.span.start
@@ -87,7 +76,7 @@ def _read_box(actor: Actor, tensor: Tensor, box: Box) -> Data:
     if len(box.addresses):
         inside, undefined = load_rows(actor, box.addresses, width)
         if tensor.element.startswith("tf32"):
-            inside = _round_to_tf32(inside)
+            inside = TF32.round(F32.values(inside.view(np.uint32))).view(np.uint8)
     if inside.shape == shape:
         return inside, undefined
 
@@ -97,7 +86,7 @@ def _read_box(actor: Actor, tensor: Tensor, box: Box) -> Data:
         return rows
 
     undefined = undefined and Undefined(filled(undefined.bits, 0), undefined.origin)
-    return filled(inside, _FILL_NAN * tensor.nan_fill), undefined
+    return filled(inside, _FILL_NAN if tensor.nan_fill else 0), undefined
 
 
 def _load(op: Decoder, space: str) -> Step:

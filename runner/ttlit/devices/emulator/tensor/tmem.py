@@ -9,28 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from ttlit.devices.emulator import alu
-from ttlit.devices.emulator.api import (
-    GENERIC,
-    SHARED,
-    WARP,
-    Actor,
-    Address,
-    Array,
-    Blocked,
-    Cta,
-    Decoder,
-    Footprint,
-    Lanes,
-    Step,
-    Stream,
-    Undefined,
-    instruction,
-)
+from ttlit.devices.emulator.decoder import Blocked, Decoder, Step, instruction
+from ttlit.devices.emulator.lanes import WARP, Array, Lanes
+from ttlit.devices.emulator.machine import Cta
+from ttlit.devices.emulator.memory.footprint import Footprint
+from ttlit.devices.emulator.memory.spaces import GENERIC, SHARED
+from ttlit.devices.emulator.memory.tensor_memory import LANES
+from ttlit.devices.emulator.operands import Address
+from ttlit.devices.emulator.order.actors import Actor
+from ttlit.devices.emulator.order.clocks import Stream
+from ttlit.devices.emulator.registers import Undefined, rearranged
 from ttlit.devices.emulator.tensor.clusters import cta_group, take_cta_group
 from ttlit.devices.emulator.tensor.faults import for_each
-from ttlit.devices.emulator.tensor.matrix import rearranged
 from ttlit.devices.emulator.tensor.tmem_layouts import (
-    LANES,
     QUARTER,
     REGISTERS_PER_REPEAT,
     register_cells,
@@ -115,26 +106,19 @@ def _footprint(pattern: _Pattern, warps: tuple[int, ...], addresses: tuple[int, 
 
 
 def _locate(cta: Cta, lanes: Lanes, address: Address, pattern: _Pattern) -> Footprint:
-    cta.converge(lanes)
-    if not lanes.whole_warps:
-        cta.fail("fault", "needs all 32 threads of a warp, but some have ended", lanes)
+    cta.converge_whole(lanes)
     height = int(pattern.shape[:2])
     addresses = []
     for warp in lanes.split(WARP):
         lane, column = split_address(address.uniform(cta, warp))
         own = warp.first % LANES
         if lane % height:
-            cta.fail(
-                "misaligned",
-                f"starts at lane {lane} of tensor memory, which is no multiple of {height}",
-                warp,
-            )
+            problem = f"starts at lane {lane} of tensor memory, which is no multiple of {height}"
+            cta.fail("misaligned", problem, warp)
         if not own <= lane < own + QUARTER:
-            reach = f"lanes {lane} to {lane + height - 1} of tensor memory"
+            reach = f"reaches lanes {lane} to {lane + height - 1} of tensor memory"
             cta.report(
-                "out of bounds",
-                f"reaches {reach}, but its warp owns lanes {own} to {own + QUARTER - 1}",
-                warp,
+                "out of bounds", f"{reach}, but its warp owns lanes {own} to {own + QUARTER - 1}", warp
             )
         addresses.append(own + lane % QUARTER << 16 | column)
     return _footprint(pattern, lanes.warps, tuple(addresses))

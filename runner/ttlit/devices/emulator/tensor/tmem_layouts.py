@@ -8,7 +8,6 @@ import numpy as np
 
 from ttlit.devices.emulator.tensor.shared_tiles import Indices, frozen
 
-LANES = 128
 QUARTER = 32  # the lanes that one warp can reach
 
 REGISTERS_PER_REPEAT = {"32x32b": 1, "16x32bx2": 1, "16x64b": 1, "16x128b": 2, "16x256b": 4}

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from itertools import islice
 
-from ttlit.devices.emulator.api import Actor, Cta, Decoder, Lanes, Step, Stream, instruction
+from ttlit.base.formats import FORMATS
+from ttlit.devices.emulator.decoder import Decoder, Step, instruction
+from ttlit.devices.emulator.lanes import Lanes
+from ttlit.devices.emulator.machine import Cta
+from ttlit.devices.emulator.order.actors import Actor
+from ttlit.devices.emulator.order.clocks import Stream
 from ttlit.devices.emulator.ptx.syntax import Several
 from ttlit.devices.emulator.tensor.faults import for_each
-from ttlit.devices.emulator.tensor.formats import FORMATS
 from ttlit.devices.emulator.tensor.fragments import accumulator_layout, operand_layout
 from ttlit.devices.emulator.tensor.matrix import Matrix
+from ttlit.devices.emulator.tensor.mma_sync import FORMS
 from ttlit.devices.emulator.tensor.multiply import Arithmetic
 from ttlit.devices.emulator.tensor.operands import from_registers, from_shared, to_registers
 from ttlit.devices.emulator.tensor.rounding import HOPPER_ADDER, Adder
@@ -18,16 +23,6 @@ from ttlit.devices.emulator.tensor.shared_tiles import wgmma_descriptor
 WGMMA = Stream("wgmma.wait_group", async_proxy=True, in_order=True, warps=4)
 _WARPGROUP = 128
 _M = 64
-
-# For each type of A: the types of B and of the accumulator.
-_TYPES = {
-    "f16": (("f16",), ("f16", "f32")),
-    "bf16": (("bf16",), ("f32",)),
-    "tf32": (("tf32",), ("f32",)),
-    "b1": (("b1",), ("s32",)),
-    **dict.fromkeys(("e4m3", "e5m2"), (("e4m3", "e5m2"), ("f16", "f32"))),
-    **dict.fromkeys(("s8", "u8"), (("s8", "u8"), ("s32",))),
-}
 _FP8_ADDER = Adder(kept_bits=13, result_bits=13)
 
 
@@ -57,7 +52,9 @@ def _mma_async(op: Decoder) -> Step:
     shape = op.match(r"m64n(\d+)k(\d+)") or op.refuse()
     n, k = int(shape[1]), int(shape[2])
     result, a_type, b_type = (FORMATS[op.need(*FORMATS)] for _ in range(3))
-    b_types, results = _TYPES.get(a_type.name) or op.refuse()
+    b_types, results, _ = FORMS[None].get(a_type.name) or op.refuse()
+    if a_type.bits in (4, 64):  # only `mma.sync` has these
+        op.refuse()
     if b_type.name not in b_types or result.name not in results or k * a_type.bits != 256 or n % 8:
         op.refuse()
     if a_type.name == "b1":
@@ -66,7 +63,7 @@ def _mma_async(op: Decoder) -> Step:
     arithmetic = Arithmetic(result, _FP8_ADDER if a_type.bits == 8 else HOPPER_ADDER, saturate)
 
     in_registers = isinstance(op.operand(1), Several)
-    signs, transposes = 2 * result.is_float, (2 - in_registers) * (a_type.bits == 16)
+    signs, transposes = 2 if result.is_float else 0, 2 - in_registers if a_type.bits == 16 else 0
     op.expect_operands(4 + signs + transposes)
     negate_a, negate_b = _flags(op, 4, signs, 1, -1) or (False, False)
     transpose_a, transpose_b = [False, False, *_flags(op, 4 + signs, transposes, 0, 1)][-2:]
@@ -85,13 +82,13 @@ def _mma_async(op: Decoder) -> Step:
             return from_shared(cta, actor, tile, a_type, (_M, k), transpose_a)
         assert a_registers is not None
         registers = a_registers.read(cta, lanes)
-        a_registers.hold(actor, written=False)
+        a_registers.hold(cta, actor, written=False)
         return from_registers(registers, a_type, a_layout)
 
     def run(cta: Cta, lanes: Lanes) -> None:
         if lanes.count != _WARPGROUP:
             cta.fail("fault", "needs all 128 threads of a warpgroup", lanes)
-        if (WGMMA, lanes.first) not in cta.state:
+        if lanes.first not in cta.fenced_warpgroups:
             cta.report("race", "is its warpgroup's first, but no `wgmma.fence` comes before it", lanes)
         actor = Actor(cta, lanes, WGMMA)
         a = read_a(cta, lanes, actor).times(1 if negate_a == negate_b else -1)
@@ -102,7 +99,7 @@ def _mma_async(op: Decoder) -> Step:
             c = from_registers(d_registers.read(cta, lanes, by=WGMMA), result, d_layout)
         codes = arithmetic.multiply(a, b, c, cta.machine.settings.exact_mma)
         d_registers.write(cta, lanes, *to_registers(codes, d_layout), by=WGMMA)
-        d_registers.hold(actor, written=True)
+        d_registers.hold(cta, actor, written=True)
         if completes_at_once:
             cta.commit(lanes, WGMMA)
             cta.wait(lanes, WGMMA)
@@ -114,11 +111,7 @@ def _mma_async(op: Decoder) -> Step:
 def _fence(op: Decoder) -> Step:
     """Only the first is required here: LLVM moves register writes past the others, and ptxas mends that."""
     op.expect_operands(0)
-
-    def run(cta: Cta, lanes: Lanes) -> None:
-        cta.state[WGMMA, lanes.first] = True
-
-    return for_each(_WARPGROUP, run)
+    return for_each(_WARPGROUP, lambda cta, lanes: cta.fenced_warpgroups.add(lanes.first))
 
 
 @instruction("wgmma.commit_group.sync.aligned")

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Lanes = NDArray[Any]
+from ttlit.base.formats import FLOATS, Float
+
 Compute = Callable[..., Any]
 
 
@@ -47,3 +47,16 @@ def per_element(type_name: str, compute: Compute) -> Compute:
 
 def then(first: Compute, second: Compute) -> Compute:
     return lambda *sources: second(first(*sources))
+
+
+def format_of(type_name: str) -> Float:
+    return FLOATS[element_of(type_name)]
+
+
+def is_float(type_name: str) -> bool:
+    return element_of(type_name) in FLOATS
+
+
+def flushing(compute: Compute, fmt: Float) -> Compute:
+    """Flush the subnormals among a function's sources."""
+    return lambda *sources: compute(*map(fmt.flush, sources))
