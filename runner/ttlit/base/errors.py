@@ -24,9 +24,6 @@ Kind = Literal[
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
-# The emulator's checks that `ALLOW` can waive: execution can go on after each of them.
-WAIVABLE: tuple[Kind, ...] = ("race", "uninitialized", "out of bounds", "misaligned", "leak")
-
 
 class Problem(Exception):
     """Something to tell the user, about a line of the test file where one is known."""

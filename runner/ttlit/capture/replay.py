@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ttlit.base.errors import WAIVABLE, NotApplicable, Problem
+from ttlit.base.errors import NotApplicable, Problem
 from ttlit.base.targets import Target
+from ttlit.base.waivers import WAIVABLE
 from ttlit.capture.argument_lines import Observation
 from ttlit.capture.call import Call, regions_of
 from ttlit.capture.code import Compiled

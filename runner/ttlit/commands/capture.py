@@ -19,8 +19,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from ttlit import capture
-from ttlit.base.errors import WAIVABLE, BadTest, CannotJudge, NotApplicable
+from ttlit.base.errors import BadTest, CannotJudge, NotApplicable
 from ttlit.base.targets import DEFAULT_TARGET, Target, parse_target
+from ttlit.base.waivers import WAIVABLE
 from ttlit.capture.ledger import Totals, totals
 from ttlit.capture.plan import STAGES, Plan
 from ttlit.commands.common import add_exact_mma_flag, add_timeout_flag, at_least

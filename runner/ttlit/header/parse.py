@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import cast
 
 from ttlit.base import limits
-from ttlit.base.errors import KINDS, WAIVABLE, BadTest, Kind, did_you_mean
+from ttlit.base.errors import KINDS, BadTest, Kind, did_you_mean
 from ttlit.base.targets import Target, parse_target
+from ttlit.base.waivers import WAIVABLE
 from ttlit.header import comments, features
 from ttlit.header.checks import parse_check
 from ttlit.header.expects import parse_expect, parse_expect_error

@@ -89,7 +89,8 @@ def test_the_command(repository, tmp_path, monkeypatch):
     monkeypatch.setenv("TTLIT_CACHE", str(tmp_path))
     command = [
         sys.executable,
-        repository / "tools" / "census",
+        "-m",
+        "tools.evidence.census",
         "--run=emu",
         "--target=sm_90",
         "--ptx",
