@@ -29,7 +29,8 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from ttlit.devices.emulator import Settings, emulate
+from ttlit.devices.device import Conditions
+from ttlit.devices.emulator import emulate
 from ttlit.launch.ptx_launch import PtxLaunch
 
 _SHAPE, _BLOCK = (1024, 1024, 256), (128, 128, 64)
@@ -51,7 +52,7 @@ def _emulate_copy(launch: PtxLaunch) -> None:
     allocations = tuple(
         replace(each, data=each.data.copy()) if each.writable else each for each in launch.allocations
     )
-    emulate(replace(launch, allocations=allocations), Settings(timeout=600))
+    emulate(replace(launch, allocations=allocations), Conditions(timeout=600))
 
 
 def _matmul(target: int, shape: tuple[int, int, int], *words: str) -> PtxLaunch:

@@ -18,7 +18,8 @@ from typing import Literal
 
 from ttlit.base.errors import Failure
 from ttlit.compiler.releases import cache_folder, find_triton
-from ttlit.devices.emulator import Settings, emulate
+from ttlit.devices.device import Conditions
+from ttlit.devices.emulator import emulate
 from ttlit.devices.emulator.ptx.parser import parse
 from ttlit.devices.emulator.ptx.syntax import Instruction, Name
 from ttlit.launch.abi import lower
@@ -67,7 +68,7 @@ class Mutant:
 
 def _outputs(launch: PtxLaunch, ptx: str, schedule: int | None = None) -> list[bytes]:
     allocations = tuple(replace(each, data=each.data.copy()) for each in launch.allocations)
-    emulate(replace(launch, ptx=ptx, allocations=allocations), Settings(schedule=schedule))
+    emulate(replace(launch, ptx=ptx, allocations=allocations), Conditions(schedule=schedule))
     return [each.data.tobytes() for each in allocations]
 
 

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from ttlit.base.errors import Failure
-from ttlit.devices.emulator import Settings, emulate
+from ttlit.devices.device import Conditions
+from ttlit.devices.emulator import emulate
 from ttlit.launch.memory import Allocation
 from ttlit.launch.ptx_launch import Pointer, PtxLaunch
 
@@ -83,7 +84,7 @@ def launch_of(code, *, threads=64, ctas=1, cluster=1, shared=1024, out=None, mod
 
 def run(code, *, allow=(), schedule=None, timeout=20.0, **shape):
     launch = launch_of(code, **shape)
-    emulate(launch, Settings(timeout, frozenset(allow), schedule=schedule))
+    emulate(launch, Conditions(timeout, frozenset(allow), schedule=schedule))
     return launch.allocations[1].data.view(np.uint32)
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from devices.emulator.snippets import always_gives, fails, launch_of, run, twins
 from ttlit.base.errors import CannotJudge
-from ttlit.devices.emulator import Settings, emulate, gaps
+from ttlit.devices.device import Conditions
+from ttlit.devices.emulator import emulate, gaps
 
 THREADS = np.arange(64)
 
@@ -198,7 +199,7 @@ def test_a_launch_too_big_for_the_timeout_is_refused_early():
     huge = type(launch)(**{**vars(launch), "grid": (1 << 30, 1000, 1)})
     started = time.monotonic()
     with pytest.raises(CannotJudge, match=r"would take about \d+ s .* raise --timeout"):
-        emulate(huge, Settings(timeout=3600))
+        emulate(huge, Conditions(timeout=3600))
     assert time.monotonic() - started < 3600 / 10
 
 

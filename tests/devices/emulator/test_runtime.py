@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from devices.emulator.snippets import launch_of, run
-from ttlit.devices.emulator import Settings, emulate
+from ttlit.devices.device import Conditions
+from ttlit.devices.emulator import emulate
 
 
 def variable(name, data):
@@ -26,7 +27,7 @@ def printed(text, stores, threads="%first"):
         @{threads} call (r), vprintf, (f, a);
     """
     module += variable("text", text.encode()) + variable("word", b"word")
-    return emulate(launch_of(code, module=module), Settings())
+    return emulate(launch_of(code, module=module), Conditions()).printed
 
 
 FLAGS = st.sampled_from(["", "5", "-7", "08", "+", "+06"])

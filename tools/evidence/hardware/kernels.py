@@ -13,7 +13,7 @@ from tools.evidence.hardware.probe import Probe
 from tools.evidence.random_kernels.generate import write_test
 from tools.evidence.random_kernels.launching import launch_of
 from tools.evidence.random_kernels.pinning import without_approximation
-from ttlit.devices.emulator.settings import Settings
+from ttlit.devices.device import Conditions
 from ttlit.launch.ptx_launch import PtxLaunch
 
 _SEEDS = """
@@ -32,4 +32,4 @@ def _launch(seed: int) -> PtxLaunch:
 
 def probes() -> Iterator[Probe]:
     for seed in _SEEDS.split():
-        yield Probe(f"random {seed}", partial(_launch, int(seed)), Settings(exact_mma=True), compiled=True)
+        yield Probe(f"random {seed}", partial(_launch, int(seed)), Conditions(exact_mma=True), compiled=True)

@@ -9,7 +9,7 @@ from functools import partial
 
 from tools.evidence.hardware.matrices import RANGES, in_every_range, move_registers, type_bits, vector
 from tools.evidence.hardware.probe import PTX_HEADER, Probe, output, source
-from ttlit.devices.emulator.settings import Settings
+from ttlit.devices.device import Conditions
 from ttlit.launch.ptx_launch import Pointer, PtxLaunch
 
 _THREADS = 128  # for each range
@@ -73,4 +73,4 @@ ret;
 
 def probes() -> Iterator[Probe]:
     for form in _forms():
-        yield Probe(form, partial(_launch, form), Settings(exact_mma=True))
+        yield Probe(form, partial(_launch, form), Conditions(exact_mma=True))

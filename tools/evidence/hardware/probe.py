@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ttlit.devices.emulator.settings import Settings
+from ttlit.devices.device import Conditions
 from ttlit.launch.memory import Allocation, Bytes
 from ttlit.launch.ptx_launch import PtxLaunch
 
@@ -26,7 +26,7 @@ class Probe:
 
     name: str
     build: Callable[[], PtxLaunch]  # the same launch on every call and every machine, unless `compiled`
-    settings: Settings = field(default_factory=Settings)
+    conditions: Conditions = field(default_factory=Conditions)
     judge: Judge | None = None  # without one, outputs must be equal, and only their digests are kept
     compiled: bool = False  # Triton makes the PTX, which varies by release, so the recording keeps the launch
 

@@ -26,7 +26,7 @@ def differences(probe: Probe, result: Result | None) -> list[str]:
     launch = launch_from_json(result.launch) if result.launch else probe.build()
     if fingerprint(launch) != result.fingerprint:
         return ["the probe has changed since it was recorded: run `tools.evidence.hardware record` on a GPU"]
-    emulator.emulate(launch, probe.settings)
+    emulator.emulate(launch, probe.conditions)
     emulated = {each.name: each.data for each in launch.allocations}
     found = []
     for name, expected in result.digests.items():

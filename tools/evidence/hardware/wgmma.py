@@ -18,7 +18,7 @@ from tools.evidence.hardware.matrices import (
     vector,
 )
 from tools.evidence.hardware.probe import PTX_HEADER, Probe, output, source
-from ttlit.devices.emulator.settings import Settings
+from ttlit.devices.device import Conditions
 from ttlit.launch.memory import Bytes
 from ttlit.launch.ptx_launch import Pointer, PtxLaunch
 
@@ -172,7 +172,7 @@ def _layouts(span: int) -> dict[str, list[int]]:
 
 
 def probes() -> Iterator[Probe]:
-    exact = Settings(exact_mma=True)
+    exact = Conditions(exact_mma=True)
     for form in _typed_forms():
         name = f"{form.d}.{form.a}.{form.b}-n{form.n}{'-registers' * form.a_in_registers}"
         yield Probe(name, partial(_in_every_range, name, form), exact)

@@ -16,7 +16,7 @@ from tools.evidence.random_kernels.launching import launch_of
 from tools.evidence.random_kernels.pinning import without_approximation, without_contraction
 from ttlit.base.errors import Problem
 from ttlit.devices import emulator
-from ttlit.devices.emulator.settings import Settings
+from ttlit.devices.device import Conditions
 from ttlit.launch.memory import Bytes
 
 IDENTICAL, NAN_BITS = "identical", "equal but for the bits of NaNs"
@@ -64,7 +64,7 @@ def verdict(results: dict[str, Result]) -> str:
     for reason in filter(results.__contains__, _VERSIONS):
         launch = recording.launch_from_json(original | {"ptx": _VERSIONS[reason](original["ptx"])})
         try:
-            emulator.emulate(launch, Settings(exact_mma=True))
+            emulator.emulate(launch, Conditions(exact_mma=True))
         except Problem as problem:
             return f"the emulator stopped: {problem}"
         # Scratch memory is left out, as descriptors in it hold addresses.

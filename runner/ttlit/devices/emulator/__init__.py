@@ -1,24 +1,21 @@
-"""Runs PTX on the CPU, and checks what a GPU would let pass."""
+"""Runs PTX on the CPU, and checks what a GPU would let pass. Importing this loads no NumPy."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 from ttlit.base.errors import CannotJudge
-from ttlit.devices.emulator.settings import Settings
+from ttlit.devices.device import Conditions, Outcome
 
 if TYPE_CHECKING:
     from ttlit.launch.ptx_launch import PtxLaunch
 
-__all__ = ["Settings", "emulate", "gaps"]
 
-
-def emulate(launch: PtxLaunch, settings: Settings) -> str:
-    """Updates the launch's allocations in place, and returns what the kernel printed."""
-    # Imported here, so that asking for `Settings` alone stays cheap.
+def emulate(launch: PtxLaunch, conditions: Conditions) -> Outcome:
+    """Updates the launch's allocations in place."""
     from ttlit.devices.emulator.reruns import Emulation
 
-    return Emulation(launch).run(settings)
+    return Emulation(launch).run(conditions)
 
 
 def gaps(ptx: str) -> list[str]:

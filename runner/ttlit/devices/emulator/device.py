@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ttlit.devices.device import Conditions, Device, Outcome
-from ttlit.devices.emulator import Settings, emulate
+from ttlit.devices.emulator import emulate
 
 if TYPE_CHECKING:
     from ttlit.launch.launch import Launch
@@ -21,4 +21,4 @@ class Emulator(Device):
         return self.run_ptx(lower(launch), conditions)
 
     def run_ptx(self, launch: PtxLaunch, conditions: Conditions) -> Outcome:
-        return Outcome(emulate(launch, Settings(**vars(conditions))))
+        return emulate(launch, conditions)

@@ -24,9 +24,9 @@ class Grid:
         self.machine = machine
         self.total = math.prod(machine.cluster_grid)
         self.finished = 0
-        self.deadline = started + machine.settings.timeout
+        self.deadline = started + machine.conditions.timeout
         self.first_start = self.last_finish = time.monotonic()
-        seed = machine.settings.schedule
+        seed = machine.conditions.schedule
         self.chance = None if seed is None else random.Random(seed)
 
     def run(self) -> None:
@@ -74,7 +74,7 @@ class Grid:
         now = time.monotonic()
         if now < self.deadline:
             return
-        timeout = self.machine.settings.timeout
+        timeout = self.machine.conditions.timeout
         usual = (self.last_finish - self.first_start) / max(self.finished, 1)
         if self.finished and now - self.last_finish < max(3 * usual, timeout / 10):
             raise self._too_big()  # CTAs are still ending at their usual pace
@@ -85,8 +85,8 @@ class Grid:
         needed = self.last_finish - self.first_start + self._time_left_to_run()
         return CannotJudge(
             f"this launch would take about {math.ceil(needed)} s to emulate, and the timeout is "
-            f"{self.machine.settings.timeout:g} s ({self.finished * cluster} of {self.total * cluster} CTAs "
-            "were run); make the grid or the problem smaller, raise --timeout, or run it on a GPU"
+            f"{self.machine.conditions.timeout:g} s ({self.finished * cluster} of {self.total * cluster} "
+            "CTAs were run); make the grid or the problem smaller, raise --timeout, or run it on a GPU"
         )
 
     def _report_spin(self, resident: deque[Scheduler]) -> None:

@@ -9,7 +9,7 @@ from ttlit.devices.emulator.lanes import WARP, Array
 from ttlit.devices.emulator.machine import Machine
 from ttlit.devices.emulator.memory import addresses
 from ttlit.devices.emulator.program import Program
-from ttlit.devices.emulator.ptx.syntax import Number, Variable, WIDTHS
+from ttlit.devices.emulator.ptx.syntax import WIDTHS, Number, Variable
 from ttlit.launch.memory import Allocation
 from ttlit.launch.ptx_launch import Parameter, Pointer, PtxLaunch
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NoReturn
 
+from ttlit.devices.device import Conditions
 from ttlit.devices.emulator.decoder import Blocked
 from ttlit.devices.emulator.lanes import WARP, Lanes, mask_of
 from ttlit.devices.emulator.memory import addresses
@@ -26,21 +27,20 @@ from ttlit.devices.emulator.order.releases import Release, Releases
 from ttlit.devices.emulator.program import Program
 from ttlit.devices.emulator.registers import Registers
 from ttlit.devices.emulator.reports import Position, Reporter
-from ttlit.devices.emulator.settings import Settings
 from ttlit.devices.emulator.special import special_value
 from ttlit.launch.memory import Allocation
 from ttlit.launch.ptx_launch import PtxLaunch
 
 
 class Machine:
-    def __init__(self, launch: PtxLaunch, settings: Settings, program: Program, overtakers: Overtakers):
+    def __init__(self, launch: PtxLaunch, conditions: Conditions, program: Program, overtakers: Overtakers):
         self.launch: PtxLaunch = launch
-        self.settings = settings
+        self.conditions = conditions
         self.program = program
         self.overtakers = overtakers
         names_ctas = launch.grid != (1, 1, 1)
-        self.reporter = Reporter(launch.source, program.instructions, settings.allow, names_ctas)
-        self.checks_races = "race" not in settings.allow
+        self.reporter = Reporter(launch.source, program.instructions, conditions.allow, names_ctas)
+        self.checks_races = "race" not in conditions.allow
         self.cluster_grid: Position = (launch.grid[0] // launch.cluster, launch.grid[1], launch.grid[2])
         self.timeline = Timeline()
         self.columns = Columns(launch.cluster, launch.threads // WARP)

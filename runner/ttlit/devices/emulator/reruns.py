@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from ttlit.base.errors import CannotJudge, Failure
+from ttlit.devices.device import Conditions, Outcome
 from ttlit.devices.emulator.grid import Grid
 from ttlit.devices.emulator.loader import load
 from ttlit.devices.emulator.machine import Machine
 from ttlit.devices.emulator.memory.overtaken import Overtakers
 from ttlit.devices.emulator.program import Program
 from ttlit.devices.emulator.ptx.parser import parse
-from ttlit.devices.emulator.settings import Settings
 from ttlit.devices.emulator.table import INSTRUCTIONS
 from ttlit.launch.ptx_launch import PtxLaunch
 
@@ -31,40 +31,42 @@ class Emulation:
         self.program = Program(parse(launch.ptx), launch.entry, INSTRUCTIONS)
         self.initial = [(each.data, each.data.copy()) for each in launch.allocations if each.writable]
 
-    def run(self, settings: Settings) -> str:
+    def run(self, conditions: Conditions) -> Outcome:
         try:
-            self._run_checked(settings)
+            self._run_checked(conditions)
         except Failure as failure:
             machine = self.machine
-            found = self._race_behind(machine, settings) or failure
+            found = self._race_behind(machine, conditions) or failure
             lines = "".join(machine.printed).splitlines()[-_PRINTED_LINES_IN_FAILURE:]
             printed = "".join(f"\n    {line}" for line in lines)
             message = found.message + (f"\n  The last that the kernel printed:{printed}" if lines else "")
             raise Failure(found.kind, message, found.line) from None
-        return "".join(self.machine.printed)
+        return Outcome("".join(self.machine.printed))
 
-    def _run_checked(self, settings: Settings) -> None:
+    def _run_checked(self, conditions: Conditions) -> None:
         overtakers = Overtakers()
-        self._run_once(settings, overtakers)
+        self._run_once(conditions, overtakers)
         if overtakers:
             overtakers.replaying = True
-            self._run_once(settings, overtakers)
+            self._run_once(conditions, overtakers)
 
-    def _run_once(self, settings: Settings, overtakers: Overtakers) -> None:
+    def _run_once(self, conditions: Conditions, overtakers: Overtakers) -> None:
         for data, start in self.initial:
             data[:] = start
-        self.machine = Machine(self.launch, settings, self.program, overtakers)
+        self.machine = Machine(self.launch, conditions, self.program, overtakers)
         load(self.machine)
         with np.errstate(all="ignore"):
             Grid(self.machine, self.started).run()
 
-    def _race_behind(self, failed: Machine, settings: Settings) -> Failure | None:
+    def _race_behind(self, failed: Machine, conditions: Conditions) -> Failure | None:
         """A read that finds nothing written may just have come before the write that it races with."""
-        if failed.reporter.early_read is None or "race" in settings.allow:
+        if failed.reporter.early_read is None or "race" in conditions.allow:
             return None
-        timeout = min(settings.timeout, 3 * (time.monotonic() - self.started) + _SECONDS_FOR_HINDSIGHT)
+        timeout = min(conditions.timeout, 3 * (time.monotonic() - self.started) + _SECONDS_FOR_HINDSIGHT)
         try:
-            self._run_checked(replace(settings, timeout=timeout, allow=settings.allow | {"uninitialized"}))
+            self._run_checked(
+                replace(conditions, timeout=timeout, allow=conditions.allow | {"uninitialized"})
+            )
         except Failure as failure:
             if failure.kind == "race" and failed.reporter.early_read in self.machine.reporter.racing:
                 return failure

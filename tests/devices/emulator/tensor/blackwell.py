@@ -5,7 +5,8 @@ The encodings here follow the tables of the PTX ISA, and use nothing of the emul
 
 import numpy as np
 
-from ttlit.devices.emulator import Settings, emulate
+from ttlit.devices.device import Conditions
+from ttlit.devices.emulator import emulate
 from ttlit.launch.memory import Allocation
 from ttlit.launch.ptx_launch import Pointer, PtxLaunch
 
@@ -93,5 +94,5 @@ ret;
         Allocation("cells", cells.ravel().view(np.uint8)),
     )
     launch = PtxLaunch(ptx, "kernel", (Pointer(0), Pointer(1)), allocations, (ctas, 1, 1), 128, ctas, 16400)
-    emulate(launch, Settings(**settings))
+    emulate(launch, Conditions(**settings))
     return cells

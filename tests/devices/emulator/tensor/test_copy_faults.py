@@ -6,7 +6,8 @@ import pytest
 from tools.evidence.hardware.copy_kernel import COMMIT_AND_WAIT, TENSOR, copy_launch, wait_for
 from ttlit.base.errors import CannotJudge, Failure
 from ttlit.devices.cuda.gpus import find_gpus, run_on_gpu
-from ttlit.devices.emulator import Settings, emulate
+from ttlit.devices.device import Conditions
+from ttlit.devices.emulator import emulate
 from ttlit.launch.memory import Allocation
 from ttlit.launch.ptx_launch import TensorMap
 
@@ -24,7 +25,7 @@ def launch_of(body, shape=(32, 16), box=(32, 8), size=1024, cluster=1):
 
 def run(body, **options):
     launch = launch_of(body, **options)
-    emulate(launch, Settings())
+    emulate(launch, Conditions())
     return launch.allocations[1].data.view(np.uint16), launch.allocations[2].data.view(np.uint16)
 
 

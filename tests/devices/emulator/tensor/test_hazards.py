@@ -10,7 +10,8 @@ import pytest
 from tools.evidence.census.build import compile_specimen, make_launch
 from tools.evidence.census.kernels.descriptors import tma_matmul
 from ttlit.base.errors import Failure
-from ttlit.devices.emulator import Settings, emulate
+from ttlit.devices.device import Conditions
+from ttlit.devices.emulator import emulate
 from ttlit.launch.abi import lower
 
 MATMUL = tma_matmul("fp16", "device", shape=(64, 64, 224), block=(64, 64, 32))
@@ -22,7 +23,7 @@ def run(target, pattern="", replacement="", **settings):
     launch = lower(launch)
     ptx, count = re.subn(pattern, replacement, launch.ptx)
     assert count
-    emulate(dataclasses.replace(launch, ptx=ptx), Settings(**settings))
+    emulate(dataclasses.replace(launch, ptx=ptx), Conditions(**settings))
     np.testing.assert_array_equal(found.data.view(np.float16), output.expected.ravel())
 
 

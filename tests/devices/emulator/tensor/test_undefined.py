@@ -5,7 +5,8 @@ import pytest
 
 from tools.evidence.hardware.probe import PTX_HEADER
 from ttlit.base.errors import Failure
-from ttlit.devices.emulator import Settings, emulate
+from ttlit.devices.device import Conditions
+from ttlit.devices.emulator import emulate
 from ttlit.launch.memory import Allocation
 from ttlit.launch.ptx_launch import Pointer, PtxLaunch
 
@@ -38,7 +39,7 @@ ld.param.u64 %at, [out]; setp.eq.u32 %p, %offset, {4 * thread}; @%p st.global.b3
 ret;
 }}"""
     out = Allocation("out", np.zeros(4, np.uint8))
-    emulate(PtxLaunch(ptx, "kernel", (Pointer(0),), (out,), shared_bytes=2560), Settings())
+    emulate(PtxLaunch(ptx, "kernel", (Pointer(0),), (out,), shared_bytes=2560), Conditions())
     return out.data.view(np.float32).item()
 
 

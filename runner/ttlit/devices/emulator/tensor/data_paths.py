@@ -106,5 +106,5 @@ class DataPaths:
             old, stored = owner.tmem.read(actor, cells), f"u{product.result.bits // 8}"
             c = Matrix.of(old, product.result, lambda words: words.astype(stored, copy=False)).times(keep)
         a = a.times(1 if product.a.negated == product.b.negated else -1)
-        codes = self.arithmetic.multiply(b, a, c, owner.machine.settings.exact_mma)
+        codes = self.arithmetic.multiply(b, a, c, owner.machine.conditions.exact_mma)
         owner.tmem.write(actor, cells, *rearranged(codes, lambda each: each.astype(np.uint32, copy=False)))

@@ -191,7 +191,7 @@ def _mma_sync(op: Decoder) -> Step:
                 for each, read in zip((a, b), scale_readers, strict=True)
             )
         vectors[0].write(
-            cta, lanes, *to_registers(multiply(a, b, c, cta.machine.settings.exact_mma), d_layout)
+            cta, lanes, *to_registers(multiply(a, b, c, cta.machine.conditions.exact_mma), d_layout)
         )
 
     return step

@@ -97,7 +97,7 @@ def _mma_async(op: Decoder) -> Step:
         c = None
         if accumulate.uniform(cta, lanes):
             c = from_registers(d_registers.read(cta, lanes, by=WGMMA), result, d_layout)
-        codes = arithmetic.multiply(a, b, c, cta.machine.settings.exact_mma)
+        codes = arithmetic.multiply(a, b, c, cta.machine.conditions.exact_mma)
         d_registers.write(cta, lanes, *to_registers(codes, d_layout), by=WGMMA)
         d_registers.hold(cta, actor, written=True)
         if completes_at_once:
