@@ -55,15 +55,7 @@ USES = {
     "commands/cli.py": [
         ("_option_string_actions", "argparse:ArgumentParser", lambda parser: parser()._option_string_actions),
     ],
-    **{
-        file: [("_C", "triton._C.libtriton:ir", has("parse_mlir_module"))]
-        for file in (
-            "compiler/inside/contexts.py",
-            "compiler/inside/printing.py",
-            "authoring/interface.py",
-            "capture/flow.py",
-        )
-    },
+    "compiler/inside/contexts.py": [("_C", "triton._C.libtriton:ir", has("parse_mlir_module"))],
     "compiler/inside/stepwise.py": [
         (
             None,

@@ -5,9 +5,7 @@ from __future__ import annotations
 import tempfile
 from typing import Any
 
-from triton._C.libtriton import ir
-
-from ttlit.compiler.inside.contexts import new_context
+from ttlit.compiler.inside.contexts import ir, new_context
 
 _MARK = "ttlit_generic"
 

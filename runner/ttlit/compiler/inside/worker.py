@@ -26,6 +26,7 @@ from ttlit.compiler.model import SOURCE_STEM, Kernel, Request, Signature, Stoppe
 from ttlit.ir import respell, scanner
 from ttlit.workers import job
 
+_FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE}
 _ALWAYS_COMPILE = os.environ.get("TRITON_ALWAYS_COMPILE", "0")
 
 
@@ -140,13 +141,10 @@ class _Compilation:
 def compile_ir(
     request: Request, salt: str, step: bool, fatal_signals: bool
 ) -> Kernel | Stopped | respell.Untranslatable:
-    if (
-        fatal_signals
-    ):  # a fault whose signal is blocked kills the process, whichever handler MLIR has installed
+    if fatal_signals:
+        # A fault whose signal is blocked kills the process, whichever handler MLIR has installed.
         job.retire()
-        signal.pthread_sigmask(
-            signal.SIG_BLOCK, {signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE}
-        )
+        signal.pthread_sigmask(signal.SIG_BLOCK, _FAULTS)
     os.environ["TRITON_ALWAYS_COMPILE"] = "1" if step else _ALWAYS_COMPILE
     backend = backend_for(request.target)
     options.check_options(request, backend)
