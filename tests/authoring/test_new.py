@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 from samples import copy_kernel, copy_test, crash_test, results, write
+from ttlit.base.targets import TARGETS
 from ttlit.header.parse import read_test
 
 EVERY_TYPE = """\
@@ -95,7 +96,7 @@ def test_a_crash_in_the_front_end_pipeline_turns_those_passes_on(command, tmp_pa
     path = write(tmp_path, re.sub(r'pipeline: ".*"', f'pipeline: "{passes}"', crash.log))
     assert command("new", path)[0] == 0
     file = read_test(path)
-    assert (file.frontend_passes, file.targets, file.options) == (True, ("sm_80",), ())
+    assert (file.frontend_passes, file.targets, file.options) == (True, (TARGETS["sm_80"],), ())
 
 
 def test_a_late_failure_gives_ttgir(command, tmp_path):

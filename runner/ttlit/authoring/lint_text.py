@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
+import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 from ttlit.authoring import block
 from ttlit.base.errors import BadTest
 from ttlit.header import comments
 from ttlit.header.model import TestFile
+from ttlit.header.run_lines import Command
 from ttlit.ir import scanner
+from ttlit.running.own_runs import OwnRun
 
 _LINK = re.compile(r"https?://\S|\b[\w-]+(\.[\w-]+)*\.(com|org|io)/\S")
 _EXPLANATION = re.compile(
@@ -27,76 +30,26 @@ _PATTERN_LINE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Command:
-    """A `ttlit run` of the file itself."""
-
-    before: str  # such as `not` or `env NAME=1`
-    flags: str
-    line: int
-
-    @property
-    def is_negated(self) -> bool:
-        return bool(re.search(r"(^|\s)(not|!)\s", self.before))
-
-    @property
-    def launches(self) -> bool:
-        return re.findall(r"--device[= ]\s*['\"]?(\w+)", self.flags)[-1:] != ["none"]
-
-    @property
-    def compares_runs(self) -> bool:
-        return bool(re.search(r"--(save|compare)\b", self.flags))
-
-
-def _script(file: TestFile) -> Iterator[tuple[str, int]]:
-    """The RUN lines with their continuations joined, and with the file's own `%{names}` replaced."""
-    defined: dict[str, str] = {}
-    text, first = "", None
-    for directive in file.directives:
-        if directive.keyword not in ("RUN", "DEFINE", "REDEFINE"):
-            continue
-        text, first = text + directive.text, first or directive.line
-        if text.endswith("\\"):
-            text = text[:-1] + " "
-            continue
-        if directive.keyword == "RUN":
-            for name, value in reversed(defined.items()):
-                text = text.replace(name, value)
-            yield text, first
-        else:
-            name, _, value = text.partition("=")
-            defined[name.strip()] = value.strip()
-        text, first = "", None
-
-
-def own_commands(file: TestFile) -> list[Command]:
-    return [
-        Command(found[1], found[2], line)
-        for text, line in _script(file)
-        for found in re.finditer(r"([^|;&]*?)(?<![\w.-])ttlit\s+run\b([^|;]*?)(?=&&|[|;]|$)", text)
-        if "%s" in found[2] or file.path.name in found[2]
-    ]
-
-
-def run_line_faults(file: TestFile) -> Iterator[BadTest]:
+def run_line_faults(file: TestFile, script: Sequence[Command], runs: Sequence[OwnRun]) -> Iterator[BadTest]:
     if not file.runs:
         yield BadTest("the file has no RUN line, so lit checks nothing; add `// RUN: ttlit run %s`", 1)
         return
-    script, commands, first = list(_script(file)), own_commands(file), file.runs[0].line
+    first = file.runs[0].line
     # The suite's own substitutions may stand for any command.
-    is_opaque = any(re.search(r"(^|[|;&])\s*%(?!if\b)", text) for text, _ in script)
-    if not commands and not is_opaque:
+    is_opaque = any(word.startswith("%") for command in script for word in command.words[:1])
+    if not runs and not is_opaque:
         if file.expects or file.checks or file.expect_errors:
             message = "no RUN line runs this file, so its expectations are never checked"
             yield BadTest(f"{message}; add `// RUN: ttlit run %s`", first)
-        elif not any(re.search(r"%[sS]", text) for text, _ in script):
+        elif not any(os.path.abspath(file.path.parent) in str(command) for command in script):
             yield BadTest("no RUN line reads this file; add `// RUN: ttlit run %s`", first)
-    elif file.expects and commands and not any(command.launches for command in commands):
+    elif file.expects and runs and not any(run.launches for run in runs):
         message = f"with `--device none`, the EXPECT on line {file.expects[0].line} never runs"
-        yield BadTest(f"{message}; drop the flag, or the EXPECT", commands[0].line)
-    for text, line in script:
-        if re.search(r"(ttlit\s+run|FileCheck|filecheck)\b[^;]*\|\|\s*(true|:|exit 0)\s*$", text):
-            yield BadTest("the `||` hides every failure; use `not`, or XFAIL for a known bug", line)
+        yield BadTest(f"{message}; drop the flag, or the EXPECT", runs[0].command.line)
+    for command, following in itertools.pairwise(script):
+        judges = command.is_filecheck or command.ttlit("run") is not None
+        if judges and command.joint == "||" and following.words in (("true",), (":",), ("exit", "0")):
+            yield BadTest("the `||` hides every failure; use `not`, or XFAIL for a known bug", command.line)
 
 
 def _prose(file: TestFile) -> dict[int, str]:
@@ -112,7 +65,7 @@ def _prose(file: TestFile) -> dict[int, str]:
 
 def prefix_faults(file: TestFile) -> Iterator[BadTest]:
     """The parser finds `CHECK` and suffixed lines that never run. A bare prefix shows only in its pattern."""
-    prefixes = comments.filecheck_prefixes([text for text, _ in _script(file)])
+    prefixes = comments.filecheck_prefixes(file.directives, file.path)
     if "*" in prefixes:
         return
     for line, text in _prose(file).items():

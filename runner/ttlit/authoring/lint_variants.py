@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ttlit.authoring.lint_text import Command
 from ttlit.base.arrays import numeric
 from ttlit.base.errors import BadTest
 from ttlit.base.targets import DEFAULT_TARGET, EMULATED_SMS, TARGETS, Target
@@ -22,6 +21,7 @@ from ttlit.header.model import Case, TestFile
 from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases
 from ttlit.running.options import Options
+from ttlit.running.own_runs import OwnRun
 from ttlit.running.trial import Trial
 from ttlit.verdict.numbers import wrong_elements
 from ttlit.workload.expectation import Expectation
@@ -62,7 +62,7 @@ def _places(file: TestFile) -> list[_Place]:
     return [_Place(device, version) for device in (Emulator, Cuda) for version in sorted(versions)[::-1]]
 
 
-def variant_faults(file: TestFile, commands: Sequence[Command]) -> Iterator[BadTest]:
+def variant_faults(file: TestFile, runs: Sequence[OwnRun]) -> Iterator[BadTest]:
     places = _places(file)
     cases = list_cases(file, places[0])
 
@@ -89,12 +89,12 @@ def variant_faults(file: TestFile, commands: Sequence[Command]) -> Iterator[BadT
     chosen = [(scopes[0].case, scopes[0].host) for scopes in runnable]
     chosen = [pair for pair in chosen if pair[0] in small] or chosen[:1]
     # Each scope holds its tensors, so they are made one at a time.
-    yield from _number_faults(file, (Scope(*pair) for pair in chosen), commands)
+    yield from _number_faults(file, (Scope(*pair) for pair in chosen), runs)
 
 
-def _number_faults(file: TestFile, scopes: Iterator[Scope], commands: Sequence[Command]) -> Iterator[BadTest]:
-    compares_runs = any(command.compares_runs for command in commands)
-    launches = any(command.launches for command in commands)
+def _number_faults(file: TestFile, scopes: Iterator[Scope], runs: Sequence[OwnRun]) -> Iterator[BadTest]:
+    compares_runs = any(run.gives("--save") or run.gives("--compare") for run in runs)
+    launches = any(run.launches for run in runs)
     # A target's twin has the same numbers, unless they name the target or a condition.
     numeric_lines = [d.text for d in file.directives if d.keyword in _NUMERIC_KEYWORDS]
     words = set(re.findall(r"\w+", " ".join(numeric_lines)))
@@ -113,7 +113,7 @@ def _number_faults(file: TestFile, scopes: Iterator[Scope], commands: Sequence[C
                 wide[expectation.line] = fault
         idle.append(_passes_untouched(trial))
     yield from wide.values()
-    is_about_faults = any(command.is_negated for command in commands)
+    is_about_faults = any(run.command.is_negated for run in runs)
     if idle and all(idle) and not (wide or compares_runs or is_about_faults):
         yield BadTest(
             "a kernel that did nothing would pass, as the outputs start with their expected values; "

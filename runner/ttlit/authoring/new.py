@@ -88,7 +88,7 @@ def _find_ir(text: str, host: Host) -> tuple[dumps.Dump, str]:
 def _reads_as_directives(text: str) -> bool:
     """Whether the IR's own comments would mean something to lit or ttlit, as those for triton-opt do."""
     try:
-        return bool(comments.scan(text))
+        return bool(comments.scan(text, Path()))
     except BadTest:
         return True
 

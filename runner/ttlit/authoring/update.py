@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -12,7 +11,6 @@ from pathlib import Path
 
 from ttlit.authoring.block import Source
 from ttlit.authoring.generate import check_lines
-from ttlit.authoring.lint_text import own_commands
 from ttlit.base.errors import BadTest, CannotJudge
 from ttlit.base.files import write_atomically
 from ttlit.base.targets import DEFAULT_TARGET
@@ -23,17 +21,15 @@ from ttlit.devices.emulator.device import Emulator
 from ttlit.header import features
 from ttlit.header.model import Case, TestFile
 from ttlit.header.parse import parse_test, read_text
+from ttlit.header.run_lines import possible_commands
 from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases, module_target
 from ttlit.running.host import Host
 from ttlit.running.options import Options
+from ttlit.running.own_runs import own_runs, with_run_lines
 from ttlit.running.result import count
 from ttlit.running.run import compile_request
-from ttlit.triage.subject import with_run_line
 from ttlit.workers.session import exclusive
-
-# Only switches: a variable that names a file would let a stranger's test choose the code that runs.
-_SWITCH = re.compile(r"\b((?:TRITON|DISABLE|ALLOW|NVPTX)_\w+(?<!PATH)(?<!DIR)(?<!HOME))=(0|1|true|false)\s")
 
 
 def update_file(path: Path, options: Options, environment: Mapping[str, str], jobs: int = 1) -> str:
@@ -57,13 +53,11 @@ def update_file(path: Path, options: Options, environment: Mapping[str, str], jo
 
 
 def _as_run_lines_compile(options: Options, file: TestFile) -> Options:
-    commands = own_commands(file)
-    for command in (command for command in commands if re.search(r"\s-D\s*\w+=", command.flags)):
+    runs = own_runs(possible_commands(file.directives, file.path), file.path)
+    for run in (run for run in runs if any(word.startswith("-D") for word in run.command.words)):
         message = "check lines also run under this `-D`, where generated ones may not hold; make it a PARAM"
-        raise BadTest(message, command.line)
-    switches = {tuple(_SWITCH.findall(command.before)) for command in commands}
-    agreed = switches.pop() if len(switches) == 1 else ()
-    return replace(with_run_line(options, file), compiler_environment=agreed)
+        raise BadTest(message, run.command.line)
+    return with_run_lines(options, runs)[0]
 
 
 def _compile(file: TestFile, options: Options, host: Host, jobs: int) -> dict[Case, str]:

@@ -6,8 +6,9 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from ttlit.commands import common, investigation
-from ttlit.commands.cli import Parser
+from ttlit.commands import investigation
+from ttlit.running import flags
+from ttlit.running.flags import Parser
 from ttlit.triage import tritons
 from ttlit.triage.report import Report
 from ttlit.triage.subject import first_failing, load_subject
@@ -45,7 +46,7 @@ def _parser(kind: str) -> Parser:
         add("--any-failure", action="store_true", help="count a different failure as bad, not as a skip")
         add("--keep", action="store_true", help="keep the worktree and its build for the next bisection")
     else:
-        common.add_jobs_flag(parser)
+        flags.add_jobs_flag(parser)
     add("-o", dest="folder", type=Path, metavar="DIR", help="for IR, diffs and logs (default: ./NAME.bisect)")
     investigation.add_flags(parser)
     return parser

@@ -24,12 +24,12 @@ from ttlit.base.targets import DEFAULT_TARGET, Target, parse_target
 from ttlit.base.waivers import WAIVABLE
 from ttlit.capture.ledger import Totals, totals
 from ttlit.capture.plan import STAGES, Plan
-from ttlit.commands.common import add_exact_mma_flag, add_timeout_flag, at_least
 from ttlit.compiler.releases import find_triton
 from ttlit.devices.cuda.device import Cuda
 from ttlit.devices.cuda.gpus import find_gpus
 from ttlit.devices.emulator.device import Emulator
 from ttlit.devices.registry import AUTO
+from ttlit.running.flags import add_exact_mma_flag, add_timeout_flag, at_least
 from ttlit.running.result import count, printable
 from ttlit.workers.session import session_folder
 from ttlit.workers.wire import SESSION_VARIABLE

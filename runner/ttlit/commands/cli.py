@@ -10,10 +10,10 @@ import os
 import sys
 from collections.abc import Sequence
 from types import ModuleType
-from typing import NoReturn
 
 import ttlit
 from ttlit.base.errors import BadTest, Problem, did_you_mean
+from ttlit.running.flags import Parser
 from ttlit.running.result import Result
 from ttlit.workers.job import internal_error
 from ttlit.workers.wire import REPORT_VARIABLE
@@ -30,14 +30,6 @@ COMMANDS = {
     "bisect": "find the release, pass or commit that breaks a test",
     "reduce": "shrink a failing test, and keep its failure",
 }
-
-
-class Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        if message.startswith("unrecognized arguments: -"):
-            flag = message.split()[2].split("=")[0]
-            message += did_you_mean(flag, self._option_string_actions)
-        raise BadTest(f"{message}\nsee `{self.prog} --help`")
 
 
 def _usage() -> str:

@@ -1,131 +1,18 @@
-"""The flags that several commands share, and the cases that they choose."""
+"""What several commands share: the cases that their flags choose, and their output."""
 
 from __future__ import annotations
 
 import argparse
-import math
 import os
+import shlex
 import sys
-from collections.abc import Callable
-from dataclasses import fields
 from pathlib import Path
 
 from ttlit.base.errors import BadTest
-from ttlit.base.targets import parse_target
-from ttlit.devices.registry import AUTO, DEVICES, NONE
 from ttlit.header.model import Case
 from ttlit.header.parse import read_test
 from ttlit.header.variants import list_cases
 from ttlit.running.host import Host
-from ttlit.running.options import Options
-from ttlit.verdict.check_lines import IMPLEMENTATIONS
-
-
-def at_least(minimum: float, kind: type = int) -> Callable[[str], float]:
-    def parse(text: str) -> float:
-        try:
-            value: float = kind(text)
-        except ValueError:
-            value = math.nan
-        if not minimum <= value < 1e9:
-            wanted = "a whole number" if kind is int else "a number"
-            raise argparse.ArgumentTypeError(f"`{text}` is not {wanted} of at least {minimum:g}")
-        return value
-
-    return parse
-
-
-def _define(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals or not name.strip().isidentifier():
-        raise argparse.ArgumentTypeError(f"write -D NAME=VALUE, not `{text}`")
-    return name.strip(), value.strip()
-
-
-def add_variant_flags(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--target", type=parse_target, metavar="sm_90", help="choose the variants of this architecture")
-    add(
-        "-D",
-        dest="defines",
-        type=_define,
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="choose variants by a PARAM, or override a PARAM or LET",
-    )
-    add(
-        "--triton",
-        metavar="VERSION|DIR",
-        help="compile with that release, or the `triton` package in that folder",
-    )
-    add(
-        "--no-respell",
-        dest="respell",
-        action="store_false",
-        help="never translate the IR to this Triton's syntax",
-    )
-
-
-def add_run_flags(parser: argparse.ArgumentParser) -> None:
-    add_variant_flags(parser)
-    add = parser.add_argument
-    add(
-        "--device",
-        choices=(AUTO, *DEVICES, NONE),
-        default=AUTO,
-        help="auto: a matching GPU, or else the emulator; none: compile and check lines only",
-    )
-    add("--seed", type=int, default=0, metavar="N", help="seed of the random inputs (default 0)")
-    add("--repeat", type=at_least(1), default=1, metavar="N", help="launch and judge N times")
-    add_timeout_flag(parser, "seconds for the compile, and for each launch")
-    add(
-        "--filecheck", choices=IMPLEMENTATIONS, default="auto", help="LLVM's FileCheck, or the Python package"
-    )
-    add_exact_mma_flag(parser)
-    add(
-        "--schedule",
-        type=at_least(0),
-        metavar="SEED",
-        help="emulator: run warps one by one, in a random order",
-    )
-    add(
-        "--skip-pass",
-        dest="skip_passes",
-        action="append",
-        default=[],
-        metavar="NAME[#N]",
-        help="leave out a pass, or only its Nth run",
-    )
-
-
-def add_timeout_flag(parser: argparse.ArgumentParser, meaning: str) -> None:
-    parser.add_argument(
-        "--timeout",
-        type=at_least(0.001, float),
-        default=Options.timeout,
-        metavar="S",
-        help=f"{meaning} (default %(default)g)",
-    )
-
-
-def add_exact_mma_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--exact-mma", action="store_true", help="emulator: round like the tensor cores, bit for bit (slower)"
-    )
-
-
-def add_jobs_flag(parser: argparse.ArgumentParser) -> None:
-    cores = len(os.sched_getaffinity(0))
-    parser.add_argument("-j", "--jobs", type=at_least(1), default=cores, metavar="N", help="run N at once")
-
-
-def options_from(arguments: argparse.Namespace) -> Options:
-    given = {
-        field.name: getattr(arguments, field.name) for field in fields(Options) if field.name in arguments
-    }
-    given["skip_passes"] = tuple(given.get("skip_passes", ()))
-    return Options(**given)
 
 
 def chosen_cases(path: Path, arguments: argparse.Namespace, host: Host) -> list[Case]:
@@ -134,8 +21,6 @@ def chosen_cases(path: Path, arguments: argparse.Namespace, host: Host) -> list[
 
 def only_case(cases: list[Case], purpose: str) -> Case:
     if len(cases) > 1:
-        import shlex
-
         raise BadTest(
             f"{purpose} takes one variant, and {len(cases)} are chosen; "
             f"add flags such as `{shlex.join(cases[0].flags)}`"

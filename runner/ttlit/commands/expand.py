@@ -10,19 +10,20 @@ from ttlit.base.errors import BadTest
 from ttlit.commands import common
 from ttlit.header.scope import Scope
 from ttlit.ir.respell import Untranslatable
+from ttlit.running import flags
 from ttlit.running.run import host_for
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE")
-    common.add_variant_flags(parser)
+    flags.add_variant_flags(parser)
     parser.add_argument(
         "--seed", type=int, default=0, metavar="N", help="seed of the random values (default 0)"
     )
 
 
 def main(arguments: argparse.Namespace) -> int:
-    options = common.options_from(arguments)
+    options = flags.options_from(arguments)
     host = host_for(options)
     case = common.only_case(common.chosen_cases(arguments.file, arguments, host), "`ttlit expand`")
     text = Scope(case, host, options.seed).ir()

@@ -13,13 +13,14 @@ from ttlit.base.errors import BadTest
 from ttlit.base.files import write_atomically
 from ttlit.commands import common
 from ttlit.header.parse import SUFFIXES
+from ttlit.running import flags
 from ttlit.running.result import JSON_FORMAT, printable
 from ttlit.triage.report import Report
 from ttlit.triage.subject import NoAnswer, say
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
-    common.add_run_flags(parser)
+    flags.add_run_flags(parser)
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the findings for a program to read")
 
 

@@ -11,6 +11,8 @@ from ttlit.authoring import lint_text
 from ttlit.base.errors import BadTest, Problem
 from ttlit.commands import common
 from ttlit.header.parse import SUFFIXES, read_test
+from ttlit.header.run_lines import possible_commands
+from ttlit.running.own_runs import own_runs
 from ttlit.running.result import Finding, count
 
 # lit looks for no tests in these.
@@ -56,11 +58,13 @@ def _faults(path: Path) -> Iterator[Problem]:
 
     try:
         file = read_test(path)
-        yield from lint_text.run_line_faults(file)
+        script = possible_commands(file.directives, file.path)
+        runs = own_runs(script, file.path)
+        yield from lint_text.run_line_faults(file, script, runs)
         yield from lint_text.prefix_faults(file)
         yield from lint_text.unexplained_xfails(file)
         for blank in (expect for expect in file.expects if expect.form == "blank"):
             yield BadTest(f"replace `...` with what `{blank.subject}` should be", blank.line)
-        yield from variant_faults(file, lint_text.own_commands(file))
+        yield from variant_faults(file, runs)
     except Problem as problem:
         yield problem

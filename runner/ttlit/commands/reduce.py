@@ -6,7 +6,8 @@ import argparse
 from pathlib import Path
 
 from ttlit.base.errors import BadTest
-from ttlit.commands import common, investigation
+from ttlit.commands import investigation
+from ttlit.running import flags
 from ttlit.triage.reduce.reduction import reduce_test
 from ttlit.triage.report import Report
 from ttlit.triage.subject import first_failing, load_subject
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="where the test passes: a release, a folder, a pass to skip, llvm-opt-off, ptxas-O0 or "
         "emulator (default: search for one)",
     )
-    common.add_jobs_flag(parser)
+    flags.add_jobs_flag(parser)
     investigation.add_flags(parser)
 
 

@@ -18,6 +18,7 @@ from ttlit.commands import common
 from ttlit.header.model import Case
 from ttlit.header.parse import SUFFIXES, read_test
 from ttlit.header.variants import NoVariantChosen, list_cases
+from ttlit.running import flags
 from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.running.result import JSON_FORMAT, Result, count, printable, worst_exit
@@ -29,8 +30,8 @@ INTERMIXED = True
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="+", type=Path, metavar="FILE")
-    common.add_run_flags(parser)
-    common.add_jobs_flag(parser)
+    flags.add_run_flags(parser)
+    flags.add_jobs_flag(parser)
     add("--emit", type=str.lower, choices=STAGES, help="print that stage of one variant, and still judge it")
     add(
         "--list-passes",
@@ -41,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--save", dest="save_to", type=Path, metavar="FILE", help="keep the buffers, as safetensors")
     add("--compare", type=Path, metavar="FILE", help="require the outputs of a saved run, bit for bit")
     for name in ("atol", "rtol", "ulp"):
-        add(f"--{name}", type=common.at_least(0, float), metavar="X", help="a tolerance for --compare")
+        add(f"--{name}", type=flags.at_least(0, float), metavar="X", help="a tolerance for --compare")
     add("--json", type=Path, metavar="FILE", help="write the results for a program to read")
     add("--dump", type=Path, metavar="DIR", help="keep every stage, the IR after each pass, and the buffers")
     add("--watch", action="store_true", help="run again whenever a test, its data or Triton changes")
@@ -49,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    options = replace(common.options_from(arguments), save=bool(arguments.save_to))
+    options = replace(flags.options_from(arguments), save=bool(arguments.save_to))
     _check_flags(arguments, options)
     if arguments.dump:
         options = replace(options, keep=True, trace=True)

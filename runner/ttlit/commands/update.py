@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ttlit.authoring.update import update_file
 from ttlit.base.errors import Problem
-from ttlit.commands import common
+from ttlit.running import flags
 from ttlit.running.result import Result, printable, worst_exit
 
 INTERMIXED = True
@@ -18,11 +18,11 @@ INTERMIXED = True
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
     parser.add_argument("--triton", metavar="VERSION|DIR", help="compile with that release, or that folder")
-    common.add_jobs_flag(parser)
+    flags.add_jobs_flag(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    options, statuses = common.options_from(arguments), []
+    options, statuses = flags.options_from(arguments), []
     for path in dict.fromkeys(arguments.files):
         try:
             report = printable(f"{path}: {update_file(path, options, os.environ, arguments.jobs)}")

@@ -5,9 +5,11 @@ from __future__ import annotations
 import ast
 import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from ttlit.base.errors import BadTest
+from ttlit.header import run_lines
 from ttlit.header.model import STAGES, Directive
 from ttlit.ir import scanner
 
@@ -22,15 +24,14 @@ _LABELLED = re.compile(r"([A-Za-z][\w-]*(?:\{\w*\})?)(\s*)([:：]?)(.*)")  # noq
 _OTHER_STAGE_NAMES = {"LLVM": "LLIR", "LLVMIR": "LLIR", "TTIR": "TTGIR", "GLIR": "TTGIR", "ASM": "PTX"}
 _CHECK_KIND = re.compile(r"-(NEXT|SAME|EMPTY|NOT|DAG|LABEL|NEVER|(COUNT|TOTAL)-\d+)$")
 _INSTRUCTION = re.compile(r"[a-z]\w*(\.[\w:]+)+")
-_PREFIX_FLAG = re.compile(r"--?check-prefix(?:es)?[= ]\s*(\S+)")
 _PROSE = ("NOTE", "NOTES", "TODO", "FIXME", "BUG", "COM", "SEE", "WHY", "REQUIRED", "DEFINED", "ALLOC", "SET")
 
 
-def scan(text: str) -> list[Directive]:
+def scan(text: str, path: Path) -> list[Directive]:
     """Every directive in the file, in order. FileCheck's own `CHECK` lines have the keyword as written."""
     lines = text.split("\n")
     directives = list(_lit_directives(lines))
-    prefixes = filecheck_prefixes([d.text for d in directives if d.keyword in ("RUN", "DEFINE", "REDEFINE")])
+    prefixes = filecheck_prefixes(directives, path)
     taken = {directive.line for directive in directives}
     number = 0
     while number < len(lines):
@@ -80,16 +81,11 @@ def _lit_directives(lines: list[str]) -> Iterator[Directive]:
             yield Directive(found[1], rest, number, number)
 
 
-def filecheck_prefixes(commands: list[str]) -> set[str]:
+def filecheck_prefixes(directives: Sequence[Directive], path: Path) -> set[str]:
     """The prefixes that RUN lines give FileCheck. "*" stands for those known only after substitution."""
-    script = "\n".join(commands).replace("\\\n", " ")
-    prefixes = set()
-    for call in re.findall(r"(?:\bFileCheck|\bfilecheck)(?=\s|$)([^|;&\n]*)", script):
-        named = [name for names in _PREFIX_FLAG.findall(call) for name in names.strip("'\"").split(",")]
-        prefixes |= set(named or ["CHECK"])
-        if "%{" in call or "%if" in call or any("${" in name for name in named):
-            prefixes.add("*")
-    return prefixes
+    if not any(d.keyword in run_lines.KEYWORDS and "filecheck" in d.text.lower() for d in directives):
+        return set()
+    return run_lines.filecheck_prefixes(run_lines.possible_commands(directives, path))
 
 
 def is_stage_check(keyword: str) -> bool:

@@ -11,6 +11,7 @@ from lit.BooleanExpression import BooleanExpression
 
 from ttlit.base.errors import BadTest, did_you_mean
 from ttlit.base.targets import TARGETS
+from ttlit.header import run_lines
 from ttlit.header.checks import KINDS, TARGET_SUFFIXES
 from ttlit.header.model import Directive, Located, TestFile
 
@@ -73,7 +74,7 @@ def available(scope: Scope) -> set[str]:
     """This variant's features. The GPU and the Triton are asked only if the file names them."""
     file, host = scope.case.file, scope.host
     conditions = [condition.text for condition in (*file.requires, *file.unsupported, *file.xfails)]
-    conditions += [run.text for run in file.runs if "%if" in run.text]
+    conditions += [condition for condition, _ in run_lines.conditions_of(file.directives)]
     text = " ".join(conditions)
     features = {
         scope.case.target.name,

@@ -54,7 +54,7 @@ def parse_test(text: str, path: Path) -> TestFile:
         raise BadTest("the file's name must end in .ttir or .ttgir, which tells Triton where to start", 1)
     if not text.strip():
         raise BadTest("the file is empty; it needs a header and one `tt.func` kernel", 1)
-    directives = comments.scan(text)
+    directives = comments.scan(text, path)
 
     def named(*keywords: str) -> list[Directive]:
         return [directive for directive in directives if directive.keyword in keywords]
@@ -69,7 +69,7 @@ def parse_test(text: str, path: Path) -> TestFile:
     definitions = tuple(map(_definition, named(*_ROLES)))
     whens = [definition.name for definition in definitions if definition.role == "WHEN"]
     runs = tuple(Located(directive.text, directive.line) for directive in named("RUN"))
-    prefixes = comments.filecheck_prefixes([d.text for d in named("RUN", "DEFINE", "REDEFINE")])
+    prefixes = comments.filecheck_prefixes(directives, path)
     file = TestFile(
         path=path,
         text=text,

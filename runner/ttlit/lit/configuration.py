@@ -9,15 +9,16 @@ import sys
 import sysconfig
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from ttlit.authoring.lit_updater import update_failed_test
 from ttlit.base.errors import Problem, did_you_mean
-from ttlit.commands import common
-from ttlit.commands.cli import Parser
 from ttlit.devices.registry import DEVICES, NONE
 from ttlit.header.parse import SUFFIXES
 from ttlit.lit import format
+from ttlit.running import flags
+from ttlit.running.flags import Parser
 from ttlit.running.host import Host
 from ttlit.running.pool import runner_service
 from ttlit.verdict.check_lines import llvm_binary
@@ -87,12 +88,11 @@ def _settings(lit_config: Any, environment: dict[str, str]) -> format.Settings:
         params["triton"] = os.path.abspath(os.path.expanduser(params["triton"]))
 
     parser = Parser(prog="ttlit run")
-    common.add_run_flags(parser)
-    flags = [f"--{name}={params[name]}" for name in _FLAG_PARAMS if name in params]
-    arguments = parser.parse_args(
-        flags + ["--no-respell"] * (not switches["respell"]) + ["--exact-mma"] * switches["exact-mma"]
+    flags.add_run_flags(parser)
+    arguments = parser.parse_args([f"--{name}={params[name]}" for name in _FLAG_PARAMS if name in params])
+    options = replace(
+        flags.options_from(arguments), respell=switches["respell"], exact_mma=switches["exact-mma"]
     )
-    options = common.options_from(arguments)
     triton = Host(options.device, options.triton, environment).triton
     own_flags = " ".join([*sys.argv, os.environ.get("LIT_OPTS", "")])
     return format.Settings(

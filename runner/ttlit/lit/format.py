@@ -19,7 +19,7 @@ import lit.TestRunner
 from ttlit.base.errors import BadTest, Problem
 from ttlit.base.files import write_atomically
 from ttlit.base.targets import Target
-from ttlit.header import features
+from ttlit.header import features, run_lines
 from ttlit.header.model import Case
 from ttlit.header.parse import read_test
 from ttlit.header.scope import Scope
@@ -113,9 +113,8 @@ class TtlitFormat(lit.formats.FileBasedTest):  # type: ignore[misc]
         scope = Scope(case, host, options.seed)
         test.config = copy.copy(test.config)
         test.config.available_features = {*test.config.available_features, *features.available(scope)}
-        directives = lit.TestRunner.parseIntegratedTestScript(test)
-        if isinstance(directives, lit.Test.Result):
-            return directives
+        if isinstance(refusal := lit.TestRunner.parseIntegratedTestScript(test), lit.Test.Result):
+            return refusal
         if lit_config.noExecute:
             return lit.Test.Result(lit.Test.PASS)
 
@@ -132,7 +131,11 @@ class TtlitFormat(lit.formats.FileBasedTest):  # type: ignore[misc]
             *([self.settings.filecheck] if self.settings.filecheck else PYTHON_COMMAND),
             "--enable-var-scope",
         ]
-        lines = script.shell_lines(test, directives, scope, flags, filecheck, check_file)
+        suite = run_lines.Suite(base, test.config.substitutions, test.config.recursiveExpansionLimit)
+        commands = run_lines.read_commands(
+            case.file.directives, case.file.path, test.config.available_features, scope.substitute, suite
+        )
+        lines = script.shell_lines(commands, case, flags, filecheck, check_file) or [":"]
 
         if self.settings.warm:
             compile_ahead(_upcoming(case), options, host, runner_service(test.config.environment))

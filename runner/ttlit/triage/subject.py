@@ -3,29 +3,29 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import re
-import shlex
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ttlit.base.errors import BadTest, CannotJudge, Problem
-from ttlit.commands import common
-from ttlit.commands.cli import Parser
-from ttlit.header import comments
+from ttlit.devices.registry import AUTO, NONE
+from ttlit.header import comments, run_lines
 from ttlit.header.checks import parse_check
 from ttlit.header.model import STAGES, Case, Check, TestFile
 from ttlit.header.parse import read_test
+from ttlit.header.run_lines import Command
+from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases
+from ttlit.running import flags
 from ttlit.running.options import Options
+from ttlit.running.own_runs import own_runs, variant_commands, with_run_lines
 from ttlit.running.pool import run_isolated, runner_service
 from ttlit.running.result import Result, printable
 from ttlit.running.run import host_for
 from ttlit.triage.symptom import Symptom, symptoms
-
-# Never `triton`: a stranger's file must not choose the code that runs.
-_FROM_RUN_LINE = ("device", "seed", "repeat", "timeout", "exact_mma", "schedule", "skip_passes")
 
 
 class NoAnswer(Problem):
@@ -58,16 +58,20 @@ class Failing:
 
 
 def load_subject(arguments: argparse.Namespace) -> Subject:
-    file = read_test(arguments.file)
-    options = with_run_line(common.options_from(arguments), file)
-    if options.device == "auto" and not any(argument.role == "OUTPUT" for argument in file.arguments):
-        options = replace(options, device="none")
-    file = replace(file, checks=file.checks + tuple(_classic_checks(file)))
-    cases = list_cases(file, host_for(options), arguments.target, dict(arguments.defines))
-    flags = ["--target", arguments.target.name] if arguments.target else []
-    flags += [word for name, text in arguments.defines for word in ("-D", f"{name}={text}")]
+    file, given = read_test(arguments.file), flags.options_from(arguments)
+    host = host_for(given)
+    cases = list_cases(file, host, arguments.target, dict(arguments.defines))
+    scripts = [variant_commands(Scope(case, host, given.seed)) for case in cases]
+    options, left = with_run_lines(given, own_runs(dict.fromkeys(itertools.chain(*scripts)), file.path))
+    if options.device == AUTO and not any(argument.role == "OUTPUT" for argument in file.arguments):
+        options = replace(options, device=NONE)
+    cases = [_with_classic_checks(case, script, left) for case, script in zip(cases, scripts, strict=True)]
+    for note in dict.fromkeys(left):
+        say(f"{file.path}: note: {note}")
+    variant_flags = ["--target", arguments.target.name] if arguments.target else []
+    variant_flags += [word for name, text in arguments.defines for word in ("-D", f"{name}={text}")]
     runner_service().start()
-    return Subject(tuple(cases), options, tuple(flags))
+    return Subject(tuple(cases), options, tuple(variant_flags))
 
 
 def first_failing(cases: Sequence[Case], options: Options) -> Failing:
@@ -92,43 +96,27 @@ def first_failing(cases: Sequence[Case], options: Options) -> Failing:
     )
 
 
-def with_run_line(options: Options, file: TestFile) -> Options:
-    """Where the user gave no flag, takes the one on which all RUN lines agree."""
-    parser = Parser(add_help=False, allow_abbrev=False)
-    common.add_run_flags(parser)
-    asked = []
-    for command in re.findall(r"\bttlit run\b([^|;&>\n]*)", _script(file)):
-        try:
-            asked.append(common.options_from(parser.parse_known_args(shlex.split(command))[0]))
-        except (BadTest, ValueError):  # it holds substitutions that only lit can make
-            return options
-    for name in _FROM_RUN_LINE:
-        values = {getattr(given, name) for given in asked}
-        if len(values) == 1 and getattr(options, name) == getattr(Options(), name):
-            options = replace(options, **{name: values.pop()})
-    return options
-
-
-def _script(file: TestFile) -> str:
-    return "\n".join(run.text for run in file.runs).replace("\\\n", " ")
-
-
-def _classic_checks(file: TestFile) -> Iterator[Check]:
-    """The lines of `ttlit run %s --emit ptx | FileCheck %s`, as the `PTX:` lines that mean the same."""
-    taken = {check.prefix for check in file.checks}
-    for line in _script(file).split("\n"):
-        if not (prefixes := comments.filecheck_prefixes([line])):
+def _with_classic_checks(case: Case, script: Sequence[Command], left: list[str]) -> Case:
+    """Adds the lines of `ttlit run %s --emit ptx | FileCheck %s`, as the `PTX:` lines that mean the same."""
+    file, checks = case.file, list(case.file.checks)
+    for source, command in zip([None, *script], script, strict=False):
+        if not (prefixes := run_lines.filecheck_prefixes([command])):
             continue
-        plain = re.fullmatch(
-            r"ttlit run\b[^|]*--emit[= ](\w+)[^|]*\|\s*FileCheck(\s+(%s|--?check-prefix(es)?[= ]\S+))+\s*",
-            line,
+        runs = own_runs([source], file.path) if source and source.joint == "|" else []
+        emitted = (
+            run.gives("--emit") or ""
+            for run in runs
+            if run.arguments and not run.arguments.defines and not run.arguments.target
         )
-        stage = plain[1].upper() if plain else ""
-        if stage not in STAGES or stage in taken or "*" in prefixes or re.search(r"\s(-D|--target)", line):
-            say(f"{file.path}: note: only lit runs this FileCheck, so it is not judged here: {line}")
-            continue
-        taken.add(stage)
-        yield from _renamed(file, dict.fromkeys(prefixes, stage))
+        stage = next(emitted, "").upper()
+        others = [word for word in command.words[1:] if not run_lines.is_path_of(word, file.path)]
+        is_plain = command.names(file.path) and not command.is_negated and "*" not in prefixes
+        is_plain &= not re.sub(r"--?check-prefix(es)?[= ]\S+", "", " ".join(others)).strip()
+        if is_plain and stage in STAGES and all(check.prefix != stage for check in checks):
+            checks += _renamed(file, dict.fromkeys(prefixes, stage))
+        else:
+            left.append(f"only lit runs this FileCheck, so it is not judged here: line {command.line}")
+    return replace(case, file=replace(file, checks=tuple(checks)))
 
 
 def _renamed(file: TestFile, stages: Mapping[str, str]) -> Iterator[Check]:
