@@ -6,6 +6,7 @@ import os
 import sys
 
 import ttlit
+from ttlit.commands import SERVE
 from ttlit.workers import wire
 
 
@@ -33,7 +34,7 @@ def _run_warm(arguments: list[str]) -> int | None:
     folder, started = os.environ.get(wire.SESSION_VARIABLE), False
     if not folder or "--watch" in arguments:
         return None
-    request = (wire.SERVE, (arguments, dict(os.environ), os.getcwd(), ttlit.__file__))
+    request = (SERVE, (arguments, dict(os.environ), os.getcwd(), ttlit.__file__))
     try:
         with wire.open_socket(folder, wire.runner_name(os.environ)) as channel:
             wire.send(channel, request, (0, 1, 2))

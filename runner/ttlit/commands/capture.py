@@ -57,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--device",
         choices=(AUTO, Cuda.name, Emulator.name),
-        default="auto",
+        default=AUTO,
         help="auto: the GPU if it is of the target, or else the emulator",
     )
     add(
@@ -122,7 +122,7 @@ def main(arguments: argparse.Namespace) -> int:
             exact_mma=arguments.exact_mma,
             allow=arguments.allow,
         )
-        status = _run(command, _environment(plan, [triton.package.parent] * triton.chosen))
+        status = _run(command, _environment(plan, [triton.package.parent] if triton.chosen else []))
         print(printable("\n".join(_summary(totals(Path(ledger)), plan, output, status))), file=sys.stderr)
     return status if status >= 0 else 128 - status
 
@@ -198,16 +198,17 @@ def _summary(found: Totals, plan: Plan, output: Path, status: int) -> list[str]:
         lines.append(f"  the program was ended by {signal.strsignal(-status) or f'signal {-status}'}")
     observed = [name for name, failure in found.tests.items() if not failure]
     lines += [f"  {output / name}" for name in observed[:_LISTED]]
-    lines += [f"  and {len(observed) - _LISTED} more"] * (len(observed) > _LISTED)
+    if len(observed) > _LISTED:
+        lines.append(f"  and {len(observed) - _LISTED} more")
     lines += [f"  {output / name}: {failure}" for name, failure in found.tests.items() if failure]
 
     by_reason: dict[str, dict[str, int]] = defaultdict(dict)
     for (reason, kernel), launches in found.left_out.items():
         by_reason[reason][kernel] = launches
     for reason, kernels in by_reason.items():
-        names = ", ".join([*kernels][:3] + ["..."] * (len(kernels) > 3))
+        names = ", ".join([*[*kernels][:3], "..."] if len(kernels) > 3 else kernels)
         total = sum(kernels.values())
-        lines.append(f"  left out {total} launch{'es' * (total != 1)} of {names}, because {reason}")
+        lines.append(f"  left out {total} launch{'' if total == 1 else 'es'} of {names}, because {reason}")
     if not found.tests and not found.left_out:
         if os.environ.get("TRITON_INTERPRET", "0") != "0":
             lines.append("  TRITON_INTERPRET is set, so nothing was compiled; unset it")

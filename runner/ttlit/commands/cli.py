@@ -60,9 +60,7 @@ def main(argv: Sequence[str]) -> int:
             hint = did_you_mean(name, COMMANDS) or f"; the commands are {', '.join(COMMANDS)}"
             raise BadTest(f"unknown command `{name}`{hint}")
         command, parser = load_command(name)
-        # Intermixed parsing is slow, and only needed where a flag stands between two files.
-        is_mixed = getattr(command, "INTERMIXED", False) and parser.parse_known_args(argv[1:])[1]
-        parse = parser.parse_intermixed_args if is_mixed else parser.parse_args
+        parse = parser.parse_intermixed_args if getattr(command, "INTERMIXED", False) else parser.parse_args
         status = int(command.main(parse(argv[1:], arguments)))
     except SystemExit as stop:  # from --help
         return int(stop.code or 0)

@@ -41,7 +41,7 @@ def conclude(arguments: argparse.Namespace, investigate: Callable[[], Report]) -
         say(f"{arguments.file}: no answer: {reason.message}")
         report = Report([], {"no_answer": reason.message}, status=1)
     if report.summary:
-        common.write_out(printable(f"{report.details}\n" * bool(report.details) + report.markdown))
+        common.write_out(printable("\n".join(filter(None, (report.details, report.markdown)))))
     for path, text in report.files.items():
         write_atomically(path, text)
     if target:

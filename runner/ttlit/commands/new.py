@@ -13,7 +13,9 @@ from ttlit.authoring.new import new_test
 from ttlit.base.errors import BadTest
 from ttlit.base.files import write_atomically
 from ttlit.base.targets import parse_target
+from ttlit.devices.registry import NONE
 from ttlit.running.host import Host
+from ttlit.running.options import Options
 from ttlit.running.result import printable
 
 
@@ -41,14 +43,7 @@ def main(arguments: argparse.Namespace) -> int:
         write_atomically(original, source.read_bytes())
         print(printable(f"kept the original text in {original}"), file=sys.stderr)
     write_atomically(output, test.content)
-    command = [
-        "ttlit",
-        "run",
-        str(output),
-        "--device",
-        "none",
-        *["--triton", arguments.triton] * bool(arguments.triton),
-    ]
+    command = ["ttlit", "run", str(output), *Options(NONE, arguments.triton).flags()]
     advice = "before a launch, set the arguments and say what is expected of each output"
     print(printable(f"wrote {output}\ncompile it with `{shlex.join(command)}`; {advice}"), file=sys.stderr)
     return 0

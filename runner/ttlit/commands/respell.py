@@ -11,6 +11,7 @@ from ttlit.base.errors import BadTest
 from ttlit.base.files import write_atomically
 from ttlit.commands import common
 from ttlit.compiler import diagnostics
+from ttlit.devices.registry import NONE
 from ttlit.header.parse import parse_test, read_text
 from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases
@@ -34,7 +35,7 @@ def main(arguments: argparse.Namespace) -> int:
     read_text(path)  # refuses what is not a text file
     # Byte for byte, so that line ends and a byte-order mark survive.
     text = path.read_bytes().decode(errors="surrogateescape")
-    host = Host(device="none", triton=arguments.to)
+    host = Host(device=NONE, triton=arguments.to)
     result = respell_file(text, path, host)
 
     if arguments.output or (arguments.in_place and result.text != text):

@@ -15,6 +15,7 @@ from ttlit.base.errors import BadTest, Problem
 from ttlit.base.files import write_atomically
 from ttlit.base.targets import STAGES
 from ttlit.commands import common
+from ttlit.devices.registry import NONE
 from ttlit.header.model import Case
 from ttlit.header.parse import SUFFIXES, read_test
 from ttlit.header.variants import NoVariantChosen, list_cases
@@ -62,7 +63,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _check_flags(arguments: argparse.Namespace, options: Options) -> None:
-    if options.device == "none" and (options.save or options.compare):
+    if options.device == NONE and (options.save or options.compare):
         raise BadTest("--save and --compare need a launch; drop `--device none`")
     if not options.compare and (options.atol, options.rtol, options.ulp) != (None, None, None):
         raise BadTest("--atol, --rtol and --ulp belong to --compare; an EXPECT has its own, in `close(...)`")

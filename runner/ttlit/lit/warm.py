@@ -14,6 +14,7 @@ import lit.TestRunner
 import ttlit
 from ttlit.base.errors import Problem
 from ttlit.base.patching import swapped
+from ttlit.commands import SERVE
 from ttlit.running.pool import runner_service
 from ttlit.workers import wire
 from ttlit.workers.service import WorkerDied
@@ -41,7 +42,7 @@ class _WarmProcess:
                 else:
                     descriptors.append(descriptors[1] if stream == subprocess.STDOUT else stream.fileno())
             request = (arguments[1:], dict(env), os.path.abspath(cwd), ttlit.__file__)
-            self._job = runner_service(env).submit(wire.SERVE, *request, descriptors=descriptors)
+            self._job = runner_service(env).submit(SERVE, *request, descriptors=descriptors)
             self._job.await_start()
 
     def wait(self) -> int:

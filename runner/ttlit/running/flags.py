@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import math
 import os
+import re
 from collections.abc import Callable
 from dataclasses import fields
 from typing import NoReturn
@@ -20,7 +21,7 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if message.startswith("unrecognized arguments: -"):
             flag = message.split()[2].split("=")[0]
-            message += did_you_mean(flag, self._option_string_actions)
+            message += did_you_mean(flag, re.findall(r"(?<= )--?[\w-]+", self.format_help()))
         raise BadTest(f"{message}\nsee `{self.prog} --help`")
 
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, fields
 from pathlib import Path
 
+from ttlit.devices.registry import AUTO
+
 
 @dataclass(frozen=True)
 class Options:
-    device: str = "auto"
+    device: str = AUTO
     triton: str | None = None  # a release or a folder; None is the installed one
     seed: int = 0
     repeat: int = 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -16,13 +17,22 @@ from ttlit.header.scope import Scope
 from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.running.result import Finding, Result
-from ttlit.running.run import compile_request, host_for, rerun_command
+from ttlit.running.run import compile_request, host_for, rerun_command, run_case
 from ttlit.workers import job, wire
 from ttlit.workers.service import Service, WorkerDied, stable_environment
 from ttlit.workers.session import session_folder
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 _AHEAD_TIMEOUT = 20
+_PRELOADED = (
+    "ttlit.running.trial",
+    "ttlit.running.flags",
+    "ttlit.launch.abi",
+    "ttlit.devices.emulator.reruns",
+    "ttlit.ir.respell",
+    "ttlit.verdict.python_filecheck",
+    "elftools.elf.elffile",
+)
 
 
 def runner_service(environment: Mapping[str, str] | None = None) -> Service:
@@ -31,9 +41,10 @@ def runner_service(environment: Mapping[str, str] | None = None) -> Service:
 
 
 def preload() -> None:
-
-    with suppress(ImportError):  # only the tests that use it need it
-        pass
+    """All that a run imports only when it needs it."""
+    for module in _PRELOADED:
+        with suppress(ImportError):  # the run that needs it says so
+            importlib.import_module(module)
 
 
 @contextmanager
@@ -48,21 +59,23 @@ def as_caller(environment: Mapping[str, str], folder: str) -> Iterator[None]:
         os.chdir("/")
 
 
-def call(environment: Mapping[str, str], folder: str, function: str, arguments: Sequence[Any]) -> Any:
+def call(
+    environment: Mapping[str, str], folder: str, function: job.Function, arguments: Sequence[Any]
+) -> Any:
     with as_caller(environment, folder):
         return job.resolve(function)(*arguments)
 
 
-def in_worker(function: str, *arguments: Any) -> Any:
-    """Calls "module:function" in a warm worker, with this process's environment and working folder."""
+def in_worker(function: job.Function, *arguments: Any) -> Any:
+    """Calls the function in a warm worker, with this process's environment and working folder."""
     environment = {**os.environ, wire.SESSION_VARIABLE: str(session_folder())}
-    return runner_service().submit(f"{__name__}:call", environment, os.getcwd(), function, arguments).result()
+    return runner_service().submit(call, environment, os.getcwd(), function, arguments).result()
 
 
 def run_isolated(case: Case, options: Options) -> Result:
     """Like `run_case`, but warm, and safe to call from many threads."""
     try:
-        result: Result = in_worker("ttlit.running.run:run_case", case, options)
+        result: Result = in_worker(run_case, case, options)
         return result
     except WorkerDied as death:
         problem: Problem = CannotJudge(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ttlit.compiler.model import PassRun
+from ttlit.devices.registry import NONE
 from ttlit.header.model import Case
 from ttlit.running.options import Options
 from ttlit.running.pool import run_isolated
@@ -67,8 +68,8 @@ def narrowed(failing: Failing) -> tuple[Case, Options]:
             kept = [check for check in ordered if not later or check.line <= later[0]]
             file = replace(file, checks=(failed,) if alone else tuple(kept))
     if symptom.is_check or symptom.in_compiler:
-        file, options = replace(file, requires=(), unsupported=()), replace(options, device="none")
-    elif failing.result.device != "none":
+        file, options = replace(file, requires=(), unsupported=()), replace(options, device=NONE)
+    elif failing.result.device != NONE:
         options = replace(options, device=failing.result.device)
     return replace(case, file=file), options
 

@@ -36,7 +36,7 @@ def _fence(text: str, least: int) -> str:
 
 def code(value: object) -> str:
     text = shorten(" ".join(str(value).split()), _MESSAGE_WIDTH)
-    fence, padding = _fence(text, 1), " " * ("`" in text)
+    fence, padding = _fence(text, 1), " " if "`" in text else ""
     return f"{fence}{padding}{text}{padding}{fence}"
 
 

@@ -13,7 +13,6 @@ from typing import Any
 SESSION_VARIABLE = "TTLIT_SESSION"
 # Under lit, each `ttlit run` writes to this file, where no `not` or pipe can hide it.
 REPORT_VARIABLE = "TTLIT_REPORT"
-SERVE = "ttlit.commands.serve:serve"
 
 
 def note_start(environment: Mapping[str, str]) -> None:

@@ -42,7 +42,7 @@ class Descriptor:
 
 
 def storage_key(tensor: torch.Tensor) -> int:
-    return int(tensor.untyped_storage()._cdata)
+    return id(tensor.untyped_storage())  # torch keeps one Python object for each live storage
 
 
 def _tensors_in(value: Any) -> Iterator[torch.Tensor]:

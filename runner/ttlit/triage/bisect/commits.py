@@ -110,7 +110,7 @@ class _Bisection:
     def run(self, good: str, bad: str) -> Report:
         worst = self._visit(bad)
         if not worst.symptom:
-            flaky = "; if the failure is flaky, try --repeat" * (not worst.obstacle)
+            flaky = "" if worst.obstacle else "; if the failure is flaky, try --repeat"
             raise NoAnswer(f"at --bad {self.plan.bad}, {self._describe(worst)}{flaky}")
         self.sought = worst.symptom
         self.cases = [case for case in self.cases if case.label == worst.variant]
@@ -209,7 +209,7 @@ class _Bisection:
             heading = f"the first bad commit is one of {len(suspects)}"
             answer = ["Only the newest of these could be judged, and it is bad:", report.bullets(listed)]
         flags = ["--repo", plan.repository, "--good", good[:12], "--bad", bad[:12], "--build", plan.build]
-        flags += ["--any-failure"] * plan.any_failure
+        flags += ["--any-failure"] if plan.any_failure else []
         at_first = self.journal.steps[suspects[0]].symptom
         summary = [
             f"### {code(subject.path.name)}: {heading}",

@@ -128,7 +128,7 @@ def _evidence(findings: PassFindings) -> Iterator[str]:
     elif not findings.location:
         yield "Leaving passes out cannot bring back code that is missing: try `ttlit bisect releases`."
     if others := [name for name in findings.hidden_by if name != findings.cure]:
-        also, any_of = "also " * bool(findings.cure), "any one of " * (len(others) > 1)
+        also, any_of = "also " if findings.cure else "", "any one of " if len(others) > 1 else ""
         yield f"The test {also}{works} without {any_of}{codes(others)}."
     if findings.failing.case.file.checks and not symptom.is_check:
         yield "Check lines were left out, since they describe the whole pipeline's code."

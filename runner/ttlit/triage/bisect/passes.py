@@ -122,7 +122,7 @@ def _trace_layouts_back(findings: PassFindings, search: PassSearch) -> None:
     findings.only_layouts = True
     for run in itertools.takewhile(lambda run: run.id != first.id, search.optional):
         if changes_only_layouts(run, compiler) and (cure := _cure(run, probe, search.baseline)):
-            findings.hidden_by = [findings.cure] * bool(findings.cure)
+            findings.hidden_by = [findings.cure] if findings.cure else []
             findings.culprit, findings.cure = run, cure
             return
 

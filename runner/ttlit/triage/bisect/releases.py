@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ttlit.base.errors import BadTest, CannotJudge
 from ttlit.compiler import stages
+from ttlit.devices.registry import NONE
 from ttlit.header.model import Case
 from ttlit.ir.respell import Respelled
 from ttlit.running.options import Options
@@ -149,21 +150,21 @@ def _details(row: Row, letters: dict[str, str], subject: Subject) -> str:
     total = len(subject.cases)
     if row.verdict == "skip":
         return code(why_not_judged(row.result))
-    where = f" {report.device_of(row.result)}" * (row.result.device != "none")
+    where = f" {report.device_of(row.result)}" if row.result.device != NONE else ""
     if row.verdict == "good":
         unjudged = sum(result.exit_status != 0 for result in row.results)
         done = "compiles; not launched" if row.result.status == "compiled" else "passes"
-        return done + where + f"; {unjudged} of {total} variants not judged" * bool(unjudged)
+        return done + where + (f"; {unjudged} of {total} variants not judged" if unjudged else "")
     failed = sum(result.status == "failed" for result in row.results)
-    name = f"failure {letters[row.triton]}, " * (len(set(letters.values())) > 1)
-    share = f"{failed} of {total} variants, first {code(row.result.variant)}, " * (total > 1)
+    name = f"failure {letters[row.triton]}, " if len(set(letters.values())) > 1 else ""
+    share = f"{failed} of {total} variants, first {code(row.result.variant)}, " if total > 1 else ""
     return f"{name}{share}{code(row.symptom)}{where}"
 
 
 def _sentence(change: Change) -> str:
     before, after = _label(change.before.triton), _label(change.after.triton)
     verb = {"broke": "Broke", "fixed": "Fixed", "changed": "Fails differently"}[change.kind]
-    unsure = f" ({', '.join(map(_label, change.skipped))} could not be judged)" * bool(change.skipped)
+    unsure = f" ({', '.join(map(_label, change.skipped))} could not be judged)" if change.skipped else ""
     return f"**{verb}** between {before} and {after}{unsure}."
 
 
@@ -201,7 +202,7 @@ def _first_difference(subject: Subject, change: Change) -> tuple[str, str]:
         if found := diffs.diff(language, text, new[name], labels):
             return last, found
     if not shared:
-        only = f": only one of them runs {code(failed_pass)}" * bool(failed_pass)
+        only = f": only one of them runs {code(failed_pass)}" if failed_pass else ""
         return f"there is no stage to compare{only}", ""
     return f"only names differ, up to and including {last}", ""
 
@@ -209,7 +210,7 @@ def _first_difference(subject: Subject, change: Change) -> tuple[str, str]:
 def _stages(case: Case, options: Options, symptom: Symptom) -> dict[str, str]:
     """What a Triton makes of the case, in order, as far as the failing one gets."""
     case = replace(case, file=replace(case.file, checks=(), requires=(), unsupported=()))
-    result = run_isolated(case, replace(options, device="none", keep=True, trace=symptom.in_compiler))
+    result = run_isolated(case, replace(options, device=NONE, keep=True, trace=symptom.in_compiler))
     made = result.kernel.stages if result.kernel else {}
     texts = {
         name: made[name] for name in ("ttgir", "llir", "ptx") if name in made and name != case.file.stage

@@ -12,6 +12,7 @@ from ttlit.base.errors import Problem
 from ttlit.base.files import write_atomically
 from ttlit.compiler import stages
 from ttlit.devices.emulator.device import Emulator
+from ttlit.devices.registry import NONE
 from ttlit.header.model import Case
 from ttlit.header.parse import parse_test
 from ttlit.ir.model import Module
@@ -56,7 +57,7 @@ class Oracle:
         self._counting = threading.Lock()
 
     def judge(self, draft: Draft, *, remember: bool = True) -> Confirmed | None:
-        if self.bad.device != "none" and definedness.colliding_stores(draft.module) > self.colliding_stores:
+        if self.bad.device != NONE and definedness.colliding_stores(draft.module) > self.colliding_stores:
             return None
         ir = self._tidy(draft.module)
         given = tuple(reference for reference in draft.header.references if not reference.derived)
@@ -80,7 +81,7 @@ class Oracle:
         if ir is None:
             raise Rejected("does not verify")
         header, good, holds = draft.header, self.good, False
-        launches = self.bad.device != "none"
+        launches = self.bad.device != NONE
         if self.vets_in_emulator:  # first, so that the GPU is not given a kernel that hangs
             self._require_defined(header, ir)
         if good and launches:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ttlit.devices.cuda.device import Cuda
+from ttlit.devices.registry import AUTO, NONE
 from ttlit.header.model import Case
 from ttlit.running.options import Options
 from ttlit.running.pool import in_worker, run_isolated
@@ -59,8 +60,8 @@ def reduce_test(failing: Failing, path: Path, good_name: str | None, jobs: int) 
         good and replace(good, options=uncached(good.options)),
         _preface(failing, good),
     )
-    if failing.symptom.kind in WRONG_NUMBERS and failing.options.device == "auto":
-        oracle.run_flags = replace(options, triton=None, device="auto").flags()
+    if failing.symptom.kind in WRONG_NUMBERS and failing.options.device == AUTO:
+        oracle.run_flags = replace(options, triton=None, device=AUTO).flags()
     output = Output(case.file.path, path, oracle.path.parent)
     outcome = _shrink(case, oracle, output, jobs)
     return _report(failing, outcome, output, options, good)
@@ -133,7 +134,7 @@ def _shrink(case: Case, oracle: Oracle, output: Output, jobs: int) -> _Outcome:
 
 def _calibrate(oracle: Oracle, draft: Draft) -> Confirmed:
     """Confirms the unreduced draft, and sets each of the oracle's guards that this draft can pass."""
-    is_numeric, launches = oracle.symptom.kind in WRONG_NUMBERS, oracle.bad.device != "none"
+    is_numeric, launches = oracle.symptom.kind in WRONG_NUMBERS, oracle.bad.device != NONE
     oracle.colliding_stores = definedness.colliding_stores(draft.module)
     if oracle.symptom.kind == "timeout" and oracle.good:  # or every hang would be waited for in full
         began = time.perf_counter()
@@ -171,7 +172,7 @@ def _one_compile(case: Case, options: Options) -> float:
     times = []
     for padding in ("\n", "\n\n"):
         padded = replace(case, file=replace(case.file, text=case.file.text + padding))
-        result = run_isolated(padded, replace(options, device="none", locate_pass=False))
+        result = run_isolated(padded, replace(options, device=NONE, locate_pass=False))
         times.append(result.metrics.get("compile_seconds", 0.0))
     return min(times)
 
@@ -204,9 +205,9 @@ def _report(
     if good:
         notes.insert(1, f"Confirmed: it does not fail with {code('--good ' + good.name)}.")
         lines.append(f"{rerun_command(reduced.case, good.options)}  # does not")
-    if options.device != "none" and not good:
+    if options.device != NONE and not good:
         notes.append("No configuration passes the test, so the fault may be the kernel's own.")
-    elif options.device != "none" and not oracle.hazards:
+    elif options.device != NONE and not oracle.hazards:
         notes.append("The emulator could not check that this kernel's behaviour is defined.")
     flags = [*failing.case.flags, *failing.options.flags(), *(["--good", good.name] if good else [])]
     lines.append(report.command("ttlit", "reduce", failing.case.file.path, "-o", output.path, *flags))

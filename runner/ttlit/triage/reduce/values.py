@@ -11,6 +11,7 @@ import safetensors.torch
 
 from ttlit.base.arrays import Array, as_bits, dtype_of, numeric, to_tensor
 from ttlit.capture.values import progression, reshaping, sizes
+from ttlit.devices.registry import NONE
 from ttlit.header.model import Case
 from ttlit.header.scope import Scope
 from ttlit.launch.arguments import Argument
@@ -34,7 +35,7 @@ class Start:
 
 
 def start(case: Case, options: Options) -> Start:
-    scope, launches = Scope(case, host_for(options), options.seed), options.device != "none"
+    scope, launches = Scope(case, host_for(options), options.seed), options.device != NONE
     workload = evaluate_workload(scope) if launches else None
     plainer = {a.name: _plainer(a, workload) for a in workload.arguments} if workload else {}
     return Start(flattened(scope, launches=launches), scope.ir(), plainer)
