@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 from ttlit.base.errors import BadTest
 from ttlit.capture.effects import effects_of
-from ttlit.capture.flow import Flow
 from ttlit.compiler.model import KernelParameter, Signature
 from ttlit.header.expressions import vocabulary
+from ttlit.ir.flow import Flow
 from ttlit.ir.model import Module
 from ttlit.ir.types import Type
 from ttlit.launch.binding import buffer_dtype, extent_parameters, pointee, scalar_dtype

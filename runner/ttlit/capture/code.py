@@ -13,10 +13,10 @@ from typing import Any
 
 from ttlit.base.targets import Target, parse_target
 from ttlit.capture.effects import Effects, effects_of
-from ttlit.capture.flow import Flow
 from ttlit.compiler import signature, stages
 from ttlit.compiler.model import Kernel, Signature, launch_facts
 from ttlit.ir import scanner
+from ttlit.ir.flow import Flow
 from ttlit.ir.reader import read_generic
 
 # Defaults differ between releases, so these are written even when they are the default.

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ttlit.capture.flow import Flow
 from ttlit.ir.effects import Effect, declared
+from ttlit.ir.flow import Flow
 from ttlit.ir.model import Operation, Value
 
 

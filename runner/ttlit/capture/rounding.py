@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ttlit.base.arrays import Array, dtype_of, numeric
-from ttlit.capture.flow import Flow
+from ttlit.ir.flow import Flow
 from ttlit.ir.model import Operation, Value
 from ttlit.workload.expectation import Tolerance
 
