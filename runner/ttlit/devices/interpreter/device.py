@@ -1,0 +1,31 @@
+"""`--device ir`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from ttlit.devices.device import Conditions, Device, Outcome
+
+if TYPE_CHECKING:
+    from ttlit.devices.interpreter.meaning import Meaning
+    from ttlit.launch.launch import Launch
+
+
+@dataclass(frozen=True)
+class Interpreted(Outcome):
+    meaning: Meaning = field(kw_only=True)
+
+
+class Interpreter(Device):
+    name, place = "ir", "in the interpreter"
+
+    def run(self, launch: Launch, conditions: Conditions) -> Interpreted:
+        from ttlit.devices.interpreter.launching import interpret
+
+        assert launch.module
+        meaning = interpret(launch.module, launch, conditions, self.target)
+        for allocation, data in zip(launch.allocations, meaning.contents, strict=True):
+            if data is not allocation.data:
+                allocation.data[:] = data
+        return Interpreted(meaning.printed, meaning=meaning)

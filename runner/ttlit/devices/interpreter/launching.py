@@ -1,0 +1,64 @@
+"""From a launch to its meaning."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import numpy as np
+
+from ttlit.base.targets import Target
+from ttlit.devices.device import Conditions
+from ttlit.devices.interpreter import doubts
+from ttlit.devices.interpreter.global_memory import address_of
+from ttlit.devices.interpreter.meaning import Meaning
+from ttlit.devices.interpreter.operations import control, descriptors
+from ttlit.devices.interpreter.table import Code
+from ttlit.devices.interpreter.tasks import Observer, Run
+from ttlit.devices.interpreter.values import Tensor, element_of
+from ttlit.ir.model import Module
+from ttlit.launch.arguments import Argument
+from ttlit.launch.binding import Bound
+from ttlit.launch.launch import Launch
+
+
+def interpret(
+    module: Module, launch: Launch, conditions: Conditions, target: Target, observer: Observer | None = None
+) -> Meaning:
+    """Leaves the launch's allocations as they are, and does not look at its compiled kernel.
+
+    Raises Failure for a fault of the IR's own, and CannotJudge for what the interpreter lacks.
+    """
+    code, deadline = Code(module, target), time.monotonic() + conditions.timeout
+    runs: list[Run] = []
+    with np.errstate(all="ignore"):
+        arguments = [_argument(bound) for bound in launch.arguments]
+        for order in range(Run.ORDERS):
+            runs.append(run := Run(launch, conditions, deadline, order, None if order else observer))
+            try:
+                run.execute(module.kernel, lambda task: control.call(task, code, module.kernel, arguments))
+            except doubts.Undecided as stop:
+                run.memory.spoil(stop.code)
+                break
+            if not run.depends_on_order:
+                break
+    meaning = Meaning(runs)
+    for argument in (bound.value for bound in launch.arguments):
+        if isinstance(argument, Argument) and argument.role == "OUTPUT" and (view := argument.view):
+            may_be_poison = any(run.memory.buffers[view.storage].worst_doubt >= doubts.POISON for run in runs)
+            if may_be_poison and (worst := meaning.read(view).doubts.max(initial=0)) >= doubts.POISON:
+                raise doubts.undefined(worst, f"the output `{argument.name}`")
+    return meaning
+
+
+def _argument(bound: Bound) -> Any:
+    argument = bound.value
+    if isinstance(argument, bytes):
+        return Tensor(np.frombuffer(argument, element_of(bound.parameter.type).dtype))
+    view = argument.view
+    assert view
+    base = address_of(view.storage, view.offset * view.dtype.size)
+    if not argument.padding:
+        return Tensor(np.array([base]))
+    pads_with_nan = argument.padding == "nan"
+    return descriptors.Descriptor(base, view.shape, view.strides, pads_with_nan, argument.round_f32_to_tf32)

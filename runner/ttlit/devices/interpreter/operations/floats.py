@@ -1,0 +1,226 @@
+"""The float operations that IEEE 754 defines. On exact operands each is exact, unless it may be fused."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from ttlit.base.formats import F64, Array, Float, Values
+from ttlit.devices.interpreter import doubts
+from ttlit.devices.interpreter.bounds import Interval, bits_of, distance, image, plus, rounded, roundoff
+from ttlit.devices.interpreter.doubts import gravest, some
+from ttlit.devices.interpreter.operations import dots
+from ttlit.devices.interpreter.table import Compute, Site, means
+from ttlit.devices.interpreter.tasks import Task
+from ttlit.devices.interpreter.values import Tensor
+from ttlit.ir.model import Operation, Value
+
+_ADDERS = ("arith.addf", "arith.subf", "tt.reduce", "tt.scan")
+# A product that goes only through these is still in a register, unrounded for all that anyone can tell.
+_TRANSPARENT = frozenset(
+    """arith.negf arith.select arith.extf tt.splat tt.unsplat tt.broadcast tt.expand_dims tt.reshape tt.trans
+    tt.join tt.split tt.cat tt.gather tt.map_elementwise ttg.convert_layout gluon.set_auto_layout""".split()
+)
+
+
+def float_format(site: Site) -> Float:
+    """Of the first operand. Fusing is the only liberty that `fastmath` may add, as it is taken anyway."""
+    site.flags("fastmath", ("contract",))
+    return site.operand().format
+
+
+def correctly_rounded(
+    site: Site, function: Callable[..., Any], mode: str = "rn", *, flushes: bool = False
+) -> Compute:
+    """For a `function` that is monotonic in each operand, and close enough in float64 to round right."""
+    format_ = float_format(site)
+
+    def compute(task: Task, *operands: Tensor) -> Tensor:
+        numbers = [Interval.of(each, format_) for each in operands]
+        exact = image(function, [each.flushable(format_) for each in numbers] if flushes else numbers)
+        doubt = gravest(*(each.doubt for each in operands))
+        return rounded(exact.flushable(format_) if flushes else exact, format_, doubt, site.line, mode)
+
+    return compute
+
+
+@means("arith.addf", "arith.subf")
+def _add(site: Site) -> Compute:
+    format_, function = float_format(site), np.add if site.name == "arith.addf" else np.subtract
+    if site.name == "arith.addf" and (into_dot := dots.with_other_accumulator(site)):
+        return into_dot
+
+    def compute(task: Task, a: Tensor, b: Tensor) -> Tensor:
+        exact = Interval(function(format_.values(a.data), format_.values(b.data)), plus(a.error, b.error))
+        return rounded(exact, format_, gravest(a.doubt, b.doubt), site.line)
+
+    return compute
+
+
+def _may_be_fused(site: Site) -> bool:
+    def onwards(user: Operation, _: Value) -> tuple[Value, ...]:
+        inner = user.blocks[0].arguments if user.regions else ()
+        return (*user.results, *inner) if user.name in _TRANSPARENT else ()
+
+    flow = site.code.flow
+    reached = flow.reach(site.operation.results, onwards)
+    return any(user.name in _ADDERS for value in reached for user in flow.users.get(value, ()))
+
+
+@means("arith.mulf")
+def _multiply(site: Site) -> Compute:
+    if not _may_be_fused(site):
+        return correctly_rounded(site, np.multiply)
+    format_ = float_format(site)
+
+    def compute(task: Task, a: Tensor, b: Tensor) -> Tensor:
+        exact = image(np.multiply, [Interval.of(a, format_), Interval.of(b, format_)])
+        result = rounded(exact, format_, gravest(a.doubt, b.doubt), site.line)
+        value = format_.values(result.data)
+        lost = distance(exact.centre, value)
+        if format_ is F64:
+            lost = np.where(np.isfinite(value), np.abs(value) * roundoff(F64), 0)
+        unrounded = lost if exact.radius is None else lost + exact.radius
+        is_bounded = np.isfinite(unrounded)
+        error = np.maximum(np.where(is_bounded, unrounded, 0), 0 if result.error is None else result.error)
+        return Tensor(
+            result.data, some(error), gravest(result.doubt, doubts.UNBOUNDED.where(~is_bounded, site.line))
+        )
+
+    return compute
+
+
+def odd_sum(a: Values, b: Values) -> Values:
+    """With its last bit set if it is inexact, so that rounding it to a narrower type rounds only once."""
+    total = a + b
+    share = total - a
+    lost = (a - (total - share)) + (b - share)
+    is_even = (total.view(np.int64) & 1 == 0) & (np.abs(lost) > 0)
+    return np.where(is_even, np.nextafter(total, lost * np.inf), total)
+
+
+def _fused_double(a: float, b: float, c: float) -> float:
+    if not (math.isfinite(a) and math.isfinite(b) and a and b):
+        return a * b + c
+    if not math.isfinite(c):
+        return c
+    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    try:
+        return float(exact)
+    except OverflowError:
+        return math.inf if exact > 0 else -math.inf
+
+
+def fused(format_: Float) -> Callable[..., Array]:
+    return np.vectorize(_fused_double, [np.float64]) if format_ is F64 else lambda a, b, c: odd_sum(a * b, c)
+
+
+@means("math.fma")
+def _fma(site: Site) -> Compute:
+    return correctly_rounded(site, fused(site.result().format))
+
+
+def _extreme(choose: Any, zeros: Any) -> Callable[[Values, Values], Values]:
+    """With -0 below +0."""
+    return lambda a, b: np.where(
+        a == b, zeros(a.view(np.int64), b.view(np.int64)).view(np.float64), choose(a, b)
+    )
+
+
+EXTREMES = {
+    "arith.maxnumf": np.fmax,
+    "arith.minnumf": np.fmin,
+    "arith.maximumf": np.maximum,
+    "arith.minimumf": np.minimum,
+}
+
+
+@means(*EXTREMES)
+def _choose(site: Site) -> Compute:
+    zeros = np.bitwise_and if "max" in site.name else np.bitwise_or
+    return correctly_rounded(site, _extreme(EXTREMES[site.name], zeros))
+
+
+_EMPTY_RANGE = doubts.Cause(doubts.UNDETERMINED, "a clamp whose limits are NaN or in the wrong order")
+
+
+@means("tt.clampf", "math.clampf")
+def _clamp(site: Site) -> Compute:
+    choices = {0: (np.fmax, np.fmin), 0xFFFF: (np.maximum, np.minimum)}
+    above, below = site.choice("propagateNan", choices, 0xFFFF)
+    clamp, format_ = (
+        correctly_rounded(site, lambda x, low, high: below(above(x, low), high)),
+        float_format(site),
+    )
+
+    def compute(task: Task, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
+        is_open = ~(format_.values(low.data) <= format_.values(high.data))
+        if above is np.fmax:  # a NaN may become either limit
+            is_open = is_open | np.isnan(format_.values(x.data))
+        result: Tensor = clamp(task, x, low, high)
+        return result.doubting(_EMPTY_RANGE.where(is_open, site.line))
+
+    return compute
+
+
+@means("arith.negf", "math.absf")
+def change_sign(site: Site) -> Compute:
+    site.flags("fastmath", ("contract",))
+    sign = 1 << site.result().type.bits - 1
+    if site.name == "arith.negf":
+        return lambda task, x: Tensor(x.data ^ sign, x.error, x.doubt)
+    return lambda task, x: Tensor(x.data & (sign - 1), x.error, x.doubt)
+
+
+def sign_bit(site: Site, x: Tensor) -> Tensor:
+    """It is open for an inexact value near zero, and for a NaN that arithmetic made."""
+    format_ = float_format(site)
+    doubt = bits_of(Tensor(x.data, None, x.doubt), site.operand(), site.line).doubt
+    if x.error is not None:
+        is_near = (x.error > 0) & (x.error >= np.abs(format_.values(x.data)))
+        doubt = gravest(doubt, doubts.NEAR_TIE.where(is_near, site.line))
+    return Tensor(x.data >= format_.sign, None, doubt)
+
+
+@means("math.copysign")
+def copy_sign(site: Site) -> Compute:
+    format_ = float_format(site)
+
+    def compute(task: Task, x: Tensor, y: Tensor) -> Tensor:
+        sign, size = sign_bit(site, y), x.data & (format_.sign - 1)
+        return Tensor(np.where(sign.data, size | format_.sign, size), x.error, gravest(x.doubt, sign.doubt))
+
+    return compute
+
+
+# Whether each holds when the first operand is below, equal to, above, or unordered with the second.
+_PREDICATES = "0000 0100 0010 0110 1000 1100 1010 1110 0101 0011 0111 1001 1101 1011 0001 1111"
+
+
+@means("arith.cmpf")
+def _compare(site: Site) -> Compute:
+    format_, outcomes = float_format(site), site.choice("predicate", dict(enumerate(_PREDICATES.split())))
+    holds = np.array([outcome == "1" for outcome in outcomes])
+    is_with_itself = len(set(site.operation.operands)) == 1
+
+    def test(a: Values, b: Values) -> Array:
+        return np.asarray(holds[3 - 3 * (a < b) - 2 * (a == b) - (a > b)])
+
+    def compute(task: Task, a: Tensor, b: Tensor) -> Tensor:
+        x, y, doubt = format_.values(a.data), format_.values(b.data), gravest(a.doubt, b.doubt)
+        slack = plus(a.error, b.error)
+        if slack is not None and not is_with_itself and len(set(outcomes[:3])) > 1:
+            doubt = gravest(doubt, doubts.NEAR_TIE.where((slack > 0) & (np.abs(x - y) <= slack), site.line))
+        return Tensor(test(x, y), None, doubt)
+
+    return compute
+
+
+@means("math.isnan", "math.isinf", "math.isfinite")
+def _classify(site: Site) -> Compute:
+    format_, test = float_format(site), getattr(np, site.name.removeprefix("math."))
+    return lambda task, x: Tensor(test(format_.values(x.data)), None, x.doubt)

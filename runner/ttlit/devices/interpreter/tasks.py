@@ -1,0 +1,210 @@
+"""Who executes: one run of a launch has programs, and each of those has tasks that can block and resume."""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ttlit.base.errors import CannotJudge, Failure
+from ttlit.devices.device import Conditions
+from ttlit.devices.interpreter import doubts
+from ttlit.devices.interpreter.doubts import POISON, UNDETERMINED, Doubts, Mask, Undecided
+from ttlit.devices.interpreter.global_memory import GlobalBuffer, GlobalMemory
+from ttlit.devices.interpreter.memory import Clock, Index
+from ttlit.devices.interpreter.values import Element, Tensor
+from ttlit.ir.model import Operation, Value
+from ttlit.launch.launch import Launch
+
+_State = TypeVar("_State")
+_MOST_PARKED = 4096
+_SHOWN_WAITS = 8
+
+
+@dataclass(frozen=True)
+class Wait:
+    """What a task yields in order to block. With no `is_over`, it only lets all others have a turn."""
+
+    is_over: Callable[[], bool] | None = None
+    reason: Callable[[], str] = str  # follows "waits for", in the report of a deadlock
+
+
+Steps = Generator[Wait, None, Any]
+# Is shown an operation's results each time that it has been executed.
+Observer = Callable[["Task", Operation, Sequence[Any]], None]
+
+
+class Divergent(Exception):
+    """The lanes of a combiner go different ways. Those of `mask` go the same."""
+
+    def __init__(self, mask: Mask) -> None:
+        self.mask = mask
+
+
+class Task:
+    """One thread of control: a program's own, or a partition's."""
+
+    def __init__(self, program: Program, name: str, start: Callable[[Task], Steps], at: Operation) -> None:
+        self.program, self.run, self.name = program, program.run, name
+        self.frame: dict[Value, Any] = {}
+        self.operation = at  # that it is executing
+        self.guess: np.uint32 | None = None  # the doubt on whether it takes the branch that it is in
+        self.in_lanes = False  # executing a scalar region for many elements at once
+        self.polls = 0  # its atomic and volatile reads
+        self.is_done = False
+        self.wait: Wait | None = None
+        self._steps = start(self)
+
+    @property
+    def line(self) -> int | None:
+        return self.operation.line
+
+    @property
+    def place(self) -> str:
+        who = f"{self.name} of program" if self.name else "program"
+        return f"{self.run.launch.source}:{self.line or '?'}: in {who} {self.program.position}"
+
+    def spawn(self, name: str, start: Callable[[Task], Steps]) -> Task:
+        """A task that runs beside this one, and starts with the values that this one has."""
+        child = Task(self.program, name, start, self.operation)
+        child.frame.update(self.frame)
+        self.program.tasks.append(child)
+        return child
+
+    def resume(self) -> None:
+        self.wait = next(self._steps, None)
+        self.is_done = self.wait is None
+
+    def lacks(self, what: str) -> CannotJudge:
+        return CannotJudge(f"the interpreter lacks {what}", self.line)
+
+    def undefined(self, what: str) -> Failure:
+        return Failure("undefined", f"the IR's behaviour is undefined: {what}\n  {self.place}", self.line)
+
+    def require_defined(self, doubt: Doubts | None, use: str) -> None:
+        if doubt is not None and (worst := int(doubt.max())) >= POISON:
+            failure = doubts.undefined(worst, use)
+            raise Failure(
+                "undefined", f"{failure.message}\n  {self.place}: used here", failure.line or self.line
+            )
+
+    def number(self, scalar: Tensor, use: str = "a branch") -> int:
+        """A scalar that decides what is done next, and so must be known."""
+        data, doubt = scalar.data, scalar.doubt
+        if doubt is not None and (is_open := doubt >= UNDETERMINED).any():
+            self.require_defined(doubt, use)
+            raise Undecided(doubt.max()) if is_open.all() else Divergent(is_open)
+        if data.size > 1 and not (is_same := data == data[0]).all():
+            raise Divergent(is_same)
+        return int(data.item(0))
+
+
+@dataclass(eq=False)
+class Program:
+    """One point of the grid. With several CTAs, it is their whole cluster."""
+
+    run: Run
+    number: int  # from 1
+    position: tuple[int, int, int]
+    tasks: list[Task] = field(default_factory=list)
+    at_exit: list[Callable[[], None]] = field(default_factory=list)
+    _states: dict[Any, Any] = field(default_factory=dict)
+
+    def state(self, kind: Callable[[Program], _State]) -> _State:
+        """The program's one object of a class, such as its shared memory. It is made on first use."""
+        if kind not in self._states:
+            self._states[kind] = kind(self)
+        state: _State = self._states[kind]
+        return state
+
+    def advance(self) -> bool:
+        """Runs its tasks until none can go on. False if none could."""
+        has_moved, paused = False, set[Task]()
+        while ready := [task for task in self.tasks if task not in paused and _can_resume(task)]:
+            task, has_moved = self.run.chance.choice(ready) if self.run.chance else ready[0], True
+            task.resume()
+            self.tasks.remove(task)
+            if task.wait:
+                self.tasks.append(task)
+                if not task.wait.is_over:
+                    paused.add(task)
+        for check in () if self.tasks else self.at_exit:
+            check()
+        return has_moved
+
+
+def _can_resume(task: Task) -> bool:
+    return not task.wait or not task.wait.is_over or task.wait.is_over()
+
+
+class Run:
+    """One execution of a launch. Each `order` gives programs, and the lanes of an atomic, other turns."""
+
+    ORDERS = 3
+
+    def __init__(
+        self, launch: Launch, conditions: Conditions, deadline: float, order: int, observer: Observer | None
+    ) -> None:
+        self.launch, self.conditions, self.observer = launch, conditions, observer
+        self.clock = Clock()
+        self.memory = GlobalMemory(launch.allocations, self.clock)
+        self.printed: list[str] = []
+        self.chance = None if conditions.schedule is None else random.Random(conditions.schedule)
+        self.is_rerun = order > 0
+        self.depends_on_order = self.is_rerun
+        self._order, self._deadline = order, deadline
+        self._count, self._started = launch.grid[0] * launch.grid[1] * launch.grid[2], 0
+
+    def turns(self, count: int) -> Iterator[int]:
+        """Forwards, backwards or from the second on, so that nothing keeps its place in all three."""
+        for turn in range(count):
+            yield (turn, count - 1 - turn, (turn + 1) % count)[self._order]
+
+    def note_access(
+        self, buffer: GlobalBuffer, index: Index, element: Element, user: int, *, writes: bool
+    ) -> None:
+        if not self.depends_on_order and self._count > 1 and buffer.allocation.writable:
+            self.depends_on_order = buffer.is_shared(index, element.size, user, writes=writes)
+
+    def check_time(self, line: int | None) -> None:
+        if time.monotonic() > self._deadline:
+            raise CannotJudge(
+                f"the interpreter had begun {self._started:,} of {self._count:,} programs after "
+                f"{self.conditions.timeout:g} s; use a smaller launch, or a longer --timeout",
+                line,
+            )
+
+    def execute(self, kernel: Operation, start: Callable[[Task], Steps]) -> None:
+        """One program at a time. One that must wait for others is parked until they have had their turn."""
+        parked: list[Program] = []
+        width, height, _ = self.launch.grid
+        for turn in self.turns(self._count):
+            self.check_time(kernel.line)
+            self._started += 1
+            program = Program(
+                self, turn + 1, (turn % width, turn // width % height, turn // (width * height))
+            )
+            program.tasks.append(Task(program, "", start, kernel))
+            program.advance()
+            if program.tasks:
+                parked.append(program)
+            while len(parked) >= _MOST_PARKED:
+                parked = self._revisit(parked)
+        while parked:
+            parked = self._revisit(parked)
+
+    def _revisit(self, parked: list[Program]) -> list[Program]:
+        """Sweeps one way and then the other, so that a chain of waits in either direction ends at once."""
+        if not sum(program.advance() for program in reversed(parked)):
+            tasks = [task for program in parked for task in program.tasks]
+            waits = [
+                f"  {task.place}: waits for {task.wait.reason()}"
+                for task in tasks[:_SHOWN_WAITS]
+                if task.wait
+            ]
+            raise Failure("deadlock", "\n".join(["nothing can go on", *waits]), tasks[0].line)
+        return [program for program in reversed(parked) if program.tasks]
