@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 from ttlit.base.errors import Kind
 from ttlit.base.targets import EMULATED_SMS, Target
 
+
 if TYPE_CHECKING:
     from ttlit.launch.launch import Launch
 
@@ -21,11 +22,13 @@ class Conditions:
     allow: frozenset[Kind] = frozenset()  # checks that are waived
     exact_mma: bool = False  # round like the tensor cores, bit for bit
     schedule: int | None = None  # seed of a random order of warps; None runs them together
+    strict: bool = False  # what would be a note is a failure
 
 
 @dataclass(frozen=True)
 class Outcome:
     printed: str = ""  # by the kernel
+    notes: tuple[tuple[int | None, str], ...] = ()  # breaches of the ISA that are no failure, by line
 
 
 class Device(ABC):
