@@ -15,6 +15,7 @@ Kind = Literal[
     "deadlock",
     "uninitialized",
     "leak",
+    "undefined",
     "assertion",
     "fault",
     "timeout",

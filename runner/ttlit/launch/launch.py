@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ttlit.compiler.model import Kernel
+from ttlit.ir.model import Module
 from ttlit.launch.arguments import Argument
 from ttlit.launch.binding import Bound, bind
 from ttlit.launch.memory import Allocation
@@ -20,6 +21,7 @@ class Launch:
     allocations: tuple[Allocation, ...]  # which the arguments' views number
     grid: Grid  # in programs
     source: str  # the file that the kernel's lines refer to, as reports name it
+    module: Module | None = None  # the IR as it was written, for a device that interprets it
 
 
 def prepare_launch(

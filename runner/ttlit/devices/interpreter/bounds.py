@@ -10,7 +10,7 @@ import numpy as np
 
 from ttlit.base.formats import F64, Array, Float, Values
 from ttlit.devices.interpreter import doubts
-from ttlit.devices.interpreter.doubts import Cause, Mask, gravest, some
+from ttlit.devices.interpreter.doubts import Mask, gravest, some
 from ttlit.devices.interpreter.values import Element, Tensor
 
 # Covers the roundings of the bounds' own arithmetic.

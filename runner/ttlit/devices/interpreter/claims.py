@@ -1,4 +1,4 @@
-"""Holds values to what `tt.divisibility`, `tt.contiguity` and `tt.constancy` claim. False ones poison them."""
+"""Checks `tt.divisibility`, `tt.contiguity` and `tt.constancy`. A false claim poisons its value."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def checked(attributes: Mapping[str, Any], type_: Type, line: int | None, value:
 
 
 def _by_axis(claim: Any, rank: int) -> list[int]:
-    listed = claim.elements if isinstance(claim, Dense) else (claim,)
+    listed: Any = claim.elements if isinstance(claim, Dense) else (claim,)
     return list(listed) * rank if len(listed) == 1 else list(listed)[:rank]
 
 
@@ -67,7 +67,7 @@ def _breaks(data: Array, known: Mask, axis: int, length: int, step: int) -> Mask
 
 
 def _starts(data: Array, known: Mask, step: int) -> Mask:
-    """Divisibility is only of the first element of each contiguous group, however long the compiler finds those."""
+    """Divisibility is only of the first of each contiguous group, however long the compiler finds those."""
     starts = known.copy()
     for axis, size in enumerate(data.shape):
         length = 1

@@ -35,8 +35,8 @@ class Cause:
     def at(self, line: int | None) -> np.uint32:
         return np.uint32(self.code | (line or 0) & _LINE_MASK)
 
-    def where(self, mask: Mask, line: int | None) -> Doubts | None:
-        return mask * self.at(line) if mask.any() else None
+    def where(self, mask: Mask | np.bool_, line: int | None) -> Doubts | None:
+        return np.asarray(mask * self.at(line)) if mask.any() else None
 
     def removed_from(self, doubts: Doubts | None) -> Doubts | None:
         return None if doubts is None else some(doubts * (doubts >> _LINE_BITS != self.code >> _LINE_BITS))

@@ -56,7 +56,7 @@ class Part(NamedTuple):
 
     buffer: GlobalBuffer
     lanes: Any  # an index into the access's tensors
-    index: Index
+    places: Index
 
 
 class GlobalMemory:

@@ -46,7 +46,7 @@ class Reading:
         return [(int(counts[at]), *doubts.explain(codes[at])) for at in np.argsort(-counts)]
 
     def wrong(self, actual: Array) -> Mask:
-        """The determined elements of `actual` that no right compiler gives. All NaNs are alike, as are both zeros."""
+        """The determined elements of `actual` that no right compiler gives. All NaNs are alike."""
         ours, theirs = (unsigned(np.atleast_1d(each)) for each in (self.values, actual))
         differs = ours != theirs
         if self.element.type.is_float and differs.any():

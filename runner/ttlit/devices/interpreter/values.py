@@ -81,6 +81,10 @@ def combined(move: Callable[..., Array], *tensors: Tensor) -> Tensor:
     )
 
 
+def where(condition: Array, a: Tensor, b: Tensor) -> Tensor:
+    return combined(lambda x, y: np.asarray(np.where(condition, x, y)), a, b)
+
+
 @dataclass(frozen=True, eq=False)
 class Element:
     """How the elements of a type are held. Equal types have the same object."""
@@ -130,4 +134,4 @@ def signed(data: Array) -> Array:
 
 def wrapped(numbers: Array, dtype: np.dtype[Any]) -> Array:
     """The low bits of integers."""
-    return (numbers & 1 if dtype == bool else numbers).astype(dtype, copy=False)
+    return (numbers & 1 if dtype.kind == "b" else numbers).astype(dtype, copy=False)

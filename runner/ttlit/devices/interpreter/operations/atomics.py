@@ -17,7 +17,7 @@ from ttlit.devices.interpreter.operations.integers import FUNCTIONS
 from ttlit.devices.interpreter.sums import any_order, grain
 from ttlit.devices.interpreter.table import Compute, Site, means
 from ttlit.devices.interpreter.tasks import Steps, Task, Wait
-from ttlit.devices.interpreter.values import Element, Tensor, combined, unsigned
+from ttlit.devices.interpreter.values import Element, Tensor, unsigned, where
 
 _TIMED_OUT = Cause(UNDETERMINED, "a poll that may time out")
 _KINDS = dict(enumerate(("and", "or", "xor", "add", "add", "max", "min", "umax", "umin", "exch"), 1))
@@ -33,8 +33,6 @@ _IN_TURN: dict[str, Callable[..., Array]] = {
 
 class _Sums:
     """For each float of a buffer, the terms that atomics have added since anything else wrote it."""
-
-    of: WeakKeyDictionary[Buffer, dict[Element, _Sums]] = WeakKeyDictionary()
 
     def __init__(self, length: int) -> None:
         self.total, self.size, self.finest, self.count, self.carried = np.zeros((5, length))
@@ -71,6 +69,9 @@ class _Sums:
         return result
 
 
+_SUMS: WeakKeyDictionary[Buffer, dict[Element, _Sums]] = WeakKeyDictionary()
+
+
 def _commuted(
     kind: str,
     buffer: Buffer,
@@ -87,7 +88,7 @@ def _commuted(
         function.at(numbers, at, read(value.data))
         return Tensor(numbers.astype(element.dtype))
     if kind == "add":
-        sums = _Sums.of.setdefault(buffer, {})
+        sums = _SUMS.setdefault(buffer, {})
         if element not in sums:
             sums[element] = _Sums(buffer.data.size // element.size)
         return sums[element].add(index, old, at, value, element, line)
@@ -113,7 +114,7 @@ def _updated(
         return value
     if kind == "cas":
         found, expected = bits_of(old, element, line), bits_of(operands[0], element, line)
-        new = combined(lambda a, b: np.where(found.data == expected.data, a, b), value, old)
+        new = where(found.data == expected.data, value, old)
         return new.doubting(gravest(found.doubt, expected.doubt))
     if kind in _IN_TURN:
         data = _IN_TURN[kind](unsigned(old.data), unsigned(value.data)).astype(element.dtype)

@@ -14,7 +14,7 @@ from ttlit.devices.interpreter.doubts import POISON, UNDETERMINED, Undecided, gr
 from ttlit.devices.interpreter.spinning import Loop
 from ttlit.devices.interpreter.table import Code, Compute, Jump, Site, means
 from ttlit.devices.interpreter.tasks import Steps, Task
-from ttlit.devices.interpreter.values import Tensor, combined, element_of
+from ttlit.devices.interpreter.values import Tensor, element_of, where
 from ttlit.ir.effects import Effect, effects
 from ttlit.ir.model import Operation
 from ttlit.ir.types import Type
@@ -39,11 +39,11 @@ def nothing(site: Site) -> Compute:
 def selected(task: Task, condition: Tensor, a: Any, b: Any, type_: Type) -> Any:
     if not isinstance(a, Tensor):
         return a if a is b or task.number(condition, "an address") else b
-    chosen = combined(lambda x, y: np.where(condition.data, x, y), a, b)
+    chosen = where(condition.data, a, b)
     if (doubt := condition.doubt) is None:
         return chosen
     is_open = (doubt >= UNDETERMINED) & (doubt < POISON)
-    other = combined(lambda x, y: np.where(condition.data ^ is_open, x, y), a, b)
+    other = where(condition.data ^ is_open, a, b)
     result = either(chosen, other, element_of(type_), doubt * is_open, only_these=True)
     if result.doubt is not None:  # poison that may not be chosen proves nothing
         result = Tensor(

@@ -85,7 +85,8 @@ def _make(site: Site) -> Compute:
         if site.code.target.has_descriptors and (strides[-1] != 1 or any(at % _ALIGNMENT for at in starts)):
             raise task.undefined(
                 f"a descriptor needs a last stride of 1, and its base and other strides in multiples of "
-                f"{_ALIGNMENT} bytes; this one has strides {strides} and starts {base % _ALIGNMENT} bytes past one"
+                f"{_ALIGNMENT} bytes; this one has strides {strides}, and starts "
+                f"{base % _ALIGNMENT} bytes past a multiple"
             )
         return Descriptor(base, shape, strides, pads_with_nan)
 

@@ -22,8 +22,24 @@ from ttlit.ir.model import Operation, Value
 _ADDERS = ("arith.addf", "arith.subf", "tt.reduce", "tt.scan")
 # A product that goes only through these is still in a register, unrounded for all that anyone can tell.
 _TRANSPARENT = frozenset(
-    """arith.negf arith.select arith.extf tt.splat tt.unsplat tt.broadcast tt.expand_dims tt.reshape tt.trans
-    tt.join tt.split tt.cat tt.gather tt.map_elementwise ttg.convert_layout gluon.set_auto_layout""".split()
+    [
+        "arith.negf",
+        "arith.select",
+        "arith.extf",
+        "tt.splat",
+        "tt.unsplat",
+        "tt.broadcast",
+        "tt.expand_dims",
+        "tt.reshape",
+        "tt.trans",
+        "tt.join",
+        "tt.split",
+        "tt.cat",
+        "tt.gather",
+        "tt.map_elementwise",
+        "ttg.convert_layout",
+        "gluon.set_auto_layout",
+    ]
 )
 
 

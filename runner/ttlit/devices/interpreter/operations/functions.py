@@ -78,7 +78,13 @@ def growing(base: float, slope: float) -> Callable[..., Values]:
     return lambda x, *_: base + slope * np.fmin(np.abs(x), 1100)
 
 
-WHOLE = {"floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "roundeven": np.rint, "round": rounded_away}
+WHOLE: dict[str, Callable[..., Any]] = {
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "trunc": np.trunc,
+    "roundeven": np.rint,
+    "round": rounded_away,
+}
 DIVIDE = Function(np.divide, 2, is_rough=lambda x, y: holds_zero(y), is_ieee_in_f64=True)
 FUNCTIONS = {
     "sqrt": Function(np.sqrt, 1, is_ieee_in_f64=True),

@@ -97,7 +97,7 @@ def _hazards(site: Site) -> list[_Hazard]:
 def _arithmetic(site: Site) -> Compute:
     (read, function), dtype, hazards = FUNCTIONS[site.name], site.result().dtype, _hazards(site)
     absorbing = _ABSORBING.get(site.name)
-    if dtype == bool and site.name in ("math.ctlz", "math.cttz"):
+    if dtype.kind == "b" and site.name in ("math.ctlz", "math.cttz"):
         raise site.lacks("of i1")
 
     def unary(task: Task, a: Tensor) -> Tensor:
@@ -122,7 +122,7 @@ def _arithmetic(site: Site) -> Compute:
 @means("arith.addui_extended", "arith.mulsi_extended", "arith.mului_extended")
 def _extended(site: Site) -> Compute:
     read, dtype = signed if "si_" in site.name else unsigned, site.result().dtype
-    if dtype == bool:
+    if dtype.kind == "b":
         raise site.lacks("of i1")
 
     def compute(task: Task, a: Tensor, b: Tensor) -> list[Tensor]:

@@ -20,7 +20,9 @@ from ttlit.devices.interpreter.values import Element, Tensor, combined, wrapped
 from ttlit.ir.model import Operation, Value
 
 _BRACKETING = Cause(UNDETERMINED, "the order in which a combiner is applied")
-_COMMUTING = [f"arith.{name}" for name in "addi muli andi ori xori maxsi minsi maxui minui".split()]
+_COMMUTING = [
+    f"arith.{name}" for name in ["addi", "muli", "andi", "ori", "xori", "maxsi", "minsi", "maxui", "minui"]
+]
 _ROUNDING = ("arith.addf", "arith.subf", "arith.mulf", "arith.divf", "math.fma")
 
 # Applies a ufunc along the last axis, and keeps either every partial result or only the last.
@@ -94,7 +96,7 @@ def _lone_operations(site: Site) -> list[str | None]:
 def on_lanes(
     task: Task, site: Site, arguments: Sequence[Tensor], elements: Sequence[Element]
 ) -> list[Tensor]:
-    """Runs a scalar region for all elements of its arguments at once, or for each group that takes one path."""
+    """Runs a scalar region for all elements at once, or for each group of them that takes one path."""
     shape = arguments[0].data.shape
     flat = [each.reshaped((-1,)) for each in arguments]
     outer, task.in_lanes, lanes = task.in_lanes, True, (flat[0].data.size,)

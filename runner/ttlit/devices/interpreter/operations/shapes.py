@@ -11,7 +11,6 @@ from ttlit.devices.interpreter.doubts import POISON, UNDETERMINED, Cause, graves
 from ttlit.devices.interpreter.table import Compute, Site, means
 from ttlit.devices.interpreter.tasks import Task
 from ttlit.devices.interpreter.values import Element, Tensor, combined, wrapped
-from ttlit.ir.effects import Effect, declared
 from ttlit.ir.model import Operation, Value
 from ttlit.ir.types import Bits, Dense
 
@@ -186,7 +185,7 @@ def _histogram(site: Site) -> Compute:
     def compute(task: Task, x: Tensor, mask: Tensor | None = None) -> Tensor:
         numbers = x.data.astype(np.int64)
         is_counted = np.ones(numbers.shape, bool) if mask is None else mask.data
-        doubt = gravest(None if x.doubt is None else x.doubt * is_counted, mask and mask.doubt)
+        doubt = gravest(None if x.doubt is None else x.doubt * is_counted, mask.doubt if mask else None)
         counts = np.bincount(numbers[is_counted & (numbers >= 0) & (numbers < bins)], minlength=bins)
         return Tensor(counts.astype(dtype), None, doubt.max() if doubt is not None and doubt.any() else None)
 
