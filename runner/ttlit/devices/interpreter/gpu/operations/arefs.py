@@ -1,0 +1,151 @@
+"""Channels between partitions, before they become barriers: arefs, and the tokens of Hopper's pass."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ttlit.devices.interpreter.gpu.barriers import Barrier
+from ttlit.devices.interpreter.gpu.operations.views import slot
+from ttlit.devices.interpreter.gpu.ordering import strand_of
+from ttlit.devices.interpreter.gpu.storage import usable
+from ttlit.devices.interpreter.table import Compute, Site, means
+from ttlit.devices.interpreter.tasks import Steps, Task
+from ttlit.devices.interpreter.values import Tensor
+from ttlit.ir.model import Operation, Value
+
+_QUEUES = {"tc5mma": "tensor_core", "tmem_copy": "tensor_core", "cp_async": "copies", "wgmma": "dots"}
+
+
+class _Channel:
+    """A ring of stages. Each is full once all producers have left it, and empty once all consumers have."""
+
+    def __init__(self, site: Site, depth: int, buffers: Sequence[Any], leavers: tuple[int, int]) -> None:
+        made = site.operation.results[0]
+        name = f"`%{made.name}`" if made.name else f"the channel of line {site.line or '?'}"
+        self.depth, self.buffers = depth, buffers
+        self.entries: Counter[Hashable] = Counter()
+        self._barriers = {
+            (state, stage): Barrier(f"the `{state}` of stage {stage} of {name}", (made, state, stage), count)
+            for state, count in zip(("full", "empty"), leavers, strict=True)
+            for stage in range(depth)
+        }
+
+    def barrier(self, task: Task, state: str, stage: int) -> Barrier:
+        if not 0 <= stage < self.depth:
+            raise task.undefined(f"stage {stage} is used of a channel that has {self.depth}")
+        return self._barriers[state, stage]
+
+    def views(self, task: Task, stage: int, results: Sequence[Value]) -> list[Any]:
+        """A buffer that has no stages, as scales have none, is used whole."""
+        rings = [usable(task, each) for each in self.buffers]
+        pairs = zip(rings, results, strict=False)
+        return [ring if ring.window.shape == made.type.shape else slot(task, ring, stage) for ring, made in pairs]
+
+
+@dataclass(frozen=True)
+class _Entered:
+    stage: int
+
+
+def _users(holder: Operation, channel: set[Value], owner: Hashable) -> Iterator[tuple[str, Hashable]]:
+    """The name of each operation on the channel, and its partition: by its region, or else by its mark."""
+    for number, region in enumerate(holder.regions):
+        is_partition = holder.name in ("nvws.warp_group", "ttg.warp_specialize.partitions")
+        inner = number + (holder.name != "nvws.warp_group") if is_partition else owner
+        for operation in (each for block in region for each in block.operations):
+            if operation.name == "ttg.warp_specialize":
+                partitions = operation.regions[1][0].operations[0]
+                for block in (each[0] for each in partitions.regions):
+                    pairs = zip(operation.operands or partitions.operands, block.arguments, strict=True)
+                    channel.update(argument for given, argument in pairs if given in channel)
+            elif operation.operands and operation.operands[0] in channel:
+                yield operation.name, _mark(operation) if inner is None else inner
+            yield from _users(operation, channel, inner)
+
+
+def _mark(operation: Operation) -> Hashable:
+    mark: Hashable = operation.attribute("ttg.partition", operation.attribute("async_task_id"))
+    return mark
+
+
+def _leavers(site: Site, producing: str, consuming: str) -> tuple[int, int]:
+    users = set(_users(site.code.module.root, {site.operation.results[0]}, None))
+    counts = Counter(name for name, owner in users if owner is not None)
+    return counts[producing] or 1, counts[consuming] or 1
+
+
+@means("nvws.aref.create")
+def _create(site: Site) -> Compute:
+    leavers, first = _leavers(site, "nvws.aref.put.exit", "nvws.aref.get.exit"), site.operation.operands[0].type
+    depth = 1 if "tensor_memory_scales_encoding" in first.text else first.shape[0]
+    return lambda task, *buffers: _Channel(site, depth, buffers, leavers)
+
+
+@means("nvws.aref.put.enter", "nvws.aref.get.enter")
+def _enter(site: Site) -> Compute:
+    state, mark = "empty" if ".put." in site.name else "full", _mark(site.operation)
+
+    def compute(task: Task, channel: _Channel, *given: Tensor) -> Steps:
+        """With no stage and phase, each partition goes round the ring, which starts empty."""
+        lap, stage = divmod(channel.entries[state, task.name, mark], channel.depth)
+        channel.entries[state, task.name, mark] += 1
+        stage, parity = [task.number(each, "a stage") for each in given] or (stage, lap + (state == "empty"))
+        yield from channel.barrier(task, state, stage).wait(task, parity)
+        return [*channel.views(task, stage, site.operation.results[:-1]), _Entered(stage)]
+
+    return compute
+
+
+def _stage(task: Task, token: Any, given: Sequence[Tensor]) -> int:
+    if given:
+        return task.number(given[0], "a stage")
+    if not isinstance(token, _Entered):
+        raise task.undefined("the token is not from entering an aref")
+    return token.stage
+
+
+@means("nvws.aref.buffer")
+def _buffer(site: Site) -> Compute:
+    return lambda task, channel, token, *stage: channel.views(
+        task, _stage(task, token, stage), site.operation.results
+    )
+
+
+@means("nvws.aref.put.exit", "nvws.aref.get.exit")
+def _exit(site: Site) -> Compute:
+    state = "full" if ".put." in site.name else "empty"
+    kinds = {kind for each in site.attribute("async_ops") for kind in each.fields} - {"none", "tma_load"}
+    if unknown := kinds.difference(_QUEUES):
+        raise site.lacks(f"after `{min(unknown)}`")
+
+    def compute(task: Task, channel: _Channel, token: Any, *stage: Tensor) -> None:
+        queues = [getattr(strand_of(task), _QUEUES[kind]) for kind in kinds]
+        channel.barrier(task, state, _stage(task, token, stage)).arrive(task, 1, *queues)
+
+    return compute
+
+
+@means("nvws.create_token", ignoring="loadType")
+def _create_token(site: Site) -> Compute:
+    depth, leavers = site.attribute("numBuffers"), _leavers(site, "nvws.producer_commit", "nvws.consumer_release")
+    return lambda task: _Channel(site, depth, (), leavers)
+
+
+@means("nvws.producer_acquire", "nvws.consumer_wait")
+def _acquire(site: Site) -> Compute:
+    state = "empty" if "producer" in site.name else "full"
+
+    def compute(task: Task, channel: _Channel, stage: Tensor, phase: Tensor) -> Steps:
+        barrier = channel.barrier(task, state, task.number(stage, "a stage"))
+        yield from barrier.wait(task, task.number(phase, "a stage") + (state == "empty"))
+
+    return compute
+
+
+@means("nvws.producer_commit", "nvws.consumer_release")
+def _release(site: Site) -> Compute:
+    state = "full" if "producer" in site.name else "empty"
+    return lambda task, channel, stage: channel.barrier(task, state, task.number(stage, "a stage")).arrive(task, 1)

@@ -1,0 +1,144 @@
+"""Asynchronous copies between global and shared memory: by pointers, and by TMA."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ttlit.devices.interpreter import doubts
+from ttlit.devices.interpreter.gpu.barriers import barrier_in
+from ttlit.devices.interpreter.gpu.global_order import lasting_until
+from ttlit.devices.interpreter.gpu.operations.common import TOKEN, holds
+from ttlit.devices.interpreter.gpu.ordering import learn, strand_of
+from ttlit.devices.interpreter.gpu.storage import usable
+from ttlit.devices.interpreter.operations.descriptors import REDUCTIONS, block_at, described, rows_at
+from ttlit.devices.interpreter.operations.pointers import CACHE_HINTS
+from ttlit.devices.interpreter.table import Compute, Site, means
+from ttlit.devices.interpreter.tasks import Task
+from ttlit.devices.interpreter.values import Tensor, element_of
+
+
+@means("ttg.async_copy_global_to_local", ignoring=f"{CACHE_HINTS} isVolatile contiguity")
+def _copy(site: Site) -> Compute:
+    element = site.operand(1)
+    unspecified = element.filled((1,), 0, doubts.MASKED.at(site.line))
+
+    def compute(task: Task, *operands: Any) -> Any:
+        (pointers,), (target,), mask, other = site.grouped(operands)
+        filler = other[0] if other else unspecified
+        value = task.run.memory.load(task, pointers, mask[0] if mask else None, filler, element)
+        usable(task, target).write(task, value, strand_of(task).copies.issue())
+        return TOKEN
+
+    return compute
+
+
+@means("ttg.async_commit_group")
+def _commit(site: Site) -> Compute:
+    def compute(task: Task, *_: Any) -> Any:
+        strand_of(task).copies.close_group()
+        return TOKEN
+
+    return compute
+
+
+@means("ttg.async_wait")
+def _wait(site: Site) -> Compute:
+    pending = site.attribute("num")
+
+    def compute(task: Task, *_: Any) -> Any:
+        strand = strand_of(task)
+        learn(strand.known, strand.copies.over_but_for(pending))
+        return TOKEN
+
+    return compute
+
+
+def _coordinates(site: Site, task: Task, at: Sequence[Tensor]) -> list[Any]:
+    type_ = site.operation.operands[0].type
+    if not type_.is_descriptor:
+        raise site.lacks("in im2col mode")
+    # Up to Triton 3.6, these operations count the columns of padded fp4 in halves of bytes.
+    if site.name.startswith("ttng") and "fp4Padded = true" in type_.text and _is_up_to_3_6(task):
+        at = [*at[:-1], Tensor(np.array([task.number(at[-1], "an address") // 2]))]
+    by_rows = "gather" in site.name or "scatter" in site.name
+    return rows_at(task, type_, *at) if by_rows else block_at(task, type_, at)
+
+
+def _is_up_to_3_6(task: Task) -> bool:
+    return tuple(map(int, task.run.launch.kernel.triton.split(".")[:2])) <= (3, 6)
+
+
+def _fetched(site: Site, task: Task, descriptor: Any, at: Sequence[Tensor], shape: tuple[int, ...]) -> Tensor:
+    coordinates = _coordinates(site, task, at)
+    return described(task, descriptor).load(task, coordinates, site.operand()).reshaped(shape)
+
+
+@means(
+    "ttng.async_tma_copy_global_to_local",
+    "ttng.async_tma_gather",
+    ignoring=f"{CACHE_HINTS} isVolatile multicast",
+)
+def _tma_load(site: Site) -> Compute:
+    """With multicast or without, each CTA gets the bytes of its own part."""
+
+    def compute(task: Task, descriptor: Any, *operands: Any) -> None:
+        *at, signalled, target, predicate = operands
+        if holds(task, predicate):
+            barrier, view = barrier_in(task, signalled), usable(task, target)
+            view.write(task, _fetched(site, task, descriptor, at, view.window.shape), barrier.transfer())
+            barrier.deliver(task, view.window.bytes_in_a_cta)
+
+    return compute
+
+
+@means("nvws.descriptor_load", "nvws.descriptor_gather", ignoring=f"{CACHE_HINTS} txCount")
+def _synchronous_tma_load(site: Site) -> Compute:
+    def compute(task: Task, descriptor: Any, *operands: Any) -> None:
+        view = usable(task, operands[-1])
+        view.write(task, _fetched(site, task, descriptor, operands[:-1], view.window.shape))
+
+    return compute
+
+
+@means("ttng.async_shared_store")
+def _shared_store(site: Site) -> Compute:
+    def compute(task: Task, value: Tensor, target: Any, signalled: Any) -> None:
+        barrier, view = barrier_in(task, signalled), usable(task, target)
+        view.write(task, value, barrier.transfer())
+        barrier.deliver(task, view.window.bytes_in_a_cta)
+
+    return compute
+
+
+@means("ttng.async_tma_copy_local_to_global", "ttng.async_tma_scatter", "ttng.async_tma_reduce")
+def _tma_store(site: Site) -> Compute:
+    type_ = site.operation.operands[0].type
+    kind = site.choice("kind", REDUCTIONS) if site.name.endswith("reduce") else None
+
+    def compute(task: Task, descriptor: Any, *operands: Any) -> None:
+        strand, coordinates = strand_of(task), _coordinates(site, task, operands[:-1])
+        value = usable(task, operands[-1]).read(task, strand.stores.issue())
+        with lasting_until(task, strand.written.issue()):
+            if kind:
+                described(task, descriptor).reduce(task, coordinates, value, kind, type_)
+            else:
+                described(task, descriptor).store(task, coordinates, value, element_of(type_))
+        strand.stores.close_group()
+        strand.written.close_group()
+
+    return compute
+
+
+@means("ttng.async_tma_store_wait")
+def _tma_store_wait(site: Site) -> Compute:
+    pending, only_reads = site.attribute("pendings"), site.attribute("read_only")
+
+    def compute(task: Task) -> None:
+        strand = strand_of(task)
+        for queue in (strand.stores,) if only_reads else (strand.stores, strand.written):
+            learn(strand.known, queue.over_but_for(pending))
+
+    return compute

@@ -1,0 +1,106 @@
+"""Shared and tensor memory: allocations, and the memdescs through which they are read and written."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ttlit.devices.interpreter import doubts
+from ttlit.devices.interpreter.doubts import POISON, Cause
+from ttlit.devices.interpreter.gpu.ordering import Access, Deed, Event, race, strand_of
+from ttlit.devices.interpreter.gpu.windows import Window
+from ttlit.devices.interpreter.memory import Buffer
+from ttlit.devices.interpreter.tasks import Task
+from ttlit.devices.interpreter.values import Tensor
+from ttlit.ir.model import Operation
+
+# Pipelined loops read ahead into what was never filled, so it is a fault only where it is used.
+_UNINITIALIZED = Cause(POISON, "shared or tensor memory that nothing wrote", "uninitialized")
+
+
+class Storage(Buffer):
+    """One allocation, or all that a pass has given offsets in one memory."""
+
+    def __init__(self, task: Task, length: int) -> None:
+        super().__init__("", np.zeros(length, np.uint8), task.run.clock, initialized=False)
+        if "uninitialized" not in task.run.conditions.allow:
+            self.unwritten_cause = _UNINITIALIZED
+        self.barriers: dict[int, Any] = {}  # by the footprint of each
+        self.barrier_bytes = 0
+        self._accesses: dict[Hashable, tuple[Access, int]] = {}
+
+    def note(self, task: Task, access: Access, footprint: int, key: Hashable) -> None:
+        """An access takes the place of the last with the same agent, verb and key."""
+        strand = strand_of(task)
+        if "race" not in task.run.conditions.allow:
+            for earlier, covered in reversed(self._accesses.values()):
+                if earlier.may_clash(access, strand.known) and covered & footprint:
+                    raise race(earlier, access)
+        self._accesses[access.event.agent, access.verb, key] = access, footprint
+        if access.verb != "reads" and footprint & self.barrier_bytes:
+            self.barriers = {bytes_: each for bytes_, each in self.barriers.items() if not bytes_ & footprint}
+            self.barrier_bytes &= ~footprint
+
+
+@dataclass(eq=False)
+class Allocation:
+    operation: Operation
+    storage: Storage
+    is_laid_out: bool
+    freed_by: Operation | None = None
+
+
+@dataclass(frozen=True)
+class MemDesc:
+    allocation: Allocation
+    window: Window
+    path: str = ""  # from the allocation to this view, as in "[1]"
+
+    def __str__(self) -> str:
+        made = self.allocation.operation.results[0]
+        if made.name:
+            return f"`%{made.name}{self.path}`"
+        whole = f"the {self.window.space.name} allocated on line {made.line or '?'}"
+        return f"`{self.path}` of {whole}" if self.path else whole
+
+    def viewed(self, window: Window, step: str = "") -> MemDesc:
+        return replace(self, window=window, path=self.path + step)
+
+    def touch(self, task: Task, verb: str, event: Event | None = None, key: Hashable = None) -> None:
+        """Raises a race, unless all that this access conflicts with is over. It lasts until the event."""
+        access = Access(Deed.of(task), event or strand_of(task).now, verb, self.__str__)
+        self.allocation.storage.note(task, access, self.window.footprint, key or self.window)
+
+    def read(self, task: Task, event: Event | None = None, key: Hashable = None) -> Tensor:
+        self.touch(task, "reads", event, key)
+        return self.allocation.storage.read(self.window.indices[0], self.window.element, task.line)
+
+    def write(self, task: Task, value: Tensor, event: Event | None = None, key: Hashable = None) -> None:
+        self.touch(task, "writes", event, key)
+        self.put(task, value)
+
+    def put(self, task: Task, value: Tensor) -> None:
+        element = self.window.element
+        value = value.doubting(doubts.ADDRESS.at(task.line)) if element.type.pointee else value
+        for index in self.window.indices:
+            self.allocation.storage.write(index, value.spread(index.shape), element, task.line)
+
+
+@dataclass(frozen=True)
+class BadView:
+    """Views are pure, and are made ahead of the predicates that guard their use."""
+
+    fault: Exception
+
+
+def usable(task: Task, value: Any) -> MemDesc:
+    if isinstance(value, BadView):
+        raise value.fault
+    if not isinstance(value, MemDesc):
+        raise task.undefined("a memdesc that is poison is used")
+    if freed_by := value.allocation.freed_by:
+        raise task.undefined(f"{value} is used after the `local_dealloc` of line {freed_by.line or '?'}")
+    return value
