@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ttlit.base.errors import Failure
+from ttlit.base.errors import Failure, Kind
 
 Doubts = NDArray[np.uint32]
 Mask = NDArray[np.bool_]
@@ -24,13 +24,14 @@ POISON = 3 << 30
 _LINE_BITS = 24
 _LINE_MASK = (1 << _LINE_BITS) - 1
 _TEXTS: dict[int, str] = {}
+_KINDS: dict[int, Kind] = {}
 
 
 class Cause:
-    def __init__(self, gravity: int, text: str) -> None:
-        """The text is a noun phrase."""
+    def __init__(self, gravity: int, text: str, kind: Kind = "undefined") -> None:
+        """The text is a noun phrase. The kind is that of the failure, where poison is used."""
         self.code = gravity + (sum(code >> 30 == gravity >> 30 for code in _TEXTS) << _LINE_BITS)
-        _TEXTS[self.code] = text
+        _TEXTS[self.code], _KINDS[self.code] = text, kind
 
     def at(self, line: int | None) -> np.uint32:
         return np.uint32(self.code | (line or 0) & _LINE_MASK)
@@ -76,7 +77,8 @@ def is_known(doubts: Doubts | None) -> Mask | np.bool_:
 
 def undefined(code: int, reached: str) -> Failure:
     text, line = explain(code)
-    return Failure("undefined", f"the IR's behaviour is undefined: {text} reaches {reached}", line)
+    kind = _KINDS[int(code) & ~_LINE_MASK]
+    return Failure(kind, f"the IR's behaviour is undefined: {text} reaches {reached}", line)
 
 
 class Undecided(Exception):

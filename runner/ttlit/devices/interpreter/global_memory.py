@@ -108,6 +108,14 @@ class GlobalMemory:
         self, task: Task, pointers: Tensor, mask: Tensor | None, element: Element, *, writes: bool
     ) -> tuple[list[Part], Any]:
         """Checks an access. Also gives the doubt of the lanes that may not happen, or happen elsewhere."""
+        parts, doubt = self._locate(task, pointers, mask, element, writes)
+        if task.program.on_access:
+            task.program.on_access(task, parts, element, writes)
+        return parts, doubt
+
+    def _locate(
+        self, task: Task, pointers: Tensor, mask: Tensor | None, element: Element, writes: bool
+    ) -> tuple[list[Part], Any]:
         if writes and task.in_lanes:
             raise task.lacks("a write to memory inside a combiner or a mapped function")
         addresses, active = pointers.data, None if mask is None else mask.data

@@ -11,6 +11,7 @@ from ttlit.base.targets import Target
 from ttlit.devices.device import Conditions
 from ttlit.devices.interpreter import doubts
 from ttlit.devices.interpreter.global_memory import address_of
+from ttlit.devices.interpreter.gpu import operations as gpu_operations
 from ttlit.devices.interpreter.meaning import Meaning
 from ttlit.devices.interpreter.operations import control, descriptors
 from ttlit.devices.interpreter.table import Code
@@ -20,6 +21,8 @@ from ttlit.ir.model import Module
 from ttlit.launch.arguments import Argument
 from ttlit.launch.binding import Bound
 from ttlit.launch.launch import Launch
+
+__all__ = ["gpu_operations", "interpret"]
 
 
 def interpret(

@@ -36,6 +36,8 @@ def overlapping(index: Index, size: int, other: int) -> Index:
 class Buffer:
     """An index counts elements of the type that is asked for, and must be within the buffer."""
 
+    unwritten_cause = doubts.UNWRITTEN
+
     def __init__(self, name: str, data: Bytes, clock: Clock, *, initialized: bool = True) -> None:
         """`data` is copied before it is first changed."""
         self.name, self.data, self._clock = name, data, clock
@@ -61,7 +63,7 @@ class Buffer:
         bits = self._as(self.data, element.size)[index]
         error, doubt = None, self.spoiled
         if self._unwritten is not None:
-            doubt = gravest(doubt, doubts.UNWRITTEN.where(self.is_unwritten(index, element), line))
+            doubt = gravest(doubt, self.unwritten_cause.where(self.is_unwritten(index, element), line))
         for stored, shadow in self._shadows.items():
             if stored is element:
                 error = None if shadow.error is None else some(shadow.error[index])
@@ -74,11 +76,27 @@ class Buffer:
                 doubt = gravest(doubt, doubts.INEXACT_BITS.where(shadow.error[places].any(-1), line))
         return Tensor(bits != 0 if element.dtype == bool else bits.view(element.dtype), error, doubt)
 
+    def _break_up(self, index: Index, element: Element, wider: Element, line: int | None) -> None:
+        """Before a part of a wider element is replaced: the doubt on it passes to each of its parts."""
+        shadow, places = self._shadows[wider], (index * element.size // wider.size).reshape(-1)
+        inexact = None if shadow.error is None else doubts.INEXACT_BITS.where(shadow.error[places] > 0, line)
+        doubt = gravest(inexact, None if shadow.doubt is None else some(shadow.doubt[places]))
+        if doubt is None:
+            return
+        for array in (shadow.error, shadow.doubt):
+            if array is not None:
+                array[places] = 0
+        own, parts = self._shadows.setdefault(element, _Shadow()), overlapping(places, wider.size, element.size)
+        own.doubt = np.zeros(self.data.size // element.size + 8, np.uint32) if own.doubt is None else own.doubt
+        own.doubt[parts] = np.maximum(own.doubt[parts], doubt[:, None])
+
     def write(self, index: Index, value: Tensor, element: Element, line: int | None) -> None:
         """Elements of `value` that share an index leave it undetermined, unless they are equal."""
         if not self._is_own:
             self.data, self._is_own = self.data.copy(), True
         self._clock.ticks += 1
+        for wider in [stored for stored in self._shadows if stored.size > element.size]:
+            self._break_up(index, element, wider, line)
         memory, bits = self._as(self.data, element.size), value.data.view(f"u{element.size}")
         memory[index] = bits
         if self._unwritten is not None:

@@ -14,13 +14,15 @@ from ttlit.base.errors import CannotJudge, Failure
 from ttlit.devices.device import Conditions
 from ttlit.devices.interpreter import doubts
 from ttlit.devices.interpreter.doubts import POISON, UNDETERMINED, Doubts, Mask, Undecided
-from ttlit.devices.interpreter.global_memory import GlobalBuffer, GlobalMemory
+from ttlit.devices.interpreter.global_memory import GlobalBuffer, GlobalMemory, Part
 from ttlit.devices.interpreter.memory import Clock, Index
 from ttlit.devices.interpreter.values import Element, Tensor
 from ttlit.ir.model import Operation, Value
 from ttlit.launch.launch import Launch
 
 _State = TypeVar("_State")
+# The induction variable of each loop that a task is in, with its value.
+Trips = tuple[tuple[Value, int], ...]
 _MOST_PARKED = 4096
 _SHOWN_WAITS = 8
 
@@ -54,6 +56,7 @@ class Task:
         self.operation = at  # that it is executing
         self.guess: np.uint32 | None = None  # the doubt on whether it takes the branch that it is in
         self.in_lanes = False  # executing a scalar region for many elements at once
+        self.trips: Trips = ()
         self.polls = 0  # its atomic and volatile reads
         self.is_done = False
         self.wait: Wait | None = None
@@ -65,8 +68,7 @@ class Task:
 
     @property
     def place(self) -> str:
-        who = f"{self.name} of program" if self.name else "program"
-        return f"{self.run.launch.source}:{self.line or '?'}: in {who} {self.program.position}"
+        return place_of(self, self.line, self.trips)
 
     def spawn(self, name: str, start: Callable[[Task], Steps]) -> Task:
         """A task that runs beside this one, and starts with the values that this one has."""
@@ -89,7 +91,7 @@ class Task:
         if doubt is not None and (worst := int(doubt.max())) >= POISON:
             failure = doubts.undefined(worst, use)
             raise Failure(
-                "undefined", f"{failure.message}\n  {self.place}: used here", failure.line or self.line
+                failure.kind, f"{failure.message}\n  {self.place}: used here", failure.line or self.line
             )
 
     def number(self, scalar: Tensor, use: str = "a branch") -> int:
@@ -103,6 +105,12 @@ class Task:
         return int(data.item(0))
 
 
+def place_of(task: Task, line: int | None, trips: Trips) -> str:
+    who = f"{task.name} of program" if task.name else "program"
+    loops = "".join(f", {'%' + index.name if index.name else 'index'} = {number}" for index, number in trips)
+    return f"{task.run.launch.source}:{line or '?'}: in {who} {task.program.position}{loops}"
+
+
 @dataclass(eq=False)
 class Program:
     """One point of the grid. With several CTAs, it is their whole cluster."""
@@ -111,7 +119,7 @@ class Program:
     number: int  # from 1
     position: tuple[int, int, int]
     tasks: list[Task] = field(default_factory=list)
-    at_exit: list[Callable[[], None]] = field(default_factory=list)
+    on_access: Callable[[Task, Sequence[Part], Element, bool], None] | None = None  # to global memory
     _states: dict[Any, Any] = field(default_factory=dict)
 
     def state(self, kind: Callable[[Program], _State]) -> _State:
@@ -132,8 +140,6 @@ class Program:
                 self.tasks.append(task)
                 if not task.wait.is_over:
                     paused.add(task)
-        for check in () if self.tasks else self.at_exit:
-            check()
         return has_moved
 
 
@@ -158,11 +164,21 @@ class Run:
         self.depends_on_order = self.is_rerun
         self._order, self._deadline = order, deadline
         self._count, self._started = launch.grid[0] * launch.grid[1] * launch.grid[2], 0
+        self._unstarted = self.turns(self._count)
 
     def turns(self, count: int) -> Iterator[int]:
         """Forwards, backwards or from the second on, so that nothing keeps its place in all three."""
         for turn in range(count):
             yield (turn, count - 1 - turn, (turn + 1) % count)[self._order]
+
+    def cancel(self) -> tuple[int, int, int] | None:
+        """The position of a program that has not begun, and now never will."""
+        turn = next(self._unstarted, None)
+        return None if turn is None else self._position(turn)
+
+    def _position(self, turn: int) -> tuple[int, int, int]:
+        width, height, _ = self.launch.grid
+        return turn % width, turn // width % height, turn // (width * height)
 
     def note_access(
         self, buffer: GlobalBuffer, index: Index, element: Element, user: int, *, writes: bool
@@ -181,13 +197,10 @@ class Run:
     def execute(self, kernel: Operation, start: Callable[[Task], Steps]) -> None:
         """One program at a time. One that must wait for others is parked until they have had their turn."""
         parked: list[Program] = []
-        width, height, _ = self.launch.grid
-        for turn in self.turns(self._count):
+        for turn in self._unstarted:
             self.check_time(kernel.line)
             self._started += 1
-            program = Program(
-                self, turn + 1, (turn % width, turn // width % height, turn // (width * height))
-            )
+            program = Program(self, turn + 1, self._position(turn))
             program.tasks.append(Task(program, "", start, kernel))
             program.advance()
             if program.tasks:

@@ -20,7 +20,7 @@ from ttlit.devices.interpreter.tasks import Steps, Task, Wait
 from ttlit.devices.interpreter.values import Element, Tensor, unsigned, where
 
 _TIMED_OUT = Cause(UNDETERMINED, "a poll that may time out")
-_KINDS = dict(enumerate(("and", "or", "xor", "add", "add", "max", "min", "umax", "umin", "exch"), 1))
+KINDS = dict(enumerate(("and", "or", "xor", "add", "add", "max", "min", "umax", "umin", "exch"), 1))
 _COMMUTING = {"and": "andi", "or": "ori", "xor": "xori", "add": "addi"}
 _COMMUTING |= {"max": "maxsi", "min": "minsi", "umax": "maxui", "umin": "minui"}
 # Updates of one commuting kind count as one user of an element, whose number no program has.
@@ -99,7 +99,7 @@ def _commuted(
     return rounded(Interval(numbers, some(error)), format_, None, line)
 
 
-def _updated(
+def updated(
     kind: str,
     buffer: Buffer,
     index: Index,
@@ -161,7 +161,7 @@ def update(
         for chosen in [slice(None)] if at_once else _rounds(task, index):
             distinct, at = np.unique(index[chosen], return_inverse=True)
             old = buffer.read(distinct, element, line)
-            new = _updated(kind, buffer, distinct, old, at, [each[chosen] for each in given], element, line)
+            new = updated(kind, buffer, distinct, old, at, [each[chosen] for each in given], element, line)
             ticks = run.clock.ticks
             buffer.write(distinct, new, element, line)
             if np.array_equal(new.data, old.data):  # a failed try wakes nobody
@@ -175,7 +175,7 @@ def update(
 @means("tt.atomic_rmw", ignoring="sem scope")
 def _read_modify_write(site: Site) -> Compute:
     kind, element, is_used = (
-        site.choice("atomic_rmw_op", _KINDS),
+        site.choice("atomic_rmw_op", KINDS),
         site.result(),
         site.operation.results[0] in site.code.used,
     )

@@ -33,7 +33,7 @@ def leave(site: Site) -> Compute:
 @means("tt.grid_dependency_wait", "tt.grid_dependency_launch_dependents")
 def nothing(site: Site) -> Compute:
     """A task's warps are in step anyway, and no other launch is in flight."""
-    return lambda task: None
+    return lambda task, *_: None
 
 
 def selected(task: Task, condition: Tensor, a: Any, b: Any, type_: Type) -> Any:
@@ -89,6 +89,7 @@ def _if(site: Site) -> Compute:
 @means("scf.for")
 def _for(site: Site) -> Compute:
     body, dtype = site.body(), site.operand().dtype
+    variable = site.operation.blocks[0].arguments[0]
     modulus = 256**dtype.itemsize if site.attribute("unsignedCmp") else None
 
     def compute(task: Task, *operands: Any) -> Steps:
@@ -97,10 +98,12 @@ def _for(site: Site) -> Compute:
             start, stop, step = start % modulus, stop % modulus, step % modulus
         if step <= 0 and start < stop:
             raise task.undefined(f"the loop's step is {step}")
-        carried = operands[3:]
+        carried, outer = operands[3:], task.trips
         for index in range(start, stop, max(step, 1)):
             task.run.check_time(site.line)
+            task.trips = (*outer, (variable, index))
             carried = yield from body.run(task, (Tensor(np.array([index]).astype(dtype)), *carried))
+        task.trips = outer
         return carried
 
     return compute

@@ -74,6 +74,16 @@ def described(task: Task, descriptor: Any) -> Descriptor:
     return descriptor
 
 
+def check_alignment(task: Task, base: int, strides: Sequence[int], size: int) -> None:
+    starts = (base, *(stride * size for stride in strides[:-1]))
+    if strides[-1] != 1 or any(at % _ALIGNMENT for at in starts):
+        raise task.undefined(
+            f"a descriptor needs a last stride of 1, and its base and other strides in multiples of "
+            f"{_ALIGNMENT} bytes; this one has strides {strides}, and starts "
+            f"{base % _ALIGNMENT} bytes past a multiple"
+        )
+
+
 @means("tt.make_tensor_descriptor")
 def _make(site: Site) -> Compute:
     pads_with_nan, size = site.choice("padding", {1: False, 2: True}, 1), site.result().size
@@ -81,13 +91,8 @@ def _make(site: Site) -> Compute:
     def compute(task: Task, *operands: Tensor) -> Descriptor:
         base, *rest = (task.number(each, "an address") for each in operands)
         shape, strides = rest[: len(rest) // 2], rest[len(rest) // 2 :]
-        starts = (base, *(stride * size for stride in strides[:-1]))
-        if site.code.target.has_descriptors and (strides[-1] != 1 or any(at % _ALIGNMENT for at in starts)):
-            raise task.undefined(
-                f"a descriptor needs a last stride of 1, and its base and other strides in multiples of "
-                f"{_ALIGNMENT} bytes; this one has strides {strides}, and starts "
-                f"{base % _ALIGNMENT} bytes past a multiple"
-            )
+        if site.code.target.has_descriptors:
+            check_alignment(task, base, strides, size)
         return Descriptor(base, shape, strides, pads_with_nan)
 
     return compute

@@ -60,7 +60,7 @@ def _warp_group_dot(site: Site) -> Compute:
     return compute
 
 
-@means("ttng.warp_group_dot_wait")
+@means("ttng.warp_group_dot_wait", ignoring="warpGroupLocal")
 def _warp_group_dot_wait(site: Site) -> Compute:
     pending = site.attribute("pendings")
 

@@ -37,7 +37,7 @@ def _create(site: Site) -> Compute:
         (base,), _, shape, strides, steps = ([task.number(n, "an address") for n in each] for each in groups)
         if set(steps) != {1}:
             raise site.lacks("with an `element_stride` other than 1")
-        check_alignment(task, base, [stride // size for stride in strides[::-1]] + [1], size)
+        check_alignment(task, base, [*(stride // size for stride in strides[::-1]), 1], size)
         shape[0] //= 2 if kind == _PADDED_FP4 else 1
         words = np.zeros(_WORDS, np.int64)
         words[:6] = _MARK, base, len(shape), size, pads_with_nan, kind in _TF32

@@ -1,0 +1,97 @@
+"""Interprets the IR after each pass, to find the first pass that changes what it means."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ttlit.base.errors import CannotJudge, Failure, Problem
+from ttlit.base.targets import Target
+from ttlit.compiler.client import Compiler
+from ttlit.compiler.model import PassRun
+from ttlit.devices.device import Conditions
+from ttlit.devices.interpreter.launching import interpret
+from ttlit.devices.interpreter.meaning import Meaning, Reading
+from ttlit.ir.model import Module
+from ttlit.launch.arguments import Argument
+from ttlit.launch.launch import Launch
+
+
+@dataclass(frozen=True)
+class AfterPass:
+    """The IR after one pass, held to the meaning of the input."""
+
+    run: PassRun
+    problem: Problem | None = None  # a Failure if it means something else, or else why nothing can be said
+    compared: int = 0
+    lost: int = 0  # elements that the input determines and this IR does not
+
+
+def changing_passes(passes: Iterable[PassRun]) -> Iterator[PassRun]:
+    """Those that changed the IR, up to the one that makes it LLVM's."""
+    for run in passes:
+        if not run.ir_after or "llvm.func" in run.ir_after:
+            return
+        if run.ir_after != run.ir_before:
+            yield run
+
+
+def reader(compiler: Compiler, source: str) -> Callable[[str], Module]:
+    """Reads the IR of a traced compile, with the lines and names of the `source` that was compiled."""
+
+    def read(text: str) -> Module:
+        if not (module := compiler.read_module(text, source=source)):
+            raise CannotJudge("Triton cannot read back the IR that it printed")
+        return module
+
+    return read
+
+
+class Reference:
+    """What the input means on one launch. Making one raises a Problem if that is itself at fault."""
+
+    def __init__(self, module: Module, launch: Launch, conditions: Conditions, target: Target) -> None:
+        self._launch, self._conditions, self._target = launch, conditions, target
+        arguments = (bound.value for bound in launch.arguments)
+        self._outputs = [a for a in arguments if isinstance(a, Argument) and a.role == "OUTPUT"]
+        self._readings = self._read(interpret(module, launch, conditions, target))
+
+    def _read(self, meaning: Meaning) -> list[Reading]:
+        return [meaning.read(output.view) for output in self._outputs if output.view]
+
+    def judge(self, run: PassRun, read: Callable[[str], Module]) -> AfterPass:
+        try:
+            readings = self._read(interpret(read(run.ir_after), self._launch, self._conditions, self._target))
+        except Problem as problem:
+            return AfterPass(run, problem)
+        compared = lost = 0
+        for output, before, after in zip(self._outputs, self._readings, readings, strict=True):
+            is_open = after.undetermined & ~before.undetermined
+            if failure := _difference(output, before, after):
+                return AfterPass(run, failure)
+            compared += int(np.count_nonzero(~before.undetermined & ~is_open))
+            lost += int(np.count_nonzero(is_open))
+        if not compared:
+            return AfterPass(run, CannotJudge("no element of an output is determined"), lost=lost)
+        return AfterPass(run, None, compared, lost)
+
+    def each_pass(self, passes: Iterable[PassRun], read: Callable[[str], Module]) -> Iterator[AfterPass]:
+        """Lazily, so that a caller can stop at the first failure."""
+        return (self.judge(run, read) for run in changing_passes(passes))
+
+
+def _difference(output: Argument, before: Reading, after: Reading) -> Failure | None:
+    total = before.values.size
+    if (dropped := after.unwritten & ~before.undetermined).any():
+        first = np.argwhere(dropped)[0].tolist()
+        head = f"{np.count_nonzero(dropped):,} of {total:,} elements of `{output.name}` are no longer written"
+        return Failure("unwritten", f"{head}, first {first}", output.line)
+    if (wrong := before.wrong(after.values) & ~after.undetermined).any():
+        at = tuple(np.argwhere(wrong)[0].tolist())
+        head = f"{np.count_nonzero(wrong):,} of {total:,} elements of `{output.name}` are not what the input gives"
+        values = f"{after.values[at]} in place of {before.values[at]}"
+        allowed = f", which may be off by {before.bound[at]:.3g}" if before.bound[at] else ""
+        return Failure("mismatch", f"{head}\n  first {list(at)}: {values}{allowed}", output.line)
+    return None
