@@ -1,6 +1,6 @@
-"""Shows that the interpreter follows the IR through the compiler: after each pass it must mean what the input does.
+"""Shows that the IR after each pass means what the input does, as the interpreter reads both.
 
-A variant that disagrees is then run in the emulator. If it fails there too, the pass is at fault, not the interpreter.
+A variant that disagrees is then run in the emulator. If it fails there too, the pass is to blame.
 """
 
 from __future__ import annotations
@@ -72,7 +72,9 @@ def examine(cases: Sequence[Case], options: Options) -> list[Finding]:
                 where = after.run.id
                 if after.problem:
                     raise after.problem
-                found = Finding(AGREES, found.modules + 1, found.compared + after.compared, found.lost + after.lost)
+                found = Finding(
+                    AGREES, found.modules + 1, found.compared + after.compared, found.lost + after.lost
+                )
         except Problem as problem:
             verdict = UNJUDGED if isinstance(problem, CannotJudge) else DISAGREES
             if run_case(case, options, host).status != "passed":
@@ -91,7 +93,11 @@ def chosen_cases(paths: Sequence[Path], options: Options, sample: int | None, se
     by_file = [list(list_cases(read_test(file), host)) for file in files]
     if sample is None:
         return by_file
-    turns = [(turn, chance.random(), case) for cases in by_file for turn, case in enumerate(chance.sample(cases, len(cases)))]
+    turns = [
+        (turn, chance.random(), case)
+        for cases in by_file
+        for turn, case in enumerate(chance.sample(cases, len(cases)))
+    ]
     taken = {id(case) for *_, case in sorted(turns, key=lambda each: each[:2])[:sample]}
     return [kept for cases in by_file if (kept := [case for case in cases if id(case) in taken])]
 
@@ -99,7 +105,9 @@ def chosen_cases(paths: Sequence[Path], options: Options, sample: int | None, se
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="+", type=Path)
-    parser.add_argument("--triton", nargs="+", default=[None], help="releases, each with a summary of its own")
+    parser.add_argument(
+        "--triton", nargs="+", default=[None], help="releases, each with a summary of its own"
+    )
     parser.add_argument("--sample", type=int, help="only so many variants")
     parser.add_argument("--seed", type=int, default=0, help="of the sample")
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
@@ -122,11 +130,13 @@ def main() -> int:
         with ThreadPoolExecutor(arguments.jobs) as pool:
             findings = [each for part in pool.map(functools.partial(report, options), files) for each in part]
         verdicts = Counter(each.verdict for each in findings)
-        modules, compared, lost = (sum(getattr(each, key) for each in findings) for key in ("modules", "compared", "lost"))
+        modules, compared, lost = (
+            sum(getattr(each, key) for each in findings) for key in ("modules", "compared", "lost")
+        )
         print(
             f"Triton {host_for(options).triton.version}, {len(findings):,} variants: "
             + "; ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common())
-            + f"\n{modules:,} modules after passes, {compared:,} elements compared, {lost:,} no longer determined",
+            + f"\n{modules:,} modules, {compared:,} elements compared, {lost:,} no longer determined",
             flush=True,
         )
         is_good &= bool(verdicts[AGREES]) and not verdicts[DISAGREES] and not verdicts[UNJUDGED]

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, ClassVar
 from ttlit.base.errors import Kind
 from ttlit.base.targets import EMULATED_SMS, Target
 
-
 if TYPE_CHECKING:
     from ttlit.launch.launch import Launch
 

@@ -90,7 +90,7 @@ def _difference(output: Argument, before: Reading, after: Reading) -> Failure | 
         return Failure("unwritten", f"{head}, first {first}", output.line)
     if (wrong := before.wrong(after.values) & ~after.undetermined).any():
         at = tuple(np.argwhere(wrong)[0].tolist())
-        head = f"{np.count_nonzero(wrong):,} of {total:,} elements of `{output.name}` are not what the input gives"
+        head = f"{np.count_nonzero(wrong):,} of {total:,} elements of `{output.name}` have changed"
         values = f"{after.values[at]} in place of {before.values[at]}"
         allowed = f", which may be off by {before.bound[at]:.3g}" if before.bound[at] else ""
         return Failure("mismatch", f"{head}\n  first {list(at)}: {values}{allowed}", output.line)

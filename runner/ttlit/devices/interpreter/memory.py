@@ -86,8 +86,13 @@ class Buffer:
         for array in (shadow.error, shadow.doubt):
             if array is not None:
                 array[places] = 0
-        own, parts = self._shadows.setdefault(element, _Shadow()), overlapping(places, wider.size, element.size)
-        own.doubt = np.zeros(self.data.size // element.size + 8, np.uint32) if own.doubt is None else own.doubt
+        own, parts = (
+            self._shadows.setdefault(element, _Shadow()),
+            overlapping(places, wider.size, element.size),
+        )
+        own.doubt = (
+            np.zeros(self.data.size // element.size + 8, np.uint32) if own.doubt is None else own.doubt
+        )
         own.doubt[parts] = np.maximum(own.doubt[parts], doubt[:, None])
 
     def write(self, index: Index, value: Tensor, element: Element, line: int | None) -> None:

@@ -48,7 +48,11 @@ class _Watch:
                     if reached.max() > strand.known.get(last.event.agent, 0):
                         raise race(last._replace(deed=last.deed._replace(trips=())), access)
             key = event.agent, task.operation, verb
-            numbers = traces[key].numbers if key in traces else np.zeros(buffer.data.size // element.size + 8, np.int64)
+            numbers = (
+                traces[key].numbers
+                if key in traces
+                else np.zeros(buffer.data.size // element.size + 8, np.int64)
+            )
             numbers[places] = event.number
             traces[key] = _Trace(access, numbers, element.size)
 

@@ -76,7 +76,9 @@ def _nvmma(fields: Mapping[str, Any], at: Sequence[Index], shape: Sequence[int],
     return _in_one_bank(offsets, math.prod(shape) * size * spread)
 
 
-def _tensor_memory(fields: Mapping[str, Any], at: Sequence[Index], shape: Sequence[int], size: int) -> Placement:
+def _tensor_memory(
+    fields: Mapping[str, Any], at: Sequence[Index], shape: Sequence[int], size: int
+) -> Placement:
     (m, n), height, width = at, fields["blockM"], min(fields["blockN"], shape[1])
     block, rows, columns = m // height + max(shape[0] // height, 1) * (n // width), m % height, n % width
     if height == 64 and fields.get("twoCTAs"):  # the right half of a block is below its left half
@@ -133,12 +135,18 @@ def copying_bits(type_: Type) -> int:
 
 def _by_rule(type_: Type, rule: _Rule, fields: Mapping[str, Any]) -> Placement:
     bases = cluster_bases(type_)
-    rank = len(bases[0]) if bases else len(fields.get("order", fields.get("CTAOrder", ()))) or fields.get("rank", 2)
+    rank = (
+        len(bases[0])
+        if bases
+        else len(fields.get("order", fields.get("CTAOrder", ()))) or fields.get("rank", 2)
+    )
     whole = type_.shape[-rank:]
     parts = [2 ** sum(bool(basis[axis]) for basis in bases) for axis in range(len(whole))]
     shape = [max(extent // count, 1) for extent, count in zip(whole, parts, strict=True)]
     at, height = np.indices(whole), TENSOR_MEMORY_ROWS if is_in_tensor_memory(type_) else 1
-    tile = rule(fields, [each % extent for each, extent in zip(at, shape, strict=True)], shape, element_of(type_).size)
+    tile = rule(
+        fields, [each % extent for each, extent in zip(at, shape, strict=True)], shape, element_of(type_).size
+    )
     banks, copies = tile.banks, tile.copies
     for bit, basis in enumerate(bases):
         moves = sum(each // extent & step for each, extent, step in zip(at, shape, basis, strict=True)) != 0
@@ -181,7 +189,9 @@ def placement(type_: Type) -> Placement:
         tile = _by_bases(type_)
     else:
         offsets = np.arange(math.prod(type_.shape)).reshape(type_.shape) * element_of(type_).size
-        return Placement(np.zeros_like(offsets), offsets, offsets.size * element_of(type_).size, is_known=False)
+        return Placement(
+            np.zeros_like(offsets), offsets, offsets.size * element_of(type_).size, is_known=False
+        )
     outer = type_.shape[: len(type_.shape) - tile.offsets.ndim]
     starts = np.arange(math.prod(outer)).reshape(outer + (1,) * tile.offsets.ndim) * tile.size
     return Placement(

@@ -56,7 +56,9 @@ class Window:
     @functools.cached_property
     def footprint(self) -> int:
         """A bit for each byte of the buffer."""
-        covered = np.zeros((max(int(index.max(initial=0)) for index in self.indices) + 1, self.element.size), bool)
+        covered = np.zeros(
+            (max(int(index.max(initial=0)) for index in self.indices) + 1, self.element.size), bool
+        )
         for index in self.indices:
             covered[index] = True
         return int.from_bytes(np.packbits(covered, bitorder="little").tobytes(), "little")
@@ -84,4 +86,6 @@ class Window:
 @functools.lru_cache(maxsize=256)
 def window_at(type_: Type, space: Space, origin: tuple[int, int]) -> Window:
     placed = placement(type_)
-    return Window(space, element_of(type_), placed.banks + origin[0], placed.offsets + origin[1], placed.copies)
+    return Window(
+        space, element_of(type_), placed.banks + origin[0], placed.offsets + origin[1], placed.copies
+    )

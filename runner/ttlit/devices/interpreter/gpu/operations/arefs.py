@@ -42,7 +42,9 @@ class _Channel:
         """A buffer that has no stages, as scales have none, is used whole."""
         rings = [usable(task, each) for each in self.buffers]
         pairs = zip(rings, results, strict=False)
-        return [ring if ring.window.shape == made.type.shape else slot(task, ring, stage) for ring, made in pairs]
+        return [
+            ring if ring.window.shape == made.type.shape else slot(task, ring, stage) for ring, made in pairs
+        ]
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,10 @@ def _leavers(site: Site, producing: str, consuming: str) -> tuple[int, int]:
 
 @means("nvws.aref.create")
 def _create(site: Site) -> Compute:
-    leavers, first = _leavers(site, "nvws.aref.put.exit", "nvws.aref.get.exit"), site.operation.operands[0].type
+    leavers, first = (
+        _leavers(site, "nvws.aref.put.exit", "nvws.aref.get.exit"),
+        site.operation.operands[0].type,
+    )
     depth = 1 if "tensor_memory_scales_encoding" in first.text else first.shape[0]
     return lambda task, *buffers: _Channel(site, depth, buffers, leavers)
 
@@ -130,7 +135,10 @@ def _exit(site: Site) -> Compute:
 
 @means("nvws.create_token", ignoring="loadType")
 def _create_token(site: Site) -> Compute:
-    depth, leavers = site.attribute("numBuffers"), _leavers(site, "nvws.producer_commit", "nvws.consumer_release")
+    depth, leavers = (
+        site.attribute("numBuffers"),
+        _leavers(site, "nvws.producer_commit", "nvws.consumer_release"),
+    )
     return lambda task: _Channel(site, depth, (), leavers)
 
 
@@ -148,4 +156,6 @@ def _acquire(site: Site) -> Compute:
 @means("nvws.producer_commit", "nvws.consumer_release")
 def _release(site: Site) -> Compute:
     state = "full" if "producer" in site.name else "empty"
-    return lambda task, channel, stage: channel.barrier(task, state, task.number(stage, "a stage")).arrive(task, 1)
+    return lambda task, channel, stage: channel.barrier(task, state, task.number(stage, "a stage")).arrive(
+        task, 1
+    )

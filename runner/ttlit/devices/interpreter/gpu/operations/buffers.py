@@ -28,7 +28,10 @@ def _assigned_place(site: Site) -> tuple[tuple[int, int], int] | None:
     """Once a pass has placed it: its origin, and the size of the memory. Offsets in a callee are relative."""
     module, type_ = site.code.module, site.operation.results[0].type
     if is_in_tensor_memory(type_):
-        bank, offset = site.attribute("tensor_memory_row_offset", 0), site.attribute("tensor_memory_col_offset")
+        bank, offset = (
+            site.attribute("tensor_memory_row_offset", 0),
+            site.attribute("tensor_memory_col_offset"),
+        )
         unit, size = 4, module.root.attribute("ttg.tensor_memory_size")
     else:
         bank, offset = 0, site.attribute("allocation.offset")
@@ -77,7 +80,9 @@ def _scratch(site: Site) -> Compute:
     def compute(task: Task) -> Tensor:
         scratch = task.program.state(_Memories).scratch
         if key not in scratch:
-            scratch[key] = Tensor(np.array([task.run.memory.allocate(f"the scratch of line {site.line}", size)]))
+            scratch[key] = Tensor(
+                np.array([task.run.memory.allocate(f"the scratch of line {site.line}", size)])
+            )
         return scratch[key]
 
     return compute
@@ -133,7 +138,8 @@ def _tensor_memory_load(site: Site) -> Compute:
 
 def _selected(task: Task, whole: Any, indices: Tensor, axis: int, lanes: Any = ...) -> MemDesc:
     """The elements that a gather or a scatter reaches."""
-    view, at = usable(task, whole), list(np.indices(indices.data.shape))
+    view = usable(task, whole)
+    at: Any = np.indices(indices.data.shape)
     indices = indices[lanes]
     if indices.doubt is not None:
         task.number(Tensor(np.zeros(1, bool), None, indices.doubt.max(initial=0)), "an address")
@@ -169,7 +175,9 @@ def _scatter(site: Site) -> Compute:
 def _atomic_scatter(site: Site) -> Compute:
     axis, kind, element = site.attribute("axis"), site.choice("atomic_rmw_op", atomics.KINDS), site.result()
 
-    def compute(task: Task, target: Any, values: Tensor, indices: Tensor, mask: Tensor | None = None) -> Tensor:
+    def compute(
+        task: Task, target: Any, values: Tensor, indices: Tensor, mask: Tensor | None = None
+    ) -> Tensor:
         if mask is not None and mask.doubt is not None:
             task.number(Tensor(np.zeros(1, bool), None, mask.doubt.max()), "a mask")
         lanes = np.ones(site.shape, bool) if mask is None else mask.data

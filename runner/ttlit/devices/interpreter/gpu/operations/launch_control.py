@@ -55,7 +55,11 @@ def _load(site: Site) -> Compute:
 
 
 def _field(response: Tensor, number: int) -> Tensor:
-    doubt = None if response.doubt is None else doubts.ATOMIC_ORDER.removed_from(response.doubt.max(keepdims=True))
+    doubt = (
+        None
+        if response.doubt is None
+        else doubts.ATOMIC_ORDER.removed_from(response.doubt.max(keepdims=True))
+    )
     return Tensor(np.ascontiguousarray(response.data).view(np.int32)[number : number + 1], None, doubt)
 
 

@@ -1,4 +1,4 @@
-"""Operations on mbarriers, and the fences and barriers that mean nothing to a task whose warps are in step."""
+"""Operations on mbarriers, and the fences and barriers that warps in step do not need."""
 
 from __future__ import annotations
 
@@ -27,7 +27,9 @@ def _initialize(site: Site) -> Compute:
         view = usable(task, value)
         view.touch(task, "writes")
         storage, footprint = view.allocation.storage, view.window.footprint
-        storage.barriers[footprint] = Barrier(str(view), (view.allocation.operation, view.window.origin), count)
+        storage.barriers[footprint] = Barrier(
+            str(view), (view.allocation.operation, view.window.origin), count
+        )
         storage.barrier_bytes |= footprint
 
     return compute

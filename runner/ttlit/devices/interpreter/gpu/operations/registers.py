@@ -51,7 +51,11 @@ def _packed_arithmetic(site: Site) -> Compute:
         raise site.lacks("of fp8 or fp4")
 
     def compute(task: Task, *operands: Tensor) -> Tensor:
-        numbers = [Interval.of(each, element.format) for each, element in zip(operands, elements, strict=True)]
-        return rounded(image(function, numbers), format_, gravest(*(each.doubt for each in operands)), site.line)
+        numbers = [
+            Interval.of(each, element.format) for each, element in zip(operands, elements, strict=True)
+        ]
+        return rounded(
+            image(function, numbers), format_, gravest(*(each.doubt for each in operands)), site.line
+        )
 
     return compute

@@ -30,7 +30,11 @@ def _words_at(task: Task, pointer: Tensor) -> Tensor:
 def _create(site: Site) -> Compute:
     """The block and its swizzle are those of the type that it is then used as."""
     site.choice("interleave_layout", {0: None})
-    size, kind, pads_with_nan = site.choice("elem_type", _SIZES), site.attribute("elem_type"), site.attribute("fill_mode")
+    size, kind, pads_with_nan = (
+        site.choice("elem_type", _SIZES),
+        site.attribute("elem_type"),
+        site.attribute("fill_mode"),
+    )
 
     def compute(task: Task, place: Tensor, *operands: Tensor) -> None:
         groups = site.grouped((place, *operands))[1:]
@@ -43,7 +47,9 @@ def _create(site: Site) -> Compute:
         words[:6] = _MARK, base, len(shape), size, pads_with_nan, kind in _TF32
         words[6 : 6 + len(shape)] = shape[::-1]
         words[6 + _MOST_AXES : 6 + _MOST_AXES + len(shape)] = *strides[::-1], size
-        task.run.memory.store(task, _words_at(task, place), None, Tensor(words, None, _OPAQUE.at(site.line)), _WORD)
+        task.run.memory.store(
+            task, _words_at(task, place), None, Tensor(words, None, _OPAQUE.at(site.line)), _WORD
+        )
 
     return compute
 
@@ -56,11 +62,13 @@ class _Stored(Descriptor):
         words = task.run.memory.load(task, _words_at(task, self.place), None, _WORD.filled((1,)), _WORD)
         mark, base, axes, size, pads_with_nan, rounds, *rest = words.data.tolist()
         if mark != _MARK:
-            if words.doubt is not None and doubts.explain(words.doubt.max()) == doubts.explain(doubts.UNWRITTEN.at(task.line)):
+            if not np.all(doubts.is_known(words.doubt)):
                 raise task.undefined("a descriptor is used before `tensormap_create` has written it")
             raise task.lacks("the hardware's form of a descriptor, which this kernel did not make itself")
         if (axes, size) != (rank, element.size):
-            raise task.lacks("a descriptor that is used with another rank or size of element than it was made with")
+            raise task.lacks(
+                "a descriptor that is used with another rank or size of element than it was made with"
+            )
         strides = [stride // size for stride in rest[_MOST_AXES : _MOST_AXES + axes]]
         return Descriptor(base, rest[:axes], strides, bool(pads_with_nan), bool(rounds))
 

@@ -48,7 +48,9 @@ def _index(site: Site) -> Compute:
 def _slice(site: Site, starts: tuple[int, ...]) -> Compute:
     spans = tuple((start, start + size) for start, size in zip(starts, site.shape, strict=True))
     whole = site.operation.operands[0].type.shape
-    parts = [":" if span == (0, size) else "{}:{}".format(*span) for span, size in zip(spans, whole, strict=True)]
+    parts = [
+        ":" if span == (0, size) else "{}:{}".format(*span) for span, size in zip(spans, whole, strict=True)
+    ]
     index, step = tuple(slice(*span) for span in spans), f"[{', '.join(parts)}]"
 
     def view(task: Task, source: MemDesc) -> MemDesc:
@@ -75,7 +77,9 @@ def _tensor_memory_subslice(site: Site) -> Compute:
 def _transpose(site: Site) -> Compute:
     order = site.attribute("order")
     return _lazily_failing(
-        lambda task, source: source.viewed(source.window.derived(("trans", order), lambda at: at.transpose(order)))
+        lambda task, source: source.viewed(
+            source.window.derived(("trans", order), lambda at: at.transpose(order))
+        )
     )
 
 
@@ -83,7 +87,9 @@ def _transpose(site: Site) -> Compute:
 def _reshape(site: Site) -> Compute:
     shape = site.shape
     return _lazily_failing(
-        lambda task, source: source.viewed(source.window.derived(("shape", shape), lambda at: at.reshape(shape)))
+        lambda task, source: source.viewed(
+            source.window.derived(("shape", shape), lambda at: at.reshape(shape))
+        )
     )
 
 
