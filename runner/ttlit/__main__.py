@@ -4,29 +4,46 @@ from __future__ import annotations
 
 import os
 import sys
+from typing import NoReturn
 
 import ttlit
+from ttlit.base import streams
+from ttlit.base.errors import CannotJudge
 from ttlit.commands import SERVE
 from ttlit.workers import wire
 
 
 def main() -> int:
-    arguments = sys.argv[1:]
-    try:
-        if arguments[:1] == ["run"]:
-            wire.note_start(os.environ)
-            status = _run_warm(arguments)
-            if status is not None:
-                return status
-        from ttlit.commands import cli
+    streams.open_closed_descriptors()
+    with streams.tolerant():
+        try:
+            return _run(sys.argv[1:])
+        except (CannotJudge, OSError) as trouble:  # in reporting another problem
+            sys.stderr.write(f"ttlit: cannot judge: {trouble}\n")
+            return 125
+        except KeyboardInterrupt:
+            sys.stderr.write("ttlit: interrupted\n")
+            _exit_at_once(130)
 
-        return cli.main(arguments)
-    except KeyboardInterrupt:
-        from ttlit.workers.session import end_session
 
-        end_session()
-        sys.stderr.write("ttlit: interrupted\n")
-        os._exit(130)  # a normal exit would first wait for the threads that wait for workers
+def _run(arguments: list[str]) -> int:
+    if arguments[:1] == ["run"]:
+        wire.note_start(os.environ)
+        if (status := _run_warm(arguments)) is not None:
+            return status
+    from ttlit.commands import cli
+    from ttlit.workers import job
+
+    status = cli.main(arguments)
+    return _exit_at_once(status) if job.is_retiring() else status
+
+
+def _exit_at_once(status: int) -> NoReturn:
+    """A normal exit would wait for other threads, or unload torch under a call that still runs."""
+    from ttlit.workers.session import end_session
+
+    end_session()
+    os._exit(status)
 
 
 def _run_warm(arguments: list[str]) -> int | None:

@@ -22,7 +22,7 @@ FAULTS = [
     (copy_test("TARGET: sm_90"), 6, "did you mean `TARGETS:`"),
     (copy_test("FRONTEND_PASSES: on"), 6, "did you mean `FRONTEND-PASSES:`"),
     (copy_test("REQUIRE: cuda"), 6, "did you mean `REQUIRES:`"),
-    (copy_test("TARGETS: sm90"), 6, "did you mean `sm_90`"),
+    (copy_test("TARGETS: H100"), 6, "did you mean `sm_90`"),
     (copy_test("GRID: 1", "GRID: 2"), 7, "already given"),
     (copy_test("LET: x = 1"), 6, "already defined"),
     (copy_test("LET: f32 = 1"), 6, "another name"),

@@ -86,7 +86,7 @@ VERDICTS = {
     "requires": ("UNSUPPORTED", copy_test(RUN, "REQUIRES: cuda || triton-lt-3.6")),
     "no_run_line": ("UNRESOLVED", copy_test()),
     "never_run": ("UNRESOLVED", copy_test("RUN: true")),
-    "own_flags_win": ("PASS", copy_test(f"{RUN} -D N=64", "PARAM: N = 3", n="N")),
+    "own_flags_win": ("PASS", "// LET: N = 3\n" + copy_test(f"{RUN} -D N=64", n="N")),
     "continued": (
         "PASS",
         copy_test("DEFINE: %{run} = ttlit run", "RUN: %{run} \\", 'RUN:   "%s" --seed ${1 + 1}'),

@@ -38,6 +38,8 @@ class _Place:
     version: tuple[int, ...]
     device_names = tuple(DEVICES)
 
+    timeout = Options.timeout
+
     def default_target(self) -> Target:
         return DEFAULT_TARGET
 
@@ -94,6 +96,7 @@ def variant_faults(file: TestFile, runs: Sequence[OwnRun]) -> Iterator[BadTest]:
 
 def _number_faults(file: TestFile, scopes: Iterator[Scope], runs: Sequence[OwnRun]) -> Iterator[BadTest]:
     compares_runs = any(run.gives("--save") or run.gives("--compare") for run in runs)
+    validates = any("--validate" in run.command.words for run in runs)
     launches = any(run.launches for run in runs)
     # A target's twin has the same numbers, unless they name the target or a condition.
     numeric_lines = [d.text for d in file.directives if d.keyword in _NUMERIC_KEYWORDS]
@@ -107,7 +110,7 @@ def _number_faults(file: TestFile, scopes: Iterator[Scope], runs: Sequence[OwnRu
         if scope.expected_errors() or identity in seen or not file.arguments:
             continue
         seen.add(identity)
-        trial = Trial(scope, Options(save=compares_runs), launches=launches)
+        trial = Trial(scope, Options(save=compares_runs, validate=validates), launches=launches)
         for expectation in trial.expectations:
             if expectation.line not in wide and (fault := _too_wide(expectation, scope.case)):
                 wide[expectation.line] = fault
@@ -141,7 +144,7 @@ def _too_wide(expectation: Expectation, case: Case) -> BadTest | None:
 
 def _passes_untouched(trial: Trial) -> bool:
     storages, expectations = trial.workload.storages, trial.expectations
-    if trial.workload.twins or not trial.elements:
+    if trial.workload.twins or trial.workload.meant or not trial.elements:
         return False
     for expectation in expectations:
         view, storage = expectation.view, storages[expectation.view.storage]

@@ -16,7 +16,7 @@ from ttlit.capture.code import escape_strings
 from ttlit.compiler import stages
 from ttlit.compiler.model import Request
 from ttlit.compiler.signature import the_kernel
-from ttlit.header import comments
+from ttlit.header import comments, keywords
 from ttlit.header.model import TestFile
 from ttlit.header.parse import read_text
 from ttlit.header.variants import module_target
@@ -25,7 +25,7 @@ from ttlit.ir.respell import Respelled
 from ttlit.running.host import Host
 from ttlit.running.options import Options
 
-_HEADER = re.compile(rf"^[ \t]*//\s*(RUN:.*\bttlit\b|({'|'.join(comments.KEYWORDS)}):)", re.M)
+_HEADER = re.compile(rf"^[ \t]*//\s*(RUN:.*\bttlit\b|({'|'.join(keywords.KEYWORDS)}):)", re.M)
 
 
 @dataclass(frozen=True)

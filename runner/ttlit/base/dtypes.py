@@ -60,6 +60,16 @@ DTYPES_BY_ANY_NAME = (
     | {dtype.torch_name: dtype for dtype in DTYPES.values()}
     | {alias: DTYPES[name] for alias, name in _TORCH_ALIASES.items()}
 )
+# As Triton's language and signatures have them. They are no names in a header, where they may be strings.
+OTHER_SPELLINGS = {
+    **{f"fp{bits}": f"f{bits}" for bits in (16, 32, 64)},
+    **dict.fromkeys(("fp8e4nv", "float8e4nv", "fp8e4m3", "f8e4m3", "f8e4m3fn", "f8E4M3", "e4m3"), "f8E4M3FN"),
+    **dict.fromkeys(("fp8e5", "float8e5", "fp8e5m2", "f8e5m2", "e5m2"), "f8E5M2"),
+    **{
+        f"{sign}{bits}": f"{new}{bits}" for sign, new in (("s", "i"), ("ui", "u")) for bits in (8, 16, 32, 64)
+    },
+    **{"int1": "i1", "bfp16": "bf16"},
+}
 
 
 def from_torch(dtype: torch.dtype) -> DType | None:

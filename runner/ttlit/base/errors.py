@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable
 from typing import Literal, get_args
 
@@ -42,12 +41,20 @@ class BadTest(Problem):
     """The test or the command line is at fault (exit 2). The message gives the fix."""
 
 
+class OverLimit(BadTest):
+    """The test asks for more than `limits.py` allows."""
+
+
 class CannotJudge(Problem):
     """Nothing can be said about the test here (exit 125)."""
 
 
 class NotApplicable(CannotJudge):
     """The test asks for something that this machine lacks, such as a GPU. lit shows UNSUPPORTED."""
+
+
+class Unusable(CannotJudge):
+    """A device is there, but something is wrong with it."""
 
 
 class Failure(Problem):
@@ -61,6 +68,8 @@ class Failure(Problem):
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A suggestion to append to a message, or nothing."""
+    import difflib  # not at the top, since every `ttlit` under lit imports this module
+
     by_lower = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=0.6)
     return f"; did you mean `{by_lower[close[0]]}`?" if close else ""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import secrets
 import shutil
 from pathlib import Path
 
-from ttlit.base.errors import BadTest
+from ttlit.base.errors import BadTest, CannotJudge
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -27,4 +28,10 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise BadTest(f"cannot write {path}: {error.strerror}") from None
+        problem = CannotJudge if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EIO) else BadTest
+        raise problem(f"cannot write {path}: {error.strerror}") from None
+
+
+def as_argument(path: Path | str) -> str:
+    """Never taken for a flag."""
+    return f"./{path}" if str(path).startswith("-") else str(path)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from ttlit.base.errors import BadTest, did_you_mean
+from ttlit.base.errors import BadTest
 
 EMULATED_SMS = 4  # both a header's `num_sms` and the kernel's `%nsmid`
 
@@ -70,9 +70,40 @@ DEFAULT_TARGET = TARGETS["sm_90"]
 STAGES = tuple(dict.fromkeys(stage for target in TARGETS.values() for stage in target.backend.stages))
 
 
+_SPELLING = re.compile(r"(?:sm|cuda|compute|cc)?[-_: ]?(\d{1,2})\.?(\d)[af]?", re.I)
+_CARDS = {
+    "sm_70": "v100 volta",
+    "sm_75": "t4 turing",
+    "sm_80": "a100 a30 ampere",
+    "sm_86": "a10 a40 a6000 rtx3090",
+    "sm_89": "l4 l40 l40s rtx4090 ada",
+    "sm_90": "h100 h200 h800 h20 gh200 hopper",
+    "sm_100": "b100 b200 gb200 blackwell",
+    "sm_103": "b300 gb300",
+    "sm_120": "rtx5090",
+    "sm_121": "gb10",
+}
+
+
+def _respelled(text: str) -> str:
+    found = _SPELLING.fullmatch(text)
+    return f"sm_{found[1]}{found[2]}" if found else text
+
+
+def meant_target(text: str) -> str | None:
+    """The target of another spelling, of a card or of a generation."""
+    word = re.sub(r"nvidia|[\W_]", "", text.lower())
+    names = [_respelled(text), *(name for name, cards in _CARDS.items() if word in cards.split())]
+    return next((name for name in names if name in TARGETS), None)
+
+
+def target_hint(text: str) -> str:
+    meant = meant_target(text)
+    return f"; did you mean `{meant}`?" if meant else f" (known: {', '.join(TARGETS)})"
+
+
 def parse_target(text: str, line: int | None = None) -> Target:
-    if text in TARGETS:
-        return TARGETS[text]
-    digits = re.search(r"\d+", text)
-    hint = did_you_mean(f"sm_{digits[0]}" if digits else text, TARGETS)
-    raise BadTest(f"unknown target `{text}`{hint} (known: {', '.join(TARGETS)})", line)
+    """Also takes `sm90`, `sm_90a` and `cuda:90`."""
+    if _respelled(text) not in TARGETS:
+        raise BadTest(f"unknown target `{text}`{target_hint(text)}", line)
+    return TARGETS[_respelled(text)]

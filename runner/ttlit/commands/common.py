@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import shlex
 import sys
 from pathlib import Path
@@ -29,11 +28,6 @@ def only_case(cases: list[Case], purpose: str) -> Case:
 
 
 def write_out(text: str) -> None:
-    """To standard output. A reader that stops early, such as `head`, does not change the verdict."""
+    """In UTF-8, as the files are, whatever the locale."""
     sys.stdout.flush()
-    data = memoryview(text.encode(errors="surrogateescape"))
-    try:
-        while data:
-            data = data[os.write(sys.stdout.fileno(), data) :]
-    except BrokenPipeError:
-        pass
+    sys.stdout.buffer.write(text.encode(errors="surrogateescape"))

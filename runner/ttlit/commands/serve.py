@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 
 import ttlit
+from ttlit.base import streams
 from ttlit.commands import cli
 from ttlit.running.pool import as_caller
 from ttlit.workers import job
@@ -19,7 +20,7 @@ def serve(arguments: list[str], environment: Mapping[str, str], folder: str, pac
     try:
         for descriptor, theirs in enumerate(job.passed_descriptors()):
             os.dup2(theirs, descriptor)
-        with as_caller(environment, folder):
+        with as_caller(environment, folder), streams.tolerant():
             return cli.main(arguments)
     finally:
         job.flush()

@@ -34,6 +34,7 @@ class Device(ABC):
     name: ClassVar[str]  # for `--device`, lit's features and reports
     place: ClassVar[str]  # as in "passed on the GPU"
     is_hardware: ClassVar[bool] = False  # so it runs what the assembler made, and only for its own target
+    runs_lowered_code: ClassVar[bool] = True  # or else `Launch.module`, and then `auto` never chooses it
 
     model = ""  # of the hardware
     num_sms = EMULATED_SMS

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import difflib
 import operator
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from lit.BooleanExpression import BooleanExpression
 
 from ttlit.base.errors import BadTest, did_you_mean
-from ttlit.base.targets import TARGETS
+from ttlit.base.targets import TARGETS, meant_target
 from ttlit.header import run_lines
 from ttlit.header.checks import KINDS, TARGET_SUFFIXES
 from ttlit.header.model import Directive, Located, TestFile
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from ttlit.header.scope import Scope
 
 _RELEASE = re.compile(r"triton-(ge-|lt-|)(\d{1,3}\.\d{1,3}(?:\.\d{1,3})?)")
+# Files may have these as WHEN names from before they were features, and keep their own meaning.
+_ONCE_FREE = {"ir", "sm_107", "SM107"}
 
 
 def parse(directives: Sequence[Directive]) -> tuple[Located, ...]:
@@ -41,10 +45,41 @@ def parse(directives: Sequence[Directive]) -> tuple[Located, ...]:
 
 def require_known(file: TestFile, devices: Sequence[str]) -> None:
     for when in file.whens:
-        if when.name in (*devices, "true", *TARGETS, *KINDS, *TARGET_SUFFIXES):
+        if when.name in {*devices, "true", *TARGETS, *KINDS, *TARGET_SUFFIXES} - _ONCE_FREE:
             raise BadTest(f"`{when.name}` is already a feature or a suffix; choose another name", when.line)
     for condition in (*file.requires, *file.unsupported, *(x for x in file.xfails if x.text != "*")):
         _check(condition.text, devices, [when.name for when in file.whens], condition.line)
+
+
+def require_spelt_right(file: TestFile, devices: Sequence[str], of_suite: Collection[str] = ()) -> None:
+    """A `%if` may name a feature that only another machine's suite has, so only a near miss is refused."""
+    known = [*devices, "true", *TARGETS, *(when.name for when in file.whens), *of_suite]
+    for condition, line in run_lines.conditions_of(file.directives):
+        for name in re.findall(r"[-+=.\w]+", re.sub(r"\{\{.*?\}\}", "", condition)):
+            if name in known or _RELEASE.fullmatch(name):
+                continue
+            close = difflib.get_close_matches(name.lower(), {each.lower() for each in known}, 1, 0.75)
+            meant = meant_target(name) or next((each for each in known if [each.lower()] == close), None)
+            if re.fullmatch(r"triton[-_]?[a-z<>=]{0,2}[-_]?\d.*", name, re.I):
+                meant = "triton-ge-3.7"
+            if meant := meant or {"gpu": "cuda", "emulator": "emu"}.get(name.lower()):
+                raise BadTest(
+                    f"`%if {name}` never holds: there is no such feature; did you mean `{meant}`?", line
+                )
+
+
+def decided(scope: Scope, conditions: Iterable[str], *, has_own_targets: bool) -> dict[str, bool]:
+    """The truth of those conditions that the variant settles, on whatever machine it runs."""
+    whens = {when.name: scope.holds(when.name, when.line) for when in scope.case.file.whens}
+    settled = {name: name == scope.case.target.name for name in TARGETS if has_own_targets}
+    settled |= {} if scope.asked_host else whens
+    truths = {}
+    for condition in conditions:
+        with suppress(ValueError, re.error, RecursionError):  # lit reports what it cannot read
+            if set(_names(condition)).issubset(settled):
+                holding = [name for name, truth in settled.items() if truth]
+                truths[condition] = bool(BooleanExpression.evaluate(condition, holding))
+    return truths
 
 
 def _check(condition: str, devices: Sequence[str], whens: Sequence[str], line: int) -> None:
@@ -76,12 +111,11 @@ def available(scope: Scope) -> set[str]:
     conditions = [condition.text for condition in (*file.requires, *file.unsupported, *file.xfails)]
     conditions += [condition for condition, _ in run_lines.conditions_of(file.directives)]
     text = " ".join(conditions)
-    features = {
-        scope.case.target.name,
-        *(when.name for when in file.whens if scope.holds(when.name, when.line)),
-    }
-    if "{{" in text or any(name in text for name in host.device_names):
+    features = {scope.case.target.name}
+    if "{{" in text or not set(host.device_names).isdisjoint(re.findall(r"\w+", text)):
         features |= {host.device_name(scope.case.target)} & set(host.device_names)
+    features -= {when.name for when in file.whens}
+    features |= {when.name for when in file.whens if scope.holds(when.name, when.line)}
     if "triton" in text or "{{" in text:
         version = host.triton_version()
         features.add(f"triton-{version[0]}.{version[1]}")

@@ -12,6 +12,7 @@ from ttlit.base.targets import Target
 from ttlit.header.expressions.vocabulary import is_bare_word
 
 Role = Literal["LET", "WHEN", "INPUT", "OUTPUT", "SCRATCH"]
+Form = Literal["equal", "close", "same", "interpreted", "blank"]  # blank: `y == ...`, to be filled in
 STAGES = tuple(stage.upper() for stage in targets.STAGES if stage != "ttir")  # that check lines can read
 
 
@@ -52,11 +53,11 @@ class Param:
 
 @dataclass(frozen=True)
 class Expect:
-    form: Literal["equal", "close", "same", "blank"]  # blank: `y == ...`, still to be filled in
+    form: Form
     subject: str
     output: str
     reference: str
-    keywords: tuple[tuple[str, str], ...]  # tolerances of `close`, overrides of `same`
+    keywords: tuple[tuple[str, str], ...]  # tolerances, or the overrides of `same`
     text: str
     line: int
 
@@ -132,6 +133,10 @@ class TestFile:
         """The names that `-D` and `same` can set: every PARAM, then every LET."""
         lets = [definition.name for definition in self.definitions if definition.role == "LET"]
         return [name for param in self.params for name in param.names] + lets
+
+    def listed_values(self, name: str) -> set[str]:
+        """Of a PARAM. Any other name has none."""
+        return {row[p.names.index(name)] for p in self.params if name in p.names for row in p.rows}
 
     def line_of(self, keyword: str) -> int | None:
         return next((directive.line for directive in self.directives if directive.keyword == keyword), None)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 import codecs
+import functools
 import itertools
 import keyword
+import os
 import re
 from pathlib import Path
 from typing import cast
@@ -14,9 +16,9 @@ from ttlit.base import limits
 from ttlit.base.errors import KINDS, BadTest, Kind, did_you_mean
 from ttlit.base.targets import Target, parse_target
 from ttlit.base.waivers import WAIVABLE
-from ttlit.header import comments, features
+from ttlit.header import comments, comparisons, features, keywords
 from ttlit.header.checks import parse_check
-from ttlit.header.expects import parse_expect, parse_expect_error
+from ttlit.header.expects import parse_expect_error, parse_expects
 from ttlit.header.expressions import syntax, vocabulary
 from ttlit.header.model import Definition, Directive, FailsWith, Located, Param, Role, TestFile
 from ttlit.header.scope import constant_text, template_lines
@@ -50,19 +52,25 @@ def read_test(path: Path | str) -> TestFile:
 
 
 def parse_test(text: str, path: Path) -> TestFile:
+    return _parse(text, path, os.path.abspath(path))
+
+
+@functools.lru_cache(maxsize=8)
+def _parse(text: str, path: Path, _location: str) -> TestFile:
+    """Cached, because under lit a warm worker reads one file for each of its variants."""
     if path.suffix not in SUFFIXES:
         raise BadTest("the file's name must end in .ttir or .ttgir, which tells Triton where to start", 1)
     if not text.strip():
         raise BadTest("the file is empty; it needs a header and one `tt.func` kernel", 1)
     directives = comments.scan(text, path)
 
-    def named(*keywords: str) -> list[Directive]:
-        return [directive for directive in directives if directive.keyword in keywords]
+    def named(*words: str) -> list[Directive]:
+        return [directive for directive in directives if directive.keyword in words]
 
     for word in _ONCE:
         if len(found := named(word)) > 1:
             raise BadTest(f"`{word}:` is already given on line {found[0].line}; keep one", found[1].line)
-    for directive in named(*comments.KEYWORDS):
+    for directive in named(*keywords.KEYWORDS):
         if not directive.text:
             raise BadTest(f"`{directive.keyword}:` has no value", directive.line)
 
@@ -81,18 +89,18 @@ def parse_test(text: str, path: Path) -> TestFile:
         options=_options(named("OPTIONS")),
         frontend_passes=any(_frontend_passes(directive, path) for directive in named("FRONTEND-PASSES")),
         grid=next((Located(directive.text, directive.line) for directive in named("GRID")), None),
-        expects=tuple(parse_expect(directive, definitions) for directive in named("EXPECT")),
+        expects=tuple(e for directive in named("EXPECT") for e in parse_expects(directive, definitions)),
         expect_errors=tuple(map(parse_expect_error, named("EXPECT-ERROR"))),
         fails_with=_fails_with(named("FAILS-WITH")),
         allow=frozenset(map(_allow, named("ALLOW"))),
         checks=tuple(
             parse_check(directive, whens, path)
             for directive in directives
-            if comments.is_stage_check(directive.keyword)
-            and not comments.is_classic_check(directive.keyword, prefixes)
+            if keywords.is_stage_check(directive.keyword)
+            and not keywords.is_classic_check(directive.keyword, prefixes)
         ),
         classic_check_line=next(
-            (d.line for d in directives if comments.is_classic_check(d.keyword, prefixes)), None
+            (d.line for d in directives if keywords.is_classic_check(d.keyword, prefixes)), None
         ),
         runs=runs,
         requires=features.parse(named("REQUIRES")),
@@ -220,6 +228,7 @@ def _check_names(file: TestFile) -> None:
     params = {name for name, _ in named}
 
     def check(text: str, line: int, *, ordered: bool = False) -> None:
+        comparisons.require_possible(syntax.parse_expression(text, line), file, line)
         for name, called in syntax.free_names(syntax.parse_expression(text, line)):
             if called:
                 if name not in vocabulary.CALLABLE:
@@ -232,7 +241,7 @@ def _check_names(file: TestFile) -> None:
                     where = f"line {defined[name]}; move that above" if defined[name] > line else "this line"
                     raise BadTest(f"`{name}` is used before it is defined, on {where}", line)
             elif name not in vocabulary.VALUES and not re.search(rf"device\s*=\s*{name}\b", text):
-                hint = did_you_mean(name, [*defined, *vocabulary.VALUES]) or "; define it with LET or PARAM"
+                hint = vocabulary.suggestion(name, defined) or "; define it with LET or PARAM"
                 raise BadTest(f"unknown name `{name}`{hint}", line)
 
     for definition in file.definitions:

@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -61,6 +61,16 @@ class Command:
 
     def names(self, path: Path) -> bool:
         return any(is_path_of(word, path) for word in self.words)
+
+    def checks(self, path: Path) -> bool:
+        """Whether it is FileCheck itself, on the check lines of that file."""
+        return self.is_filecheck and self.names(path)
+
+    def may_check(self, path: Path) -> bool:
+        """False for FileCheck on a file that plainly is another."""
+        files = [word for word in self.words[1:] if os.path.isfile(path.parent / word)]
+        is_other = self.is_filecheck and files and not self.names(path)
+        return not is_other or any(word.startswith((Suite.temporary, "%")) for word in self.words)
 
 
 def is_path_of(word: str, path: Path) -> bool:
@@ -124,21 +134,25 @@ def read_commands(
     return commands
 
 
-def possible_commands(directives: Sequence[Directive], path: Path) -> list[Command]:
-    """Those of every variant: each `%if` goes both ways, and `${...}` stays as written."""
+def possible_commands(
+    directives: Sequence[Directive],
+    path: Path,
+    decided: Mapping[str, bool] | None = None,
+    values: Mapping[str, str] | None = None,
+) -> list[Command]:
+    """Each `%if` that is not `decided` goes both ways, and a `${...}` with no value stays as written."""
     written = [d for d in directives if d.keyword in KEYWORDS]
-    conditions = list(dict.fromkeys(condition for condition, _ in conditions_of(written)))
+    decided, values = decided or {}, values or {}
+    free = list(dict.fromkeys(text for text, _ in conditions_of(written) if text not in decided))
     found: dict[Command, None] = {}
-    for truths in itertools.islice(
-        itertools.product(("true", "!true"), repeat=len(conditions)), _MOST_BRANCHINGS
-    ):
-        chosen = dict(zip(conditions, truths, strict=True))
+    for truths in itertools.islice(itertools.product((True, False), repeat=len(free)), _MOST_BRANCHINGS):
+        chosen = {**decided, **dict(zip(free, truths, strict=True))}
 
-        def decide(condition: re.Match[str], chosen: dict[str, str] = chosen) -> str:
-            return f"%if {chosen[condition[1].strip()]} %{{"
+        def decide(condition: re.Match[str], chosen: dict[str, bool] = chosen) -> str:
+            return "%if true %{" if chosen[condition[1].strip()] else "%if !true %{"
 
-        decided = [Directive(d.keyword, _CONDITION.sub(decide, d.text), d.line, d.last_line) for d in written]
-        found |= dict.fromkeys(read_commands(decided, path, ()))
+        lines = [Directive(d.keyword, _CONDITION.sub(decide, d.text), d.line, d.last_line) for d in written]
+        found |= dict.fromkeys(read_commands(lines, path, (), lambda text, _: values.get(text, text)))
     return sorted(found, key=lambda command: command.line)
 
 

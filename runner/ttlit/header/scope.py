@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import ast
 import functools
+import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
-from ttlit.base.errors import BadTest, Kind, Problem
+from ttlit.base import dtypes, limits
+from ttlit.base.errors import BadTest, CannotJudge, Kind, OverLimit, Problem
 from ttlit.base.targets import Target
-from ttlit.header import comments
+from ttlit.header import keywords
 from ttlit.header.expressions import syntax, vocabulary
-from ttlit.header.expressions.evaluation import Evaluation, ir_text, is_tensor, literal_text
+from ttlit.header.expressions.budget import Budget
+from ttlit.header.expressions.evaluation import Evaluation, count_items, ir_text, is_tensor, literal_text
 from ttlit.header.model import Case, Check, ExpectError, TestFile
 from ttlit.ir import scanner
 
@@ -24,6 +27,8 @@ class HostFacts(Protocol):
 
     @property
     def device_names(self) -> tuple[str, ...]: ...
+    @property
+    def timeout(self) -> float: ...
     def default_target(self) -> Target: ...
     def device_name(self, target: Target) -> str: ...
     def num_sms(self, target: Target) -> int: ...
@@ -34,9 +39,11 @@ def _explained(compute: Callable[[], Any], text: str, line: int | None) -> Any:
     try:
         return compute()
     except Problem as problem:
-        if isinstance(problem, BadTest) and problem.line is None:
-            raise BadTest(problem.message, line) from None
+        if type(problem) in (BadTest, OverLimit, CannotJudge) and problem.line is None:
+            raise type(problem)(problem.message, line) from None
         raise
+    except MemoryError:
+        raise CannotJudge("there is not enough memory to evaluate the header", line) from None
     except RecursionError:
         raise BadTest("the definitions are nested too deeply; use fewer steps", line) from None
     except Exception as error:  # torch reports a misuse with any kind of exception
@@ -56,10 +63,10 @@ def constant_text(node: ast.expr, line: int | None) -> str:
 
     for name, called in syntax.free_names(node):
         if not called and name not in vocabulary.VALUES - vocabulary.HOST_NAMES:
-            raise BadTest(
-                f'unknown name `{name}`; a PARAM takes constants, and strings are quoted: "{name}"', line
-            )
-    evaluation = Evaluation(dict[str, Any]().__getitem__, refuse, "")
+            hint = vocabulary.suggestion(name) if name in dtypes.OTHER_SPELLINGS else ""
+            advice = f'a PARAM takes constants, and strings are quoted: "{name}"'
+            raise BadTest(f"unknown name `{name}`; {advice}{hint}", line)
+    evaluation = Evaluation(dict[str, Any]().__getitem__, refuse, "", Budget(math.inf))
     return literal_text(_explained(lambda: evaluation.value(node), ast.unparse(node), line)) or refuse()
 
 
@@ -69,7 +76,7 @@ def template_lines(file: TestFile) -> Iterator[tuple[int, str]]:
         if "${" in line:
             yield number, line[: code_end(line)]
     for directive in file.directives:
-        if directive.keyword not in comments.KEYWORDS:
+        if directive.keyword not in keywords.KEYWORDS:
             yield directive.line, directive.text
 
 
@@ -88,7 +95,7 @@ def code_end(line: str) -> int:
 
 
 class Scope:
-    def __init__(self, case: Case, host: HostFacts, seed: int = 0) -> None:
+    def __init__(self, case: Case, host: HostFacts, seed: int = 0, *, is_rehearsal: bool = False) -> None:
         self.case = case
         self.host = host
         self.seed = seed
@@ -100,13 +107,19 @@ class Scope:
         )
         self._values: dict[str, Any] = {}
         self._pending: set[str] = set()
+        self._budget = Budget(host.timeout)
+        self._items = 0
+        self._is_rehearsal = is_rehearsal
         self.asked_host = False
 
     @functools.cached_property
     def tensors(self) -> Tensors:
-        from ttlit.header.expressions.tensors import Tensors
+        with self._budget.spending(counts=False):
+            from ttlit.header.expressions.tensors import Tensors
 
-        return Tensors(self.case.file.path, self.seed)
+        # Not a method: a cycle would keep every tensor until the next collection.
+        rehearse = functools.partial(_rehearse, self.case, self.host, self.seed, self._budget)
+        return Tensors(self.case.file.path, self.seed, self._budget, None if self._is_rehearsal else rehearse)
 
     def defined(self, name: str) -> Any:
         """The value as its line gave it: a descriptor is still a descriptor."""
@@ -118,6 +131,10 @@ class Scope:
                 self._values[name] = self.evaluate(self._texts[name], self._lines[name], stream=name)
             finally:
                 self._pending.remove(name)
+            self._items += count_items(self._values[name])
+            if self._items > limits.HEADER_ITEMS:
+                message = f"the header's lists are over {limits.HEADER_ITEMS:,} items in all; use tensors"
+                raise OverLimit(message, self._lines[name])
         return self._values[name]
 
     def lookup(self, name: str) -> Any:
@@ -133,8 +150,9 @@ class Scope:
 
     def evaluate(self, text: str, line: int | None, *, stream: str = "", **local: Any) -> Any:
         node = syntax.parse_expression(text, line)
-        evaluation = Evaluation(self.lookup, lambda: self.tensors, stream)
-        return _explained(lambda: evaluation.value(node, local), text, line)
+        evaluation = Evaluation(self.lookup, lambda: self.tensors, stream, self._budget)
+        with self._budget.spending():
+            return _explained(lambda: evaluation.value(node, local), text, line)
 
     def plain(self, text: str, line: int | None) -> Any:
         """Evaluates, and turns a tensor of no dimensions into its number."""
@@ -163,12 +181,13 @@ class Scope:
     def ir(self) -> str:
         """The IR alone. Comment lines stay as empty lines, so every line keeps its number."""
         lines = enumerate(self.case.file.text.split("\n"), 1)
-        return "\n".join(self.substitute(line[: code_end(line)].rstrip(), number) for number, line in lines)
+        text = "\n".join(self.substitute(line[: code_end(line)].rstrip(), number) for number, line in lines)
+        return scanner.with_plain_spaces(text)
 
     def expanded(self) -> str:
         """The whole file, with `${...}` replaced wherever it applies."""
         file = self.case.file
-        templated = {d.line for d in file.directives if d.keyword not in comments.KEYWORDS}
+        templated = {d.line for d in file.directives if d.keyword not in keywords.KEYWORDS}
         lines = []
         for number, line in enumerate(file.text.split("\n"), 1):
             end = len(line) if number in templated else code_end(line)
@@ -191,3 +210,21 @@ class Scope:
             self.holds(name, whens[name]) if name in whens else name == self.case.target.suffix
             for name in check.conditions
         )
+
+
+def _rehearse(case: Case, host: HostFacts, seed: int, budget: Budget) -> None:
+    """Evaluates a header on tensors that have no memory, to refuse it before it takes any."""
+    import torch
+
+    scope, buffers = Scope(case, host, seed, is_rehearsal=True), {}
+    with torch.device("meta"), budget.spending(counts=False):
+        for definition in case.file.definitions:
+            try:
+                value = scope.lookup(definition.name)
+            except OverLimit:
+                raise
+            except Problem:  # such as a shape that depends on values
+                continue
+            if definition.is_argument and is_tensor(value):
+                buffers[id(value.untyped_storage())] = value.untyped_storage().nbytes()
+                limits.require_launchable(sum(buffers.values()), definition.line)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 STRING = r'"(?:[^"\\\n]|\\.)*"'
 _COMMENT = re.compile(rf"{STRING}|//.*")
 _LOCATION = re.compile(rf"{STRING}|//.*|(?:^[ \t]*#[\w$.-]+\s*=\s*|[ \t]?(?<![\w$.%@#!^-]))loc\(", re.M)
+_ODD_SPACE = re.compile(rf"{STRING}|//.*|[\xa0\u2000-\u200b\u202f\u205f\u2060\u3000\ufeff]")
 _RESOURCES = re.compile(r"^\{-#.*?^#-\}", re.M | re.S)
 _BRACKET = re.compile(rf"{STRING}|->|[()\[\]{{}}<>,]")
 
@@ -18,6 +19,13 @@ def comment_start(line: str) -> int | None:
 
 def without_comments(text: str) -> str:
     return _COMMENT.sub(lambda found: "" if found[0][0] == "/" else found[0], text)
+
+
+def with_plain_spaces(text: str) -> str:
+    """IR copied from a web page has no-break spaces, which MLIR refuses. Strings and comments keep theirs."""
+    if text.isascii():
+        return text
+    return _ODD_SPACE.sub(lambda found: found[0] if found[0][0] in '"/' else " ", text)
 
 
 def without_resources(text: str) -> str:
@@ -41,7 +49,7 @@ def without_locations(text: str) -> str:
 
 def bare(text: str) -> str:
     """What the compiler is given."""
-    return without_locations(without_resources(text))
+    return without_locations(without_resources(with_plain_spaces(text)))
 
 
 def _depths(text: str, start: int) -> Iterator[tuple[int, str, int]]:

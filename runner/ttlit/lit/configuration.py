@@ -5,10 +5,10 @@ from __future__ import annotations
 import atexit
 import importlib
 import os
+import re
 import sys
 import sysconfig
 from collections import Counter
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -26,7 +26,7 @@ from ttlit.workers.session import session_folder
 from ttlit.workers.wire import REPORT_VARIABLE, SESSION_VARIABLE
 
 _FLAG_PARAMS = ("device", "target", "triton", "filecheck", "seed", "repeat", "timeout", "schedule")
-_SWITCH_PARAMS = ("warm", "respell", "exact-mma")
+_SWITCH_PARAMS = {"warm": "on", "respell": "on", "exact-mma": "off", "strict": "off", "validate": "off"}
 _LIT_PARAMS = ("output_limit", "use_normalized_slashes", "config_map")
 # lit drops all but a few variables. These choose the GPU, tune the compiler, or let pip fetch a release.
 _KEPT_VARIABLES = (
@@ -34,14 +34,18 @@ _KEPT_VARIABLES = (
     *("TTLIT_", "PYTHON", "XDG_", "LANG", "LC_", "OPENBLAS_", "PIP_", "UV_", "SSL_", "REQUESTS_CA"),
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"),
 )
+_MACHINE_TROUBLE = re.compile(r"--param device=\w+ can launch no test.*|(?<=note: ).*; so this runs .*")
 
 
 def configure(config: Any, lit_config: Any) -> None:
     """Makes `config` a suite of ttlit tests, in which each variant is a test."""
     if config.name == "<unnamed>":
         config.name = "ttlit"
-    config.suffixes = list(SUFFIXES)
-    config.excludes = {*config.excludes, "Inputs", ".venv"}
+    other, other_suffixes = config.test_format, tuple(config.suffixes)
+    if isinstance(other, format.TtlitFormat):  # as in a lit.local.cfg
+        other, other_suffixes = other.other, other.other_suffixes
+    config.suffixes = list(dict.fromkeys([*config.suffixes, *SUFFIXES]))
+    config.excludes = {*config.excludes, ".venv", *(() if other else ["Inputs"])}
 
     environment = config.environment
     environment.update({k: v for k, v in os.environ.items() if k.upper().startswith(_KEPT_VARIABLES)})
@@ -67,7 +71,7 @@ def configure(config: Any, lit_config: Any) -> None:
             environment.pop(SESSION_VARIABLE, None)
     except Problem as problem:
         lit_config.fatal(f"ttlit: {problem}")
-    config.test_format = format.TtlitFormat(settings)
+    config.test_format = format.TtlitFormat(settings, other, other_suffixes)
     lit_config.test_updaters = list(dict.fromkeys([*lit_config.test_updaters, update_failed_test]))
     atexit.unregister(_finish)
     atexit.register(_finish, os.getpid())
@@ -77,29 +81,28 @@ def _settings(lit_config: Any, environment: dict[str, str]) -> format.Settings:
     params = dict(lit_config.params)
     for name in set(params) - {*_FLAG_PARAMS, *_SWITCH_PARAMS, *_LIT_PARAMS}:
         # A suite may have parameters of its own, so only a near miss is refused.
-        if hint := did_you_mean(name, _FLAG_PARAMS + _SWITCH_PARAMS):
+        if hint := did_you_mean(name, [*_FLAG_PARAMS, *_SWITCH_PARAMS]):
             lit_config.fatal(f"ttlit: unknown --param `{name}`{hint}")
-    switches = {}
+    switches: dict[str, Any] = {}
     for name in _SWITCH_PARAMS:
         if params.get(name, "on") not in ("on", "off"):
             lit_config.fatal(f"ttlit: write --param {name}=on or --param {name}=off")
-        switches[name] = params.get(name, "off" if name == "exact-mma" else "on") == "on"
+        switches[name.replace("-", "_")] = params.get(name, _SWITCH_PARAMS[name]) == "on"
     if os.path.isdir(os.path.expanduser(params.get("triton", ""))):
         params["triton"] = os.path.abspath(os.path.expanduser(params["triton"]))
 
     parser = Parser(prog="ttlit run")
     flags.add_run_flags(parser)
     arguments = parser.parse_args([f"--{name}={params[name]}" for name in _FLAG_PARAMS if name in params])
-    options = replace(
-        flags.options_from(arguments), respell=switches["respell"], exact_mma=switches["exact-mma"]
-    )
+    is_warm = switches.pop("warm")
+    options = replace(flags.options_from(arguments), **switches)
     triton = Host(options.device, options.triton, environment).triton
     own_flags = " ".join([*sys.argv, os.environ.get("LIT_OPTS", "")])
     return format.Settings(
         options,
         arguments.target,
         llvm_binary(options.filecheck, triton),
-        switches["warm"],
+        is_warm,
         sharded="--num-shards" in own_flags or "LIT_NUM_SHARDS" in os.environ,
         only_failed="--filter-failed" in own_flags,
     )
@@ -108,15 +111,20 @@ def _settings(lit_config: Any, environment: dict[str, str]) -> format.Settings:
 def _finish(main_pid: int) -> None:
     if os.getpid() != main_pid:
         return
-    for folder in {os.path.dirname(test.getExecPath()) for test in format.discovered}:
-        with suppress(OSError):
-            os.rmdir(os.path.join(folder, "Output"))  # lit makes one even where no test uses %t
-    results = [test.result for test in format.discovered if test.result]
-    places = Counter(result.metrics["device"].todata() for result in results if "device" in result.metrics)
-    if results:
-        first, *others = DEVICES.values()
-        counts = [f"{places[kind.name]} {kind.place}" for kind in others]
-        print(
-            f"\nttlit: {places[first.name]} variants ran {first.place}, {', '.join(counts)}, "
-            f"{places[NONE]} were only compiled"
-        )
+    tests = [test for test in format.discovered if test.result]
+    if not tests:
+        return
+    places = Counter(
+        test.result.metrics["device"].todata() for test in tests if "device" in test.result.metrics
+    )
+    first, *others = (kind for kind in DEVICES.values() if kind.runs_lowered_code or places[kind.name])
+    counts = [f"{places[kind.name]} {kind.place}" for kind in others]
+    print(
+        f"\nttlit: {places[first.name]} variants ran {first.place}, {', '.join(counts)}, "
+        f"{places[NONE]} were only compiled"
+    )
+    # Without -v, lit shows nothing of what a test printed.
+    for trouble in dict.fromkeys(
+        line for test in tests for line in _MACHINE_TROUBLE.findall(test.result.output)
+    ):
+        print(f"ttlit: {trouble}")

@@ -1,63 +1,126 @@
-"""Corrects lit's verdict with what each `ttlit run` reported, which the shell may have hidden."""
+"""Settles lit's verdict. A variant passes only if every claim and RUN line of its file is accounted for."""
 
 from __future__ import annotations
 
 import json
 import os
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import lit.Test
 
 from ttlit.devices.registry import DEVICES, NONE
 from ttlit.header.scope import Scope
+from ttlit.header.variants import declared_targets
+from ttlit.lit.steps import Step, broken_tool, hidden_failure, skipped_check
 
-_COMPILE_KINDS = ("crash", "compile error", "check failed", "timeout")
+_COMPILE_KINDS = ("crash", "compile error", "check failed")
+Run = dict[str, Any]  # a result, as JSON
+Verdict = tuple[Any, str]
 
 
-def settle(test: Any, scope: Scope, result: Any, report: str) -> Any:
+def settle(test: Any, scope: Scope, result: Any, report: str, steps: Sequence[Step]) -> Any:
     lines = report.splitlines()
     finished = [json.loads(line) for line in lines if line.startswith("[") and line.endswith("]")]
     runs = [run for command in finished for run in command]
-    statuses = {run["status"] for run in runs}
     _add_metrics(result, runs)
 
-    def overrule(code: Any, reason: str) -> Any:
-        result.code = code
-        result.output += f"\nttlit: {reason}\n"
-        return result
-
-    def first_message(status: str) -> str:
-        run = next(run for run in runs if run["status"] == status)
-        return str(run["findings"][-1]["message"]).split("\n")[0]
+    def overrule(verdict: Verdict | None) -> bool:
+        if verdict:
+            result.code = verdict[0]
+            result.output += f"\nttlit: {verdict[1]}\n"
+        return bool(verdict)
 
     if result.code is lit.Test.TIMEOUT:
         return result
-    for status in ("bad test", "cannot judge"):
-        if status in statuses:
-            return overrule(lit.Test.UNRESOLVED, f"{status}: {first_message(status)}")
-    if lines.count("started") > len(finished):
-        return overrule(lit.Test.UNRESOLVED, "a `ttlit run` was killed before it had a verdict")
-    if "unsupported" in statuses and "failed" not in statuses:
-        return overrule(lit.Test.UNSUPPORTED, first_message("unsupported"))
-
-    file = scope.case.file
-    own = [run for run in runs if run["file"] == os.path.realpath(file.path)]
-    if not own and (file.expects or file.checks or file.expect_errors):
-        return overrule(
-            lit.Test.UNRESOLVED, "no `ttlit run %s` ran, so the file's expectations were not checked"
-        )
-
-    if test.isExpectedToFail() and (absorbed := scope.expected_failure()):
-        if result.code is lit.Test.FAIL:
-            # With no failure of ours, it was another command of the line, usually FileCheck.
-            kinds = {finding["kind"] for run in runs for finding in run["findings"]} or {"check failed"}
-            if kinds != {absorbed}:
-                test.xfail_not = True
-                found = " and ".join(sorted(kinds))
-                return overrule(lit.Test.FAIL, f"XFAIL absorbs only `{absorbed}`, but this is {found}")
-        elif statuses == {"compiled"} and absorbed not in _COMPILE_KINDS:
-            return overrule(lit.Test.UNSUPPORTED, f"the expected `{absorbed}` needs a launch")
+    if overrule(_unjudged(runs, lines.count("started") > len(finished), steps, result.output)):
+        return result
+    overrule(_unaccounted(scope, runs, steps, passed=not result.code.isFailure))
+    if result.code is not lit.Test.UNRESOLVED and test.isExpectedToFail():
+        overrule(_against_xfail(test, scope, runs, failed=result.code is lit.Test.FAIL))
     return result
+
+
+def _unjudged(runs: Sequence[Run], was_killed: bool, steps: Sequence[Step], output: str) -> Verdict | None:
+    messages = {
+        run["status"]: run["findings"][-1]["message"].split("\n")[0] for run in runs[::-1] if run["findings"]
+    }
+    for status in ("bad test", "cannot judge"):
+        if status in messages:
+            return lit.Test.UNRESOLVED, f"{status}: {messages[status]}"
+    if was_killed:
+        return lit.Test.UNRESOLVED, "a `ttlit run` was killed before it had a verdict"
+    if trouble := broken_tool(steps, output):
+        return lit.Test.UNRESOLVED, trouble
+    if "unsupported" in messages and "failed" not in messages:
+        return lit.Test.UNSUPPORTED, messages["unsupported"]
+    return None
+
+
+def _unaccounted(scope: Scope, runs: Sequence[Run], steps: Sequence[Step], *, passed: bool) -> Verdict | None:
+    case, file = scope.case, scope.case.file
+    of_file = [run for run in runs if run["file"] == os.path.realpath(file.path)]
+    if not of_file and (file.expects or file.checks or file.expect_errors):
+        return lit.Test.UNRESOLVED, "no `ttlit run %s` ran, so the file's expectations were not checked"
+    # A LET that the RUN line overrides comes last in a label. A file with no targets has one variant of any.
+    start = slice(0 if declared_targets(file) else 1, case.label.count(",") + 1)
+    own = [run for run in of_file if run["variant"].split(",")[start] == case.label.split(",")[start]]
+    if of_file and not own:
+        return lit.Test.UNRESOLVED, (
+            f"this variant never ran: the RUN line's own flags chose [{of_file[0]['variant']}]; "
+            "drop its `--target` or `-D`, and narrow TARGETS or PARAM instead"
+        )
+    if not passed:
+        return None
+    if reason := hidden_failure(steps) or _hidden_in_shell(runs, steps):
+        return lit.Test.FAIL, reason
+    if reason := skipped_check(steps):
+        return lit.Test.UNRESOLVED, reason
+    if all(run["status"] != "failed" for run in own):
+        held = {claim["line"] for run in own for claim in run["claims"] if claim["standing"] == "held"}
+        due = [error.line for error in scope.expected_errors()]
+        due = due or [check.line for check in file.checks if scope.applies(check)]
+        for line in (line for line in due if line not in held):
+            return (
+                lit.Test.UNRESOLVED,
+                f"line {line} is for this variant, but the RUN line's flags rule it out",
+            )
+    return None
+
+
+def _hidden_in_shell(runs: Sequence[Run], steps: Sequence[Step]) -> str | None:
+    """A run inside another program failed, and no command failed for it or looked at its status."""
+    words = " ".join(word for step in steps for word in step.command.words)
+    is_noticed = any(step.status for step in steps) or re.search(r"\$\?|(^| )(!|not|if) ", words)
+    if not is_noticed and any(run["status"] == "failed" for run in runs):
+        return "a `ttlit run` failed, and the command around it hid that"
+    return None
+
+
+def _against_xfail(test: Any, scope: Scope, runs: Sequence[Run], *, failed: bool) -> Verdict | None:
+    absorbed = scope.expected_failure()
+    if failed:
+        # With no failure of ours, it was another command of the line, usually FileCheck.
+        kinds = {finding["kind"] for run in runs for finding in run["findings"]} or {"check failed"}
+        if absorbed and kinds != {absorbed}:
+            test.xfail_not = True
+            return (
+                lit.Test.FAIL,
+                f"XFAIL absorbs only `{absorbed}`, but this is {' and '.join(sorted(kinds))}",
+            )
+        return None
+    launched = {DEVICES[run["device"]] for run in runs if run["device"] != NONE}
+    if launched and not any(kind.runs_lowered_code for kind in launched):
+        names = re.findall(r"\w+", " ".join(test.xfails))
+        if absorbed not in _COMPILE_KINDS and all(kind.name not in names for kind in launched):
+            test.xfail_not = True
+            return lit.Test.PASS, "XFAIL does not apply, as the lowered code was not run"
+    elif absorbed not in (None, "timeout", *_COMPILE_KINDS) and {run["status"] for run in runs} == {
+        "compiled"
+    }:
+        return lit.Test.UNSUPPORTED, f"the expected `{absorbed}` needs a launch"
+    return None
 
 
 def _add_metrics(result: Any, runs: list[dict[str, Any]]) -> None:

@@ -10,14 +10,14 @@ from ttlit.header.model import Case
 from ttlit.header.run_lines import Command, is_path_of
 
 
-def shell_lines(
+def completed(
     commands: Sequence[Command],
     case: Case,
     flags: Mapping[str, Sequence[str]],
     filecheck: Sequence[str],
     check_file: Callable[[], str],
-) -> list[str]:
-    """`flags` has each subcommand's flags. `check_file` writes the file with `${...}` replaced."""
+) -> list[Command]:
+    """As lit is to run them. `flags` are by subcommand; `check_file` writes the expanded file."""
     file = case.file
 
     def words(command: Command) -> Sequence[str]:
@@ -33,7 +33,11 @@ def shell_lines(
                 return [*command.words[: len(command.words) - len(arguments)], *variant, *added, *arguments]
         return command.words
 
+    return [replace(command, words=tuple(words(command))) for command in commands]
+
+
+def shell_lines(commands: Sequence[Command]) -> list[str]:
     return [
-        f"%dbg(RUN: at line {line}) " + " ".join(str(replace(c, words=tuple(words(c)))) for c in of_line)
+        f"%dbg(RUN: at line {line}) " + " ".join(map(str, of_line))
         for line, of_line in itertools.groupby(commands, lambda command: command.line)
     ]

@@ -78,11 +78,14 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
         "--device",
         choices=(AUTO, *DEVICES, NONE),
         default=AUTO,
-        help="auto: a matching GPU, or else the emulator; none: compile and check lines only",
+        help="auto: a matching GPU, or else the emulator; ir: interpret the IR in place of a launch; "
+        "none: compile and check lines only",
     )
+    add("--validate", action="store_true", help="also hold every OUTPUT to what the IR means")
+    add("--strict", action="store_true", help="emulator: fail on the breaches of the ISA that are only notes")
     add("--seed", type=int, default=0, metavar="N", help="seed of the random inputs (default 0)")
     add("--repeat", type=at_least(1), default=1, metavar="N", help="launch and judge N times")
-    add_timeout_flag(parser, "seconds for the compile, and for each launch")
+    add_timeout_flag(parser, "seconds for the header, for the compile, and for each launch")
     add(
         "--filecheck", choices=IMPLEMENTATIONS, default="auto", help="LLVM's FileCheck, or the Python package"
     )

@@ -7,12 +7,13 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 
-from ttlit.base.errors import NotApplicable
+from ttlit.base.errors import NotApplicable, Unusable
 from ttlit.base.targets import DEFAULT_TARGET, EMULATED_SMS, Target
 from ttlit.compiler.client import Compiler
 from ttlit.compiler.releases import Triton, find_triton
 from ttlit.devices.device import Device
 from ttlit.devices.registry import AUTO, DEVICES, NONE
+from ttlit.running.options import Options
 
 
 class Host:
@@ -21,8 +22,14 @@ class Host:
     device_names = tuple(DEVICES)
 
     def __init__(
-        self, device: str = AUTO, triton: str | None = None, environment: Mapping[str, str] | None = None
+        self,
+        device: str = AUTO,
+        triton: str | None = None,
+        environment: Mapping[str, str] | None = None,
+        timeout: float = Options.timeout,
     ) -> None:
+        self.timeout = timeout
+        self.troubles: dict[str, None] = {}  # of devices that `auto` had to pass over
         self._choice = device
         self._triton = triton
         self._environment = environment
@@ -49,7 +56,9 @@ class Host:
         return next(filter(None, (kind.own_target() for kind in DEVICES.values())), DEFAULT_TARGET)
 
     def _kinds(self) -> list[type[Device]]:
-        return [kind for kind in DEVICES.values() if self._choice in (AUTO, kind.name)]
+        if self._choice == AUTO:
+            return [kind for kind in DEVICES.values() if kind.runs_lowered_code]
+        return [kind for kind in DEVICES.values() if kind.name == self._choice]
 
     def device_for(self, target: Target) -> Device:
         """The first of the chosen kinds that takes the target. Raises NotApplicable if none does."""
@@ -59,6 +68,10 @@ class Host:
                 return self._devices.get(target) or self._devices.setdefault(target, kind(target))
             except NotApplicable as reason:
                 refusal = reason
+            except Unusable as trouble:
+                if self._choice != AUTO:
+                    raise
+                self.troubles[trouble.message] = None
         raise refusal
 
     def require_device(self, target: Target) -> None:
@@ -70,6 +83,6 @@ class Host:
         return self.device_for(target).name if self._choice == AUTO else self._choice
 
     def num_sms(self, target: Target) -> int:
-        with suppress(NotApplicable):
+        with suppress(NotApplicable, Unusable):
             return self.device_for(target).num_sms
         return EMULATED_SMS

@@ -14,11 +14,13 @@ class Options:
     triton: str | None = None  # a release or a folder; None is the installed one
     seed: int = 0
     repeat: int = 1
-    timeout: float = 120.0  # seconds, for the compile and for each launch
+    timeout: float = 120.0  # seconds, for the header, for the compile and for each launch
     filecheck: str = "auto"
     respell: bool = True
     exact_mma: bool = False
     schedule: int | None = None
+    strict: bool = False
+    validate: bool = False
     skip_passes: tuple[str, ...] = ()
     compare: Path | None = None
     atol: float | None = None  # these three are the tolerance of `compare`
@@ -43,5 +45,6 @@ class Options:
             if field.name in (*valued, "atol", "rtol", "ulp") and value != field.default:
                 flags += [f"--{field.name}", str(value)]
         switches = {"--no-respell": not self.respell, "--exact-mma": self.exact_mma}
+        switches |= {"--strict": self.strict, "--validate": self.validate}
         flags += [flag for flag, is_set in switches.items() if is_set]
         return flags + [word for name in self.skip_passes for word in ("--skip-pass", name)]

@@ -24,6 +24,8 @@ _TAKEN = (
     "timeout",
     "exact_mma",
     "schedule",
+    "strict",
+    "validate",
     "skip_passes",
     "respell",
     "compiler_environment",

@@ -29,6 +29,8 @@ _PRELOADED = (
     "ttlit.running.flags",
     "ttlit.launch.abi",
     "ttlit.devices.emulator.reruns",
+    "ttlit.devices.interpreter.launching",
+    "ttlit.ir.reader",
     "ttlit.ir.respell",
     "ttlit.verdict.python_filecheck",
     "elftools.elf.elffile",

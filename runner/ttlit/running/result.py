@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from ttlit.base.errors import BadTest, Failure, NotApplicable, Problem
 from ttlit.devices.registry import DEVICES, NONE
+from ttlit.running.claims import Claim
 
 if TYPE_CHECKING:
     from ttlit.base.arrays import Array
     from ttlit.compiler.model import Diagnosis, Kernel, PassRun
 
-Status = Literal["passed", "compiled", "saved", "failed", "bad test", "unsupported", "cannot judge"]
+Status = Literal[
+    "passed", "compiled", "interpreted", "saved", "failed", "bad test", "unsupported", "cannot judge"
+]
 JSON_FORMAT = 1
 
 _EXIT: dict[Status, int] = {"bad test": 2, "failed": 1, "cannot judge": 125, "unsupported": 125}
@@ -51,7 +54,10 @@ class Result:
     device_model: str = ""
     triton: str = ""
     elements: int = 0  # compared, in each launch
+    validated: int = 0  # of those, also held to the interpreter
+    undetermined: int = 0  # left open by the IR, and so not compared with the interpreter's
     check_lines: int = 0
+    claims: tuple[Claim, ...] = ()
     refused: bool = False  # by the compiler, as EXPECT-ERROR asks
     unchecked: bool = False  # some output was only saved
     notes: tuple[str, ...] = ()
@@ -87,7 +93,7 @@ class Result:
                 return status
         if self.device == NONE:
             return "passed" if self.refused else "compiled"
-        return "saved" if self.unchecked else "passed"
+        return "saved" if self.unchecked else "passed" if self.elements else "interpreted"
 
     @property
     def exit_status(self) -> int:
@@ -99,13 +105,17 @@ class Result:
 
     def render(self) -> str:
         lines = [self.printed.rstrip("\n")] if self.printed.strip() else []
-        lines += [f"{self.file}: note: {note}" for note in self.notes]
+        lines += map(self._placed, self.notes)
         lines += [finding.render(self.file) for finding in self.findings]
         if self.variant:
             lines.append(f"{self.file} [{self.variant}]: {self._summary()}")
         if self.status in ("failed", "cannot judge") and self.rerun:
             lines.append(f"rerun: {self.rerun}")
         return printable("\n".join(lines))
+
+    def _placed(self, note: str) -> str:
+        found = re.fullmatch(r"line (\d+): (.*)", note, re.S)
+        return f"{self.file}:{found[1]}: note: {found[2]}" if found else f"{self.file}: note: {note}"
 
     def _summary(self) -> str:
         details = ", ".join(filter(None, (self.device, self.device_model)))
@@ -119,7 +129,16 @@ class Result:
             return ", ".join(["passed with no launch (none): the compiler refused it as expected", *facts])
         if self.device == NONE:
             return ", ".join(["compiled only (none): no numbers were checked", *facts])
-        return ", ".join([f"{self.status}{place}: {count(self.elements, 'element')} checked", *facts])
+        if not DEVICES[self.device].runs_lowered_code:
+            facts.insert(0, "the lowering was not tested")
+        if self.status == "interpreted":
+            return ", ".join(
+                [f"interpreted only ({details}): the IR is defined, but no numbers were checked", *facts]
+            )
+        counts = [f"{count(self.elements, 'element')} checked"]
+        counts += [f"{self.validated} also against the interpreter"] if self.validated else []
+        counts += [f"{self.undetermined} undetermined"] if self.undetermined else []
+        return ", ".join([f"{self.status}{place}: {', '.join(counts)}", *facts])
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -130,7 +149,10 @@ class Result:
             "device": self.device,
             "triton": self.triton,
             "elements": self.elements,
+            "validated": self.validated,
+            "undetermined": self.undetermined,
             "check_lines": self.check_lines,
+            "claims": [asdict(claim) for claim in self.claims],
             "findings": [{"kind": f.kind, "line": f.line, "message": f.message} for f in self.findings],
             "notes": list(self.notes),
             "metrics": dict(self.metrics),

@@ -6,14 +6,14 @@ import functools
 import os
 import shlex
 import sys
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from ttlit.base.errors import BadTest, Failure, NotApplicable, Problem
+from ttlit.base.background import in_background
+from ttlit.base.errors import BadTest, CannotJudge, Failure, NotApplicable, Problem
+from ttlit.base.files import as_argument
 from ttlit.compiler import cubin, stages
 from ttlit.compiler.model import BadOption, CompileFailure, Kernel, Request, Signature, Unparsable
 from ttlit.devices.device import Device
@@ -23,6 +23,7 @@ from ttlit.header.model import Case
 from ttlit.header.scope import Scope
 from ttlit.ir import scanner
 from ttlit.launch.resources import check_resources
+from ttlit.running.claims import Ledger
 from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.running.result import Finding, Result
@@ -30,17 +31,19 @@ from ttlit.verdict import check_lines
 from ttlit.workers.job import internal_error
 
 if TYPE_CHECKING:
+    from ttlit.ir.model import Module
     from ttlit.running.trial import Trial
 
 
 def host_for(options: Options) -> Host:
-    return Host(options.device, options.triton, {**os.environ, **dict(options.compiler_environment)})
+    environment = {**os.environ, **dict(options.compiler_environment)}
+    return Host(options.device, options.triton, environment, options.timeout)
 
 
 def rerun_command(case: Case, options: Options) -> str:
     variables = [f"{name}={shlex.quote(value)} " for name, value in options.compiler_environment]
     return "".join(variables) + shlex.join(
-        ["ttlit", "run", str(case.file.path), *case.flags, *options.flags()]
+        ["ttlit", "run", as_argument(case.file.path), *case.flags, *options.flags()]
     )
 
 
@@ -71,29 +74,19 @@ def run_case(
         run.record(problem)
     except Exception as error:
         run.record(internal_error(error))
-    return run.result
+    return run.closed()
 
 
 def _begin(work: Callable[[], Kernel]) -> Callable[[], Kernel]:
     """In a cold process the compiler works while torch is imported. In a warm one it can wait its turn."""
-    if "torch" in sys.modules:
-        return work
-    future: Future[Kernel] = Future()
-
-    def deliver() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=deliver, daemon=True).start()
-    return future.result
+    return work if "torch" in sys.modules else in_background(work).result
 
 
 class _Run:
     def __init__(self, case: Case, options: Options, host: Host, device: Device | None) -> None:
         self.scope, self.file = Scope(case, host, options.seed), case.file
         self.options, self.host, self.device = options, host, device
+        self.ledger = Ledger(case.file)
         self.result = Result(str(self.file.path), case.label, rerun=rerun_command(case, options))
 
     def update(self, **changes: Any) -> None:
@@ -101,6 +94,17 @@ class _Run:
 
     def record(self, *problems: Problem) -> None:
         self.update(findings=self.result.findings + tuple(map(Finding.of, problems)))
+        self.ledger.enter((problem.line for problem in problems if isinstance(problem, Failure)), "failed")
+
+    def note(self, text: str, line: int | None = None) -> None:
+        self.update(notes=(*self.result.notes, f"line {line}: {text}" if line else text))
+
+    def closed(self) -> Result:
+        """The result, which is no pass unless every claim is accounted for."""
+        for claim in () if self.result.findings else self.ledger.claims:
+            if claim.standing == "untested":
+                self.record(CannotJudge(f"this `{claim.keyword}` line was not tested", claim.line))
+        return replace(self.result, claims=self.ledger.claims)
 
     def execute(self) -> None:
         scope, options, target = self.scope, self.options, self.scope.case.target
@@ -109,6 +113,7 @@ class _Run:
         self.update(triton=self.host.triton.version)
         request = compile_request(scope, options)
         launches = options.device != NONE and not scope.expected_errors()
+        self._excuse_claims()
         if launches:
             self.host.require_device(target)
         compiler = self.host.compiler
@@ -126,12 +131,22 @@ class _Run:
             return
         self._check_lines(kernel)
         if self.file.classic_check_line and not options.emit:
-            note = (
+            self.note(
                 f"lines such as {self.file.classic_check_line} are for the RUN line's FileCheck, not this run"
             )
-            self.update(notes=(*self.result.notes, note))
         if trial and launches:
             self._launch(trial, kernel)
+
+    def _excuse_claims(self) -> None:
+        file, scope, excuse = self.file, self.scope, self.ledger.excuse
+        errors = scope.expected_errors()
+        excuse((e.line for e in file.expect_errors if e not in errors), "its condition does not hold")
+        excuse((check.line for check in file.checks if not scope.applies(check)), "it is for other variants")
+        if errors:
+            for claims in (file.expects, file.checks):
+                excuse((claim.line for claim in claims), "the compiler must refuse this variant")
+        if self.options.device == NONE:
+            excuse((expect.line for expect in file.expects), f"`--device {NONE}` launches nothing")
 
     def _kernel(self, compiled: Callable[[], Kernel], trial: Trial | None) -> Kernel | None:
         def bind(signature: Signature | None) -> None:
@@ -176,7 +191,7 @@ class _Run:
 
     def _note_respelling(self, changes: tuple[str, ...]) -> None:
         if changes:
-            self.update(notes=(f"respelled for Triton {self.result.triton}: {'; '.join(changes)}",))
+            self.note(f"respelled for Triton {self.result.triton}: {'; '.join(changes)}")
 
     def _judge_refusal(self, problem: Failure | Unparsable, diagnostics: str) -> None:
         expected = self.scope.expected_errors()
@@ -184,13 +199,13 @@ class _Run:
         refused = isinstance(problem, Unparsable) or problem.kind == "compile error"
         if expected and refused and not missing:
             self.update(refused=True)
+            self.ledger.enter((error.line for error in expected), "held")
             return
         self.record(problem)
         if expected:
             wanted = (missing or expected)[0]
             why = "it gave another" if refused else "a crash or a hang never counts"
-            note = f'line {wanted.line} expects the diagnostic "{wanted.message}", but {why}'
-            self.update(notes=(*self.result.notes, note))
+            self.note(f'line {wanted.line} expects the diagnostic "{wanted.message}", but {why}')
 
     def _check_lines(self, kernel: Kernel) -> None:
         scope = self.scope
@@ -209,7 +224,9 @@ class _Run:
             return stages.clean(stage, kernel.stages[stage])
 
         binary = check_lines.llvm_binary(self.options.filecheck, self.host.triton)
-        self.record(*check_lines.run_checks(checks, stage_text, binary))
+        self.record(*(failures := list(check_lines.run_checks(checks, stage_text, binary))))
+        # FileCheck stops at its first failure, so the lines beside that one are left untested.
+        self.ledger.enter((check.line for check in checks if not failures), "held")
         self.update(check_lines=len(checks))
 
     def _launch(self, trial: Trial, kernel: Kernel) -> None:
@@ -219,23 +236,55 @@ class _Run:
             device_model=device.model,
             rerun=rerun_command(self.scope.case, replace(options, device=device.name)),
         )
+        for trouble in self.host.troubles:
+            self.note(f"{trouble}; so this runs {device.place}")
+        if trial.needs_module(device):
+            trial.module = self._module(self.scope)
         for twin in trial.workload.twins:
             scope = Scope(twin.case, self.host, options.seed)
             try:
                 reference = self.host.compiler.compile(compile_request(scope, options), options.timeout)
-                trial.expect_same(twin, scope, reference, device)
+                module = None if device.runs_lowered_code else self._module(scope)
+                trial.expect_same(twin, scope, reference, module, device)
             except Problem as problem:
                 problem.message = f"in the reference run [{twin.case.label}]: {problem.message}"
                 problem.line = problem.line or twin.expect.line
                 raise
         try:
-            self.record(*trial.judge(kernel, device))
+            self.record(*(problems := trial.judge(kernel, device)))
+            if not problems:
+                self._enter_expects(trial, device)
         finally:
+            for line, text in trial.notes:
+                self.note(text, line)
             self.update(
                 elements=trial.elements,
-                unchecked=trial.has_unchecked_outputs or not trial.elements,
+                validated=sum(validation.compared for validation in trial.validations),
+                undetermined=trial.undetermined,
+                unchecked=trial.has_unchecked_outputs or (options.save and not trial.elements),
                 printed=self.result.printed + trial.printed,
                 metrics={**self.result.metrics, "run_seconds": trial.seconds},
                 buffers=trial.buffers() if options.save or options.keep else None,
                 expected=trial.references() if options.keep else None,
             )
+
+    def _module(self, scope: Scope) -> Module:
+        module = self.host.compiler.read_module(scope.ir(), respell=self.options.respell)
+        if module is None:
+            raise CannotJudge("this Triton compiles the IR, but cannot print it for the interpreter")
+        return module
+
+    def _enter_expects(self, trial: Trial, device: Device) -> None:
+        ledger, options = self.ledger, self.options
+        ledger.enter((expectation.line for expectation in trial.expectations if expectation.compared), "held")
+        blanks = [expect.line for expect in self.file.expects if expect.form == "blank"]
+        if trial.has_unchecked_outputs:
+            ledger.excuse(blanks, "the output is only saved")
+        elif options.compare or device.runs_lowered_code:
+            ledger.enter(blanks, "held")
+        ledger.excuse(
+            (expect.line for expect in trial.workload.idle), "it selects no element in this variant"
+        )
+        if not device.runs_lowered_code:
+            meant = [*blanks, *(meant.line for meant in trial.workload.meant)]
+            ledger.excuse(meant, "the interpreter would be compared with itself")

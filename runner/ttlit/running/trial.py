@@ -6,24 +6,32 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ttlit.base.arrays import Array
-from ttlit.base.errors import BadTest, Failure
+from ttlit.base.errors import BadTest, CannotJudge, Failure, Problem
 from ttlit.compiler.model import Kernel, Signature
-from ttlit.devices.device import Conditions, Device
+from ttlit.devices.device import Conditions, Device, Outcome
+from ttlit.devices.interpreter.device import Interpreted, Interpreter
 from ttlit.header.scope import Scope
+from ttlit.ir.model import Module
 from ttlit.launch import binding
 from ttlit.launch.arguments import View
 from ttlit.launch.launch import Launch, prepare_launch
 from ttlit.launch.memory import Allocation, Bytes
 from ttlit.launch.resources import check_resources
+from ttlit.running import meanings
 from ttlit.running.options import Options
 from ttlit.verdict import memory, saved
 from ttlit.verdict.poison import poisoned
-from ttlit.workload.evaluate import Twin, evaluate_workload, require_numbers
+from ttlit.workload.evaluate import Meant, Twin, evaluate_workload, require_numbers
 from ttlit.workload.expectation import Expectation, Tolerance
+from ttlit.workload.vacuity import require_bite
+
+if TYPE_CHECKING:
+    from ttlit.devices.interpreter.meaning import Meaning
 
 
 class Trial:
@@ -33,15 +41,26 @@ class Trial:
         self.scope, self.options, self.launches = scope, options, launches
         self.workload = evaluate_workload(scope)
         self.expectations = list(self.workload.expectations)
+        self.validations: list[Expectation] = []  # of outputs that have expectations of their own
+        self.module: Module | None = None  # for the caller to set, if it `needs_module`
         self.printed = ""
+        self.notes: dict[tuple[int | None, str], None] = {}
         self.seconds = 0.0
         self._after: list[Bytes] | None = None
 
         file = scope.case.file
         self._blanks = [expect for expect in file.expects if expect.form == "blank"]
         named = {expect.output for expect in file.expects} - {expect.output for expect in self._blanks}
-        self._unnamed = [a for a in self.workload.arguments if a.role == "OUTPUT" and a.name not in named]
-        self.has_unchecked_outputs = bool(self._unnamed) and not options.compare
+        outputs = [a for a in self.workload.arguments if a.role == "OUTPUT"]
+        self._unnamed = [output for output in outputs if output.name not in named]
+        self.has_unchecked_outputs = bool(self._unnamed) and not (options.compare or options.validate)
+
+        self._meant, self._validated = list(self.workload.meant), list[Meant]()
+        wholly_meant = {meant.name for meant in self._meant if not meant.tolerance}
+        for output in outputs if options.validate else ():
+            if output.view and output.name not in wholly_meant:
+                among = self._meant if output in self._unnamed else self._validated
+                among.append(Meant(output.name, output.line, output.view))
         if options.compare and launches:
             self._expect_saved()
         if not options.save:
@@ -49,7 +68,15 @@ class Trial:
 
     @property
     def elements(self) -> int:
-        return sum(math.prod(expectation.view.shape) for expectation in self.expectations)
+        return sum(expectation.compared for expectation in self.expectations)
+
+    @property
+    def undetermined(self) -> int:
+        both = (*self.expectations, *self.validations)
+        return sum(math.prod(expectation.view.shape) - expectation.compared for expectation in both)
+
+    def needs_module(self, device: Device) -> bool:
+        return bool(self._meant or self._validated) or not device.runs_lowered_code
 
     def _require_comparisons(self) -> None:
         for twin in (twin for twin in self.workload.twins if twin.is_itself):
@@ -65,9 +92,15 @@ class Trial:
         # A bare file or a blank EXPECT can still show a crash or a hang, so those are refused later.
         if self.launches and self.workload.arguments and not blank:
             self._require_elements()
+        require_bite(self.scope, self.workload)
 
     def _require_elements(self) -> None:
-        if not self.elements + sum(math.prod(twin.subject.shape) for twin in self.workload.twins):
+        views = [
+            *self.workload.subjects,
+            *(e.view for e in self.expectations),
+            *(m.subject for m in self._meant),
+        ]
+        if not any(math.prod(view.shape) for view in views):
             raise BadTest(
                 "the launch would compare no element; add an OUTPUT and an EXPECT that selects some, "
                 "or use --device none to only compile",
@@ -80,31 +113,10 @@ class Trial:
         exact = (options.atol, options.rtol, options.ulp) == (None, None, None)
         tolerance = Tolerance(options.atol or 0, options.rtol or 0, options.ulp, bitwise=exact)
         earlier = saved.read(options.compare, self.scope.case.label)
-        checked = [expectation.view for expectation in self.expectations] + [
-            t.subject for t in self.workload.twins
-        ]
-        for whole in saved.expectations(earlier, self.workload, tolerance, str(options.compare)):
-            is_partial = self.workload.storages[whole.view.storage].is_empty and all(
-                whole.subject != argument.name for argument in self._unnamed
-            )
-            self.expectations.insert(0, self._within(whole, checked) if is_partial else whole)
-
-    def _within(self, whole: Expectation, views: Sequence[View]) -> Expectation:
-        """The part of an `empty` output that its EXPECTs cover. The rest is never written, in either run."""
-        data = self.workload.storages[whole.view.storage].data
-        covered = np.zeros_like(data)
-        for view in views:
-            if view.storage == whole.view.storage:
-                view.mark(covered)
-        chosen = whole.view.bits(covered) != 0
-        if chosen.all():
-            return whole
-        steps = zip(np.nonzero(chosen), whole.view.strides, strict=True)
-        positions = np.array([index * stride for index, stride in steps], np.int64).sum(0) + whole.view.offset
-        view = replace(whole.view, shape=positions.shape, positions=positions)
-        return replace(
-            whole, subject=f"checked part of {whole.subject}", view=view, reference=whole.reference[chosen]
-        )
+        unnamed = {argument.name for argument in self._unnamed}
+        self.expectations[:0] = saved.expectations(
+            earlier, self.workload, unnamed, tolerance, options.compare
+        )[::-1]
 
     def check_arguments(self, signature: Signature) -> None:
         binding.bind(self.workload.arguments, signature)
@@ -118,30 +130,39 @@ class Trial:
             Allocation(storage.name, data.copy(), storage.writable, not storage.is_empty)
             for storage, data in zip(self.workload.storages, contents, strict=True)
         ]
-        return prepare_launch(
-            kernel, self.workload.arguments, allocations, self.workload.grid, str(self.scope.case.file.path)
+        workload, source = self.workload, str(self.scope.case.file.path)
+        launch = prepare_launch(kernel, workload.arguments, allocations, workload.grid, source)
+        return replace(launch, module=self.module)
+
+    def _conditions(self, repetition: int = 0) -> Conditions:
+        options = self.options
+        # The emulator is deterministic, so a repeat is only worth running in another order.
+        schedule = (options.schedule or 0) + repetition if repetition else options.schedule
+        return Conditions(
+            options.timeout, self.scope.case.file.allow, options.exact_mma, schedule, options.strict
         )
 
     def _execute(
         self, kernel: Kernel, device: Device, contents: Sequence[Bytes], repetition: int = 0
-    ) -> list[Bytes]:
-        options, launch = self.options, self.launch(kernel, contents)
-        # The emulator is deterministic, so a repeat is only worth running in another order.
-        schedule = (options.schedule or 0) + repetition if repetition else options.schedule
-        conditions = Conditions(options.timeout, self.scope.case.file.allow, options.exact_mma, schedule)
-        started = time.perf_counter()
+    ) -> tuple[list[Bytes], Outcome]:
+        launch, started = self.launch(kernel, contents), time.perf_counter()
         try:
-            self.printed += device.run(launch, conditions).printed
+            outcome = device.run(launch, self._conditions(repetition))
         except Failure as failure:
             failure.line = failure.line or kernel.signature.line
             raise
         finally:
             self.seconds += time.perf_counter() - started
-        return [allocation.data for allocation in launch.allocations]
+        self.printed += outcome.printed
+        self.notes |= dict.fromkeys(outcome.notes)
+        return [allocation.data for allocation in launch.allocations], outcome
 
-    def expect_same(self, twin: Twin, scope: Scope, kernel: Kernel, device: Device) -> None:
+    def expect_same(
+        self, twin: Twin, scope: Scope, kernel: Kernel, module: Module | None, device: Device
+    ) -> None:
         """Runs the other variant, and makes what it gives the reference."""
         other = Trial(scope, replace(self.options, compare=None, save=True))
+        other.module = module
         other.check_arguments(kernel.signature)
         check_resources(kernel, scope.case.target)
         theirs = next(t.subject for t in other.workload.twins if t.expect == twin.expect)
@@ -149,33 +170,77 @@ class Trial:
             raise BadTest(
                 f"`{twin.expect.subject}` is {theirs.dtype}{list(theirs.shape)} there, so it must differ"
             )
-        reference = np.array(
-            theirs.values(other._execute(kernel, device, other.initial_contents())[theirs.storage])
-        )
+        after, _ = other._execute(kernel, device, other.initial_contents())
+        reference = np.array(theirs.values(after[theirs.storage]))
         self.seconds += other.seconds
         tolerance = Tolerance(bitwise=True)
         self.expectations.append(
             Expectation(twin.expect.subject, twin.expect.line, twin.subject, reference, tolerance)
         )
 
-    def judge(self, kernel: Kernel, device: Device) -> list[Failure]:
+    def _expect_meaning(self, kernel: Kernel) -> list[CannotJudge]:
+        """Adds the expectations that come from the interpreter. Returns what it could not answer."""
+        launch = self.launch(kernel, self.initial_contents())
+        try:
+            meaning = Interpreter(self.scope.case.target).run(launch, self._conditions()).meaning
+        except Failure as failure:
+            failure.message += (
+                "\nthe interpreter found this in the IR as written, so the compiler is not at fault"
+            )
+            failure.line = failure.line or kernel.signature.line
+            raise
+        except CannotJudge as gap:
+            if self._meant:
+                raise
+            return [gap]  # the launch can still fail by its own expectations
+        own = [meanings.expectation_of(meant, meaning) for meant in self._meant]
+        self.expectations += own
+        self.validations = [meanings.expectation_of(meant, meaning) for meant in self._validated]
+        self._note_undetermined(self.validations, meaning)
+        return self._note_undetermined(own, meaning)
+
+    def _note_undetermined(self, expectations: Sequence[Expectation], meaning: Meaning) -> list[CannotJudge]:
+        """Returns those of which nothing is left to compare."""
+        gaps = []
+        for expectation in expectations:
+            if text := meanings.undetermined_in(expectation, meaning):
+                self.notes[expectation.line, text] = None
+                if not expectation.compared:
+                    message = f"the IR determines no element of `{expectation.subject}`, so none was checked"
+                    gaps.append(CannotJudge(message, expectation.line))
+        return gaps
+
+    def _judge_memory(
+        self, free: Sequence[View], before: Sequence[Bytes], after: Sequence[Bytes]
+    ) -> list[Failure]:
+        storages = self.workload.storages
+        failures = memory.judge(storages, self.workload.arguments, self.expectations, free, before, after)
+        unmeant = [f for e in self.validations for f in memory.judge_expectation(e, storages, before, after)]
+        if failures and any(validation.compared for validation in self.validations):
+            agreeing = "the outputs are what the IR means, so look for the fault in the IR or the header"
+            self.notes[None, "the outputs also differ from what the IR means" if unmeant else agreeing] = None
+        return failures or unmeant
+
+    def judge(self, kernel: Kernel, device: Device) -> Sequence[Problem]:
         workload = self.workload
-        before = self.initial_contents()
-        free = [
-            a
-            for a in workload.arguments
-            if a.role == "SCRATCH" or (a in self._unnamed and self.has_unchecked_outputs)
-        ]
-        unchecked = [argument.view for argument in free if argument.view]
+        unchecked = self._unnamed if self.has_unchecked_outputs else []
+        free = [a.view for a in workload.arguments if a.view and (a.role == "SCRATCH" or a in unchecked)]
+        gaps = []
+        if not device.runs_lowered_code:
+            free += [meant.subject for meant in self._meant]
+        elif self.needs_module(device):
+            gaps = self._expect_meaning(kernel)
+        before, given = self.initial_contents(), self.expectations
         for repetition in range(self.options.repeat):
             try:
-                self._after = self._execute(kernel, device, before, repetition)
+                self._after, outcome = self._execute(kernel, device, before, repetition)
             except Failure as failure:
                 failures = [failure]
             else:
-                failures = memory.judge(
-                    workload.storages, workload.arguments, self.expectations, unchecked, before, self._after
-                )
+                if isinstance(outcome, Interpreted):
+                    self.expectations = [meanings.as_far_as_meant(each, outcome.meaning) for each in given]
+                    gaps = self._note_undetermined(self.expectations, outcome.meaning)
+                failures = self._judge_memory(free, before, self._after)
             if failures:
                 for found in failures if self.options.repeat > 1 else ():
                     found.message += f"\nthis was launch {repetition + 1} of {self.options.repeat}"
@@ -188,7 +253,7 @@ class Trial:
         for expectation in self.expectations:
             if any(expectation.line == twin.expect.line for twin in workload.twins):
                 require_numbers(expectation.reference, expectation.line or 1)
-        return []
+        return gaps
 
     def buffers(self) -> dict[str, Array] | None:
         return None if self._after is None else saved.buffers(self.workload, self._after)

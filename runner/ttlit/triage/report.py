@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ttlit.base.files import as_argument
 from ttlit.devices.registry import DEVICES, NONE
 from ttlit.header.expressions.syntax import shorten
 from ttlit.running.result import Result
@@ -53,7 +54,7 @@ def commands(*lines: str) -> str:
 
 
 def command(*words: object) -> str:
-    return shlex.join(map(str, words))
+    return shlex.join(as_argument(word) if isinstance(word, Path) else str(word) for word in words)
 
 
 def bullets(items: Iterable[str]) -> str:

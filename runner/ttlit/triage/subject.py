@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ttlit.base.errors import BadTest, CannotJudge, Problem
 from ttlit.devices.registry import AUTO, NONE
-from ttlit.header import comments, run_lines
+from ttlit.header import keywords, run_lines
 from ttlit.header.checks import parse_check
 from ttlit.header.model import STAGES, Case, Check, TestFile
 from ttlit.header.parse import read_test
@@ -122,7 +122,7 @@ def _with_classic_checks(case: Case, script: Sequence[Command], left: list[str])
 def _renamed(file: TestFile, stages: Mapping[str, str]) -> Iterator[Check]:
     for directive in file.directives:
         for prefix in sorted(stages, key=len, reverse=True):
-            if comments.is_classic_check(directive.keyword, {prefix}):
+            if keywords.is_classic_check(directive.keyword, {prefix}):
                 keyword = stages[prefix] + directive.keyword.removeprefix(prefix)
                 yield parse_check(replace(directive, keyword=keyword), (), file.path)
                 break

@@ -25,8 +25,7 @@ def judge(
     """Every byte is under an expectation, in an `unchecked` view, or must be unchanged."""
     failures: list[Failure] = []
     for expectation in expectations:
-        index = expectation.view.storage
-        failures += _judge_expectation(expectation, storages[index], before[index], after[index])
+        failures += judge_expectation(expectation, storages, before, after)
     free = [*unchecked, *(expectation.view for expectation in expectations)]
     for index, storage in enumerate(storages):
         views = [view for view in free if view.storage == index]
@@ -48,12 +47,20 @@ def _covers(view: View, storage: Storage) -> bool:
     return bool(bits.nbytes == storage.data.size and bits.flags.c_contiguous)
 
 
-def _judge_expectation(
-    expectation: Expectation, storage: Storage, before: Bytes, after: Bytes
+def judge_expectation(
+    expectation: Expectation, storages: Sequence[Storage], befores: Sequence[Bytes], afters: Sequence[Bytes]
 ) -> Iterator[Failure]:
     view, name, line = expectation.view, expectation.subject, expectation.line
+    storage, before, after = storages[view.storage], befores[view.storage], afters[view.storage]
     actual = view.values(after)
     wrong = wrong_elements(actual, expectation.reference, expectation.tolerance)
+    if expectation.uncompared is not None:
+        wrong = wrong & ~expectation.uncompared
+    if expectation.unstored is not None:
+        stray = np.asarray(expectation.unstored & (view.bits(after) != view.bits(before)))
+        if stray.any():
+            head = f"the kernel wrote {mismatch.share(stray)} of `{name}` that the IR never stores to"
+            yield Failure("mismatch", "\n".join([head, *mismatch.error_map(stray)]), line)
     if not wrong.any():
         return
     untouched = wrong & (view.bits(after) == view.bits(before))

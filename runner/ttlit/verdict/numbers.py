@@ -41,6 +41,8 @@ def ulps(actual: Array, reference: Array) -> Array:
 
 
 def wrong_elements(actual: Array, reference: Array, tolerance: Tolerance) -> Mask:
+    if tolerance.derived:
+        return tolerance.derived(actual)
     if tolerance.bitwise:
         return np.asarray(as_bits(actual) != as_bits(reference))
     wrong = np.empty(actual.size, np.bool_)

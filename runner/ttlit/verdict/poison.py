@@ -50,18 +50,17 @@ def poisoned(
 
 def _defeat(expectation: Expectation, data: Bytes) -> None:
     view, reference, tolerance = expectation.view, expectation.reference, expectation.tolerance
-    values = view.values(data)
+    compared = np.True_ if expectation.uncompared is None else ~expectation.uncompared
     if view.dtype.is_float and not tolerance.bitwise and (view.bits(data) == _NANS[view.dtype.name]).all():
-        passing = np.broadcast_to(
-            np.isnan(numeric(reference)), view.shape
-        )  # the usual case, and much cheaper
+        # The usual case, and much cheaper.
+        passing = np.broadcast_to(np.isnan(numeric(reference)), view.shape) & compared
     else:
-        passing = ~wrong_elements(values, reference, tolerance)
+        passing = ~wrong_elements(view.values(data), reference, tolerance) & compared
     for candidate in _candidates(view.dtype):
         if not passing.any():
             return
         view.write_bits(data, np.where(passing, candidate, view.bits(data)))
-        passing = ~wrong_elements(view.values(data), reference, tolerance)
+        passing = ~wrong_elements(view.values(data), reference, tolerance) & compared
     if passing.any():
         raise BadTest(
             f"with {tolerance}, every {view.dtype} value passes for `{expectation.subject}`; "

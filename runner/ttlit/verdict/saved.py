@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from ttlit.base.arrays import Array, as_bits, to_tensor
 from ttlit.base.errors import BadTest
 from ttlit.base.files import write_atomically
 from ttlit.launch.memory import Bytes
-from ttlit.workload.evaluate import Workload, as_array
+from ttlit.workload.evaluate import Workload, as_array, is_all_nan
 from ttlit.workload.expectation import Expectation, Tolerance
 
 FORMAT = 1
@@ -73,7 +74,11 @@ def read(path: Path, label: str) -> dict[str, Array]:
 
 
 def expectations(
-    saved: Mapping[str, Array], workload: Workload, tolerance: Tolerance, source: str
+    saved: Mapping[str, Array],
+    workload: Workload,
+    unnamed: Collection[str],
+    tolerance: Tolerance,
+    source: Path,
 ) -> list[Expectation]:
     """What `--compare` requires of each output, once the inputs are known to be the same."""
     lines = {argument.name: argument.line for argument in workload.arguments}
@@ -97,4 +102,34 @@ def expectations(
             raise BadTest(
                 f"{source} has no `{name}` of type {view.dtype}{list(view.shape)}; save again", lines[name]
             )
-    return [Expectation(name, lines[name], view, saved[name], tolerance) for name, view in outputs.items()]
+        if name in unnamed and is_all_nan(saved[name]):
+            raise BadTest(
+                f"`{name}` is all NaN in {source}, which checks almost nothing; "
+                f"save a run that computes numbers, or write `EXPECT: {name} == nan`",
+                lines[name],
+            )
+    wholes = [Expectation(name, lines[name], view, saved[name], tolerance) for name, view in outputs.items()]
+    return [
+        _within(workload, whole)
+        if workload.storages[whole.view.storage].is_empty and whole.subject not in unnamed
+        else whole
+        for whole in wholes
+    ]
+
+
+def _within(workload: Workload, whole: Expectation) -> Expectation:
+    """The part of an `empty` output that its EXPECTs cover. The rest is never written, in either run."""
+    data = workload.storages[whole.view.storage].data
+    covered = np.zeros_like(data)
+    for view in workload.subjects:
+        if view.storage == whole.view.storage:
+            view.mark(covered)
+    chosen = whole.view.bits(covered) != 0
+    if chosen.all():
+        return whole
+    steps = zip(np.nonzero(chosen), whole.view.strides, strict=True)
+    positions = np.array([index * stride for index, stride in steps], np.int64).sum(0) + whole.view.offset
+    view = replace(whole.view, shape=positions.shape, positions=positions)
+    return replace(
+        whole, subject=f"checked part of {whole.subject}", view=view, reference=whole.reference[chosen]
+    )

@@ -45,6 +45,10 @@ def retire() -> None:
     _retiring = True
 
 
+def is_retiring() -> bool:
+    return _retiring
+
+
 def passed_descriptors() -> list[int]:
     return _descriptors
 

@@ -37,12 +37,30 @@ class Twin:
 
 
 @dataclass(frozen=True, eq=False)
+class Meant:
+    """Elements whose reference is what the IR means."""
+
+    name: str
+    line: int
+    subject: View
+    tolerance: Tolerance | None = None  # in place of the derived bound
+
+
+@dataclass(frozen=True, eq=False)
 class Workload:
     grid: tuple[int, int, int]
     storages: tuple[Storage, ...]
     arguments: tuple[Argument, ...]
     expectations: tuple[Expectation, ...]
     twins: tuple[Twin, ...]
+    meant: tuple[Meant, ...]
+    idle: tuple[Expect, ...]  # which select no element
+
+    @property
+    def subjects(self) -> list[View]:
+        """Of every EXPECT that is not blank."""
+        known = [expectation.view for expectation in self.expectations]
+        return known + [twin.subject for twin in self.twins] + [meant.subject for meant in self.meant]
 
 
 def evaluate_workload(scope: Scope) -> Workload:
@@ -53,16 +71,22 @@ def evaluate_workload(scope: Scope) -> Workload:
         value = scope.defined(definition.name)
         if definition.is_argument:
             memory.add(definition, value)
-    expectations, twins = [], []
+    expectations, twins, meant, idle = [], [], [], []
     for expect in file.expects:
         subject = memory.subject(expect)
-        if expect.form == "same":
+        if 0 in subject.shape:
+            idle.append(expect)
+        if expect.form == "interpreted":
+            given = _tolerance(scope, expect, subject) if expect.keywords else None
+            meant.append(Meant(expect.subject, expect.line, subject, given))
+        elif expect.form == "same":
             twins.append(_twin(scope, expect, subject))
         elif expect.form != "blank":
             reference = _reference(scope, expect, subject)
             tolerance = _tolerance(scope, expect, subject) if expect.form == "close" else Tolerance()
             expectations.append(Expectation(expect.subject, expect.line, subject, reference, tolerance))
-    return Workload(grid, tuple(memory.storages), tuple(memory.arguments), tuple(expectations), tuple(twins))
+    storages, arguments = tuple(memory.storages), tuple(memory.arguments)
+    return Workload(grid, storages, arguments, tuple(expectations), tuple(twins), tuple(meant), tuple(idle))
 
 
 def _grid(scope: Scope) -> tuple[int, int, int]:
@@ -125,10 +149,7 @@ class _Memory:
             self._indices[storage_key(value)] = len(self.storages)
             data = torch.empty(0, dtype=torch.uint8).set_(value.untyped_storage()).numpy()
             self.storages.append(Storage(name, line, data, role != "INPUT", is_empty))
-            if sum(storage.data.size for storage in self.storages) > limits.LAUNCH_BYTES:
-                raise BadTest(
-                    f"the buffers are over the limit of {limits.LAUNCH_BYTES >> 30} GiB in all", line
-                )
+            limits.require_launchable(sum(storage.data.size for storage in self.storages), line)
         view = self._view(value, line)
         if role != "INPUT" and not self.storages[view.storage].writable:
             self._make_writable(definition, view)
@@ -200,8 +221,12 @@ def _reference(scope: Scope, expect: Expect, subject: View) -> Array:
     return reference
 
 
+def is_all_nan(values: Array) -> bool:
+    return bool(values.size and np.isnan(numeric(values.flat[:1])) and np.isnan(numeric(values)).all())
+
+
 def require_numbers(reference: Array, line: int) -> None:
-    if reference.size and np.isnan(numeric(reference.flat[:1])) and np.isnan(numeric(reference)).all():
+    if is_all_nan(reference):
         raise BadTest(
             "the reference is all NaN, which checks almost nothing; fix it, or write `== nan`", line
         )
@@ -239,16 +264,21 @@ def _tolerance(scope: Scope, expect: Expect, subject: View) -> Tolerance:
     return Tolerance(**given) if given else default_tolerance(subject.dtype)
 
 
-def _twin(scope: Scope, expect: Expect, subject: View) -> Twin:
-    values, changes = {}, False
-    params = {
-        name: {row[i] for row in p.rows} for p in scope.case.file.params for i, name in enumerate(p.names)
-    }
+def twin_case(scope: Scope, expect: Expect) -> Case:
+    values = {}
     for name, text in expect.keywords:
-        literal = literal_text(scope.plain(text, expect.line))
-        if literal is None:
+        if (literal := literal_text(scope.plain(text, expect.line))) is None:
             raise BadTest(f"`same` sets `{name}` to a number, string, dtype or tuple", expect.line)
         values[name] = literal
-        # A sweep's own baseline is compared with a second run of itself; the other variants depend on it.
-        changes |= literal != literal_text(scope.lookup(name)) or bool(params.get(name, set()) - {literal})
-    return Twin(expect, subject, overridden(scope.case, values), is_itself=not changes)
+    return overridden(scope.case, values)
+
+
+def _twin(scope: Scope, expect: Expect, subject: View) -> Twin:
+    case = twin_case(scope, expect)
+    # A sweep's own baseline is compared with a second run of itself; the other variants depend on it.
+    changes = any(
+        literal != literal_text(scope.lookup(name)) or case.file.listed_values(name) - {literal}
+        for name, literal in case.values
+        if name in dict(expect.keywords)
+    )
+    return Twin(expect, subject, case, is_itself=not changes)

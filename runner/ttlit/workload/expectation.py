@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ttlit.base.arrays import Array
@@ -17,8 +19,12 @@ class Tolerance:
     rtol: float = 0.0
     ulp: float | None = None
     bitwise: bool = False
+    # In place of all that: finds the elements outside the bounds that the interpreter derived.
+    derived: Callable[[Array], Array] | None = None
 
     def __str__(self) -> str:
+        if self.derived:
+            return "what the IR allows a compiler"
         limits = [f"{name}={getattr(self, name):g}" for name in ("atol", "rtol") if getattr(self, name)]
         limits += [f"ulp={self.ulp:g}"] if self.ulp is not None else []
         return ", ".join(limits) or ("bit for bit" if self.bitwise else "exact")
@@ -31,6 +37,12 @@ class Expectation:
     view: View
     reference: Array  # of the view's shape, or of no dimensions
     tolerance: Tolerance
+    uncompared: Array | None = None  # a mask of the elements that the IR leaves undetermined
+    unstored: Array | None = None  # a mask of those among them that it never writes, which must not change
+
+    @property
+    def compared(self) -> int:
+        return math.prod(self.view.shape) - (0 if self.uncompared is None else int(self.uncompared.sum()))
 
 
 def default_tolerance(dtype: DType) -> Tolerance:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ttlit.base.errors import NotApplicable
-from ttlit.base.targets import Target, parse_target
-from ttlit.devices.cuda.gpus import begin_probe, find_gpus, run_on_gpu
+from ttlit.base.errors import NotApplicable, Unusable
+from ttlit.base.targets import TARGETS, Target
+from ttlit.devices.cuda.gpus import begin_probe, find_gpus, run_on_gpu, survey
 from ttlit.devices.device import Conditions, Device, Outcome
 
 if TYPE_CHECKING:
@@ -18,7 +18,13 @@ class Cuda(Device):
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
-        gpus = find_gpus()
+        gpus, trouble = survey()
+        if gpus and all(gpu.target not in TARGETS for gpu in gpus):
+            trouble = (
+                f"this machine's GPU, {gpus[0].name} ({gpus[0].target}), is of no target that ttlit knows"
+            )
+        if trouble:
+            raise Unusable(trouble)
         matching = [gpu for gpu in gpus if gpu.target == target.name]
         if not matching:
             found = ", ".join(sorted({f"{gpu.name} ({gpu.target})" for gpu in gpus})) or "none"
@@ -29,7 +35,7 @@ class Cuda(Device):
 
     @classmethod
     def own_target(cls) -> Target | None:
-        return next((parse_target(gpu.target) for gpu in find_gpus()), None)
+        return next((TARGETS[gpu.target] for gpu in find_gpus() if gpu.target in TARGETS), None)
 
     @classmethod
     def warm_up(cls, jobs: int) -> None:

@@ -10,7 +10,8 @@ from contextlib import ExitStack, suppress
 from dataclasses import astuple, dataclass
 from typing import TYPE_CHECKING
 
-from ttlit.base.errors import CannotJudge, Failure
+from ttlit.base.errors import CannotJudge, Failure, Unusable
+from ttlit.base.files import write_atomically
 from ttlit.workers.service import Service, WorkerDied
 from ttlit.workers.session import exclusive, session_folder
 
@@ -46,19 +47,29 @@ def _probe_service() -> Service:
 
 
 def find_gpus() -> list[Gpu]:
-    """Asks once per run, and in a worker: a process that has initialized CUDA cannot fork."""
+    return survey()[0]
+
+
+def survey() -> tuple[list[Gpu], str]:
+    """The cards, and what is wrong with the driver.
+
+    Asks once per run, and in a worker: a process that has initialized CUDA cannot fork.
+    """
     if not has_driver():
-        return []
+        return [], ""
     service = _probe_service()
     answer = session_folder() / f"{service.name}.json"
     with exclusive(service.name):
         if not answer.exists():
             try:
-                gpus = service.submit("ttlit.devices.cuda.worker:probe").result(120)
+                gpus, trouble = service.submit("ttlit.devices.cuda.worker:probe").result(120), ""
+            except Unusable as error:
+                gpus, trouble = [], error.message
             except (WorkerDied, TimeoutError):
                 raise CannotJudge("the CUDA driver does not answer; try --device emu") from None
-            answer.write_text(json.dumps([astuple(gpu) for gpu in gpus]))
-        return [Gpu(*fields) for fields in json.loads(answer.read_text())]
+            write_atomically(answer, json.dumps([[astuple(gpu) for gpu in gpus], trouble]))
+        cards, trouble = json.loads(answer.read_text())
+        return [Gpu(*fields) for fields in cards], trouble
 
 
 def begin_probe(jobs: int) -> None:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import ctypes
 import os
 import re
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ttlit.base.errors import CannotJudge, Failure
+from ttlit.base.errors import CannotJudge, Failure, Unusable
 from ttlit.devices.cuda.gpus import Gpu
 from ttlit.workers import job
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from ttlit.launch.ptx_launch import PtxLaunch
 
 _MULTIPROCESSOR_COUNT, _MAJOR, _MINOR = 16, 75, 76
+_NO_CARD = (34, 100)  # the toolkit's stub of a driver, and no device
 _ASSERTION = re.compile(r"^(\S+):(\d+): .*block: (\[.*?\]), thread: (\[.*?\]) Assertion `(.*)` failed", re.M)
 
 
@@ -24,8 +26,15 @@ def probe() -> list[Gpu]:
     job.retire()
     cuda = ctypes.CDLL("libcuda.so.1")
     count = ctypes.c_int()
-    if cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count)):
+    status = cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count))
+    if status in _NO_CARD:
         return []
+    if status:
+        text = ctypes.c_char_p()
+        with suppress(AttributeError):
+            cuda.cuGetErrorString(status, ctypes.byref(text))
+        detail = f" ({text.value.decode(errors='replace')})" if text.value else ""
+        raise Unusable(f"the CUDA driver does not start: `cuInit` gives error {status}{detail}")
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     gpus = []
     for index in range(count.value):

@@ -19,6 +19,7 @@ class Interpreted(Outcome):
 
 class Interpreter(Device):
     name, place = "ir", "in the interpreter"
+    runs_lowered_code = False
 
     def run(self, launch: Launch, conditions: Conditions) -> Interpreted:
         from ttlit.devices.interpreter.launching import interpret

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from ttlit.base import limits
-from ttlit.base.errors import BadTest
+from ttlit.base.errors import BadTest, OverLimit
 from ttlit.header.expressions.randomness import Stream
 
 # Part of the definition of the random values: changing it changes every large `randn`.
@@ -20,13 +20,13 @@ _CHUNK = 1 << 16
 
 def check_size(count: int, dtype: torch.dtype) -> None:
     if count * dtype.itemsize > limits.TENSOR_BYTES:
-        raise BadTest(
+        raise OverLimit(
             f"a tensor of {count:,} elements is over the limit of {limits.TENSOR_BYTES >> 30} GiB; "
             "use a smaller shape"
         )
 
 
-def _shape(sizes: Sequence[Any], size: Any, dtype: torch.dtype) -> tuple[int, ...]:
+def _as_shape(sizes: Sequence[Any], size: Any, dtype: torch.dtype) -> tuple[int, ...]:
     if size is not None:
         sizes = (size,)
     if len(sizes) == 1 and isinstance(sizes[0], list | tuple):
@@ -43,7 +43,7 @@ def _shape(sizes: Sequence[Any], size: Any, dtype: torch.dtype) -> tuple[int, ..
 
 def _in_chunks(shape: tuple[int, ...], dtype: torch.dtype, wide: Callable[[int, int], Any]) -> torch.Tensor:
     result = torch.empty(math.prod(shape), dtype=dtype)
-    for start in range(0, len(result), _CHUNK):
+    for start in range(0, 0 if result.is_meta else len(result), _CHUNK):
         count = min(_CHUNK, len(result) - start)
         result[start : start + count].copy_(torch.as_tensor(wide(start, count)))
     return result.reshape(shape)
@@ -68,30 +68,36 @@ def tensor(data: Any, dtype: torch.dtype | None = None) -> torch.Tensor:
 class Creation:
     """One method for each function. `stream` gives the random numbers of the name being defined."""
 
-    def __init__(self, stream: Callable[[], Stream]) -> None:
-        self._stream = stream
+    def __init__(self, stream: Callable[[], Stream], announce: Callable[[int], None]) -> None:
+        """`announce` is told a tensor's bytes before they are allocated."""
+        self._stream, self._announce = stream, announce
+
+    def _shape(self, sizes: Sequence[Any], size: Any, dtype: torch.dtype) -> tuple[int, ...]:
+        shape = _as_shape(sizes, size, dtype)
+        self._announce(math.prod(shape) * dtype.itemsize)
+        return shape
 
     tensor = as_tensor = staticmethod(tensor)
 
     def full(self, size: Any, fill_value: Any, *, dtype: torch.dtype | None = None) -> torch.Tensor:
         value = tensor(fill_value, dtype).reshape(())
-        return value.expand(_shape((), size, value.dtype)).clone(memory_format=torch.contiguous_format)
+        return value.expand(self._shape((), size, value.dtype)).clone(memory_format=torch.contiguous_format)
 
     def zeros(self, *sizes: Any, size: Any = None, dtype: torch.dtype = torch.float32) -> torch.Tensor:
-        return torch.zeros(_shape(sizes, size, dtype), dtype=dtype)
+        return torch.zeros(self._shape(sizes, size, dtype), dtype=dtype)
 
     empty = zeros  # the caller marks it as having no values
 
     def empty_strided(self, size: Any, stride: Any, *, dtype: torch.dtype = torch.float32) -> torch.Tensor:
-        shape = _shape((), size, dtype)
+        shape = self._shape((), size, dtype)
         extent = 1 + sum((n - 1) * step for n, step in zip(shape, stride, strict=True))
         return self.zeros(max(extent, 0), dtype=dtype).as_strided(shape, stride)
 
     def ones(self, *sizes: Any, size: Any = None, dtype: torch.dtype = torch.float32) -> torch.Tensor:
-        return self.full(_shape(sizes, size, dtype), 1, dtype=dtype)
+        return self.full(self._shape(sizes, size, dtype), 1, dtype=dtype)
 
     def eye(self, n: int, m: int | None = None, *, dtype: torch.dtype = torch.float32) -> torch.Tensor:
-        return torch.eye(*_shape((n, n if m is None else m), None, dtype), dtype=torch.int8).to(dtype)
+        return torch.eye(*self._shape((n, n if m is None else m), None, dtype), dtype=torch.int8).to(dtype)
 
     def arange(
         self, start: Any = 0, end: Any = None, step: Any = 1, *, dtype: torch.dtype | None = None
@@ -100,7 +106,9 @@ class Creation:
         start, end, step = (v.item() if isinstance(v, torch.Tensor) else v for v in (start, end, step))
         whole = all(isinstance(v, int) for v in (start, end, step))
         dtype = dtype or (torch.int64 if whole else torch.float32)
-        shape = _shape((-((start - end) // step) if whole else math.ceil((end - start) / step),), None, dtype)
+        shape = self._shape(
+            (-((start - end) // step) if whole else math.ceil((end - start) / step),), None, dtype
+        )
         if not whole:
             return _in_chunks(shape, dtype, lambda at, n: start + np.arange(at, at + n) * step)
         wide = np.uint64 if max(start, end - 1) >= 2**63 else np.int64
@@ -123,11 +131,11 @@ class Creation:
     def rand(self, *sizes: Any, size: Any = None, dtype: torch.dtype = torch.float32) -> torch.Tensor:
         stream = self._stream()
         precision = 1 - round(math.log2(torch.finfo(dtype).eps)) if dtype.is_floating_point else 53
-        return _in_chunks(_shape(sizes, size, dtype), dtype, lambda _, n: stream.uniform(n, precision))
+        return _in_chunks(self._shape(sizes, size, dtype), dtype, lambda _, n: stream.uniform(n, precision))
 
     def randn(self, *sizes: Any, size: Any = None, dtype: torch.dtype = torch.float32) -> torch.Tensor:
         stream = self._stream()
-        return _in_chunks(_shape(sizes, size, dtype), dtype, lambda _, n: stream.normal(n))
+        return _in_chunks(self._shape(sizes, size, dtype), dtype, lambda _, n: stream.normal(n))
 
     def randint(
         self,
@@ -144,11 +152,11 @@ class Creation:
         if not -(2**63) <= low < high <= 2**64 or (low < 0 and high > 2**63):
             raise BadTest(f"`randint` needs low < high within 64 bits, not {low} and {high}")
         stream, wide = self._stream(), np.uint64 if high > 2**63 else np.int64
-        shape = _shape((), parts[-1], dtype)
+        shape = self._shape((), parts[-1], dtype)
         return _in_chunks(shape, dtype, lambda _, n: stream.integers(n, low, high).view(wide))
 
     def randperm(self, n: int, *, dtype: torch.dtype = torch.int64) -> torch.Tensor:
-        (count,) = _shape((n,), None, torch.int64)
+        (count,) = self._shape((n,), None, torch.int64)
         return torch.from_numpy(np.argsort(self._stream().bits(count), kind="stable")).to(dtype)
 
     def like(self, name: str, model: torch.Tensor, *arguments: Any, **keywords: Any) -> torch.Tensor:

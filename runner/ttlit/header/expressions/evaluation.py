@@ -14,6 +14,7 @@ from ttlit.base import limits
 from ttlit.base.dtypes import DTYPES_BY_ANY_NAME, DType
 from ttlit.base.errors import BadTest, did_you_mean
 from ttlit.header.expressions import vocabulary
+from ttlit.header.expressions.budget import Budget
 
 if TYPE_CHECKING:
     from ttlit.header.expressions.tensors import Tensors
@@ -109,22 +110,36 @@ def _holds_tensor(value: object) -> bool:
     return is_tensor(value) or (isinstance(value, list | tuple) and any(map(_holds_tensor, value)))
 
 
-def _items(value: object, budget: int = limits.SEQUENCE_ITEMS) -> int:
+def count_items(value: object, budget: int = limits.SEQUENCE_ITEMS) -> int:
     """Counts nested items, but stops past the budget: `[[0] * n] * n` is small to build and huge to use."""
     if not isinstance(value, list | tuple):
         return max(len(value), 1) if isinstance(value, str) else 1
     total = 0
     for item in value:
-        total += max(_items(item, budget - total), 1)
+        total += max(count_items(item, budget - total), 1)
         if total > budget:
             break
     return total
 
 
 def _bounded(value: Any) -> Any:
-    if isinstance(value, list | tuple | str) and _items(value) > limits.SEQUENCE_ITEMS:
-        raise BadTest(f"a list or string is limited to {limits.SEQUENCE_ITEMS:,} items; use a tensor")
+    if isinstance(value, list | tuple | str):
+        _require_few(count_items(value))
     return value
+
+
+def _require_few(count: int) -> None:
+    if count > limits.SEQUENCE_ITEMS:
+        raise BadTest(f"a list or string is limited to {limits.SEQUENCE_ITEMS:,} items; use a tensor")
+
+
+def _collected(items: Iterator[Any]) -> list[Any]:
+    """Stops as soon as there are too many."""
+    kept, count = [], 0
+    for item in items:
+        _require_few(count := count + max(count_items(item), 1))
+        kept.append(item)
+    return kept
 
 
 def _on_plain_values(function: Callable[..., Any], *operands: Any) -> Any:
@@ -155,7 +170,10 @@ def _on_plain_values(function: Callable[..., Any], *operands: Any) -> Any:
 class Evaluation:
     """One expression's evaluation. `lookup` raises KeyError for a name that the test does not define."""
 
-    def __init__(self, lookup: Callable[[str], Any], tensors: Callable[[], Tensors], stream: str) -> None:
+    def __init__(
+        self, lookup: Callable[[str], Any], tensors: Callable[[], Tensors], stream: str, budget: Budget
+    ) -> None:
+        self._budget = budget
         self._lookup = lookup
         self._tensors = tensors
         self._stream = stream
@@ -163,6 +181,8 @@ class Evaluation:
 
     def value(self, node: ast.expr, local: Mapping[str, Any] | None = None) -> Any:
         self._steps += 1
+        if isinstance(node, ast.Call | ast.BinOp | ast.Compare):
+            self._budget.check()
         if self._steps > limits.EXPRESSION_STEPS:
             raise BadTest(
                 f"the expression takes over {limits.EXPRESSION_STEPS:,} steps; use tensor operations"
@@ -174,11 +194,11 @@ class Evaluation:
             case ast.Name(name):
                 return local[name] if name in local else self._name(name)
             case ast.Tuple(items):
-                return _bounded(tuple(self._each(items, local)))
+                return tuple(_collected(self._each(items, local)))
             case ast.List(items):
-                return _bounded(list(self._each(items, local)))
+                return _collected(self._each(items, local))
             case ast.ListComp(item, loops) | ast.GeneratorExp(item, loops):
-                return _bounded([self.value(item, names) for names in self._loop(loops, local)])
+                return _collected(self.value(item, names) for names in self._loop(loops, local))
             case ast.Slice(start, stop, step):
                 return slice(*(part and self.value(part, local) for part in (start, stop, step)))
             case ast.Subscript(base, index):
@@ -198,6 +218,7 @@ class Evaluation:
                 before = self.value(first, local)
                 for comparison, operand in zip(comparisons, rest, strict=True):
                     after = self.value(operand, local)
+                    _require_comparable(before, after, comparison)
                     result = self._operate(_OPERATORS[type(comparison)], before, after)
                     if operand is rest[-1] or not self._truth(result):
                         return result
@@ -250,7 +271,7 @@ class Evaluation:
         for table in (vocabulary.CONSTANTS, DTYPES_BY_ANY_NAME):
             if name in table:
                 return table[name]
-        raise BadTest(f"unknown name `{name}`{did_you_mean(name, vocabulary.VALUES)}")
+        raise BadTest(f"unknown name `{name}`{vocabulary.suggestion(name)}")
 
     def _attribute(self, base: Any, name: str) -> Any:
         if isinstance(base, _Namespace):
@@ -307,6 +328,15 @@ class Evaluation:
                 return self._tensors().apply(function, arguments, keywords, reads=name != "len")
             return _bounded(function(*arguments, **keywords))
         return self._tensors().function(base.path, name, arguments, keywords, self._stream)
+
+
+def _require_comparable(left: Any, right: Any, comparison: ast.cmpop) -> None:
+    """For values that were computed. `comparisons.py` finds what can be seen in the text."""
+    is_search = isinstance(comparison, ast.In | ast.NotIn) and isinstance(right, list | tuple)
+    for item in right if is_search else [right]:
+        for one, other in ((left, item), (item, left)):
+            if isinstance(one, DType) and isinstance(other, str) and other in DTYPES_BY_ANY_NAME:
+                raise BadTest(f'a dtype can never equal the string "{other}"; write both with no quotes')
 
 
 def _bind(target: ast.expr, item: Any) -> Iterator[tuple[str, Any]]:

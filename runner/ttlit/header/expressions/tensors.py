@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import operator
+import re
 import resource
 import warnings
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,14 +17,17 @@ from typing import Any
 import torch
 
 from ttlit.base import dtypes, limits
-from ttlit.base.errors import BadTest, did_you_mean
+from ttlit.base.errors import BadTest, CannotJudge, OverLimit, Problem, did_you_mean
 from ttlit.header.expressions import datafiles, scaled, vocabulary
+from ttlit.header.expressions.budget import Budget
 from ttlit.header.expressions.creation import Creation, check_size
 from ttlit.header.expressions.randomness import Stream
 
 # One thread, so that a reference does not depend on the core count, and jobs do not fight for cores.
 torch.set_num_threads(1)
 
+_SLOW_ELEMENTS = 2**18  # a call on fewer ends soon, whatever it does
+_REHEARSED_BYTES = 512 * 2**20
 _NUMBER_FACTS = ("bits", "eps", "max", "min", "tiny", "smallest_normal", "resolution")
 
 
@@ -77,14 +82,54 @@ def _memory_ceiling() -> Iterator[None]:
         resource.setrlimit(resource.RLIMIT_DATA, before)
 
 
+def _out_of_memory(message: str) -> Problem:
+    asked = re.search(r"allocate (\d+) bytes", message)
+    if asked and int(asked[1]) > limits.TENSOR_BYTES:
+        return OverLimit(
+            f"the result is over the limit of {limits.TENSOR_BYTES >> 30} GiB; use smaller shapes"
+        )
+    return CannotJudge("there is not enough memory to evaluate the header; use smaller shapes")
+
+
+class _Alive:
+    """The bytes of the storages that still exist."""
+
+    def __init__(self) -> None:
+        self.total = 0
+        self._sizes: dict[int, int] = {}
+
+    def add(self, storage: torch.UntypedStorage) -> None:
+        if id(storage) not in self._sizes:
+            self._sizes[id(storage)] = storage.nbytes()
+            self.total += storage.nbytes()
+            weakref.finalize(storage, self._remove, id(storage))
+
+    def _remove(self, key: int) -> None:
+        self.total -= self._sizes.pop(key)
+
+
 class Tensors:
     """The tensors of one variant."""
 
-    def __init__(self, test: Path, seed: int) -> None:
+    def __init__(self, test: Path, seed: int, budget: Budget, rehearse: Callable[[], None] | None) -> None:
+        """`rehearse` is called once, before they take much memory, and refuses a header past the limits."""
+        self._budget = budget
+        self._rehearse = rehearse
+        self._alive = _Alive()
         self._test = test
         self._seed = seed
         self._streams: dict[str, Stream] = {}
         self._empty: dict[int, torch.Tensor] = {}  # held, so that no other storage gets the same key
+
+    def _announce(self, more: int) -> None:
+        if self._alive.total + more > limits.HEADER_BYTES:
+            raise OverLimit(
+                f"the header's tensors are over the limit of {limits.HEADER_BYTES >> 30} GiB in all; "
+                "use smaller shapes, or fewer at once"
+            )
+        if self._alive.total + more > _REHEARSED_BYTES and (rehearse := self._rehearse):
+            self._rehearse = None
+            rehearse()
 
     def is_empty(self, tensor: torch.Tensor) -> bool:
         return storage_key(tensor) in self._empty
@@ -109,23 +154,26 @@ class Tensors:
             raise BadTest("`desc(...)` must be the whole of an INPUT, OUTPUT or SCRATCH")
         if reads or function is operator.getitem:
             self.require_values([*arguments[0 if reads else 1 :], *keywords.values()])
+        call = functools.partial(
+            function, *map(_for_torch, arguments), **{k: _for_torch(v) for k, v in keywords.items()}
+        )
+        given = [tensor for tensor in _tensors_in([*arguments, *keywords.values()]) if not tensor.is_meta]
+        is_large = sum(tensor.numel() for tensor in given) > _SLOW_ELEMENTS
         try:
             with _memory_ceiling(), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                result = function(
-                    *map(_for_torch, arguments), **{k: _for_torch(v) for k, v in keywords.items()}
-                )
+                result = self._budget.abandonable(call) if is_large else call()
         except (RuntimeError, MemoryError) as error:
             if isinstance(error, MemoryError) or "allocate memory" in str(error) or "bad_alloc" in str(error):
-                raise BadTest(
-                    f"the result is over the limit of {limits.TENSOR_BYTES >> 30} GiB; use smaller shapes"
-                ) from None
+                raise _out_of_memory(str(error)) from None
             if "not implemented for" in str(error) or "Promotion for" in str(error):
                 raise BadTest(f"{error}; cast first, as in `x.float()` or `x.long()`") from None
             raise
         sources = [*arguments[:1], keywords.get("input")]
         for tensor in _tensors_in(result):
             check_size(tensor.numel(), tensor.dtype)
+            self._alive.add(tensor.untyped_storage())
+            self._announce(0)
             if not reads and any(map(self.is_empty, _tensors_in(sources))):
                 self._empty[storage_key(tensor)] = tensor
         return _from_torch(result)
@@ -195,7 +243,7 @@ class Tensors:
                 self._streams[stream] = Stream(self._seed, stream)
             return self._streams[stream]
 
-        creation = Creation(random_stream)
+        creation = Creation(random_stream, self._announce)
         keywords = {key: value for key, value in keywords.items() if value is not None}
         if not isinstance(_for_torch(keywords.get("dtype", torch.float32)), torch.dtype):
             raise BadTest(f"`dtype` takes a type such as f32, not `{keywords['dtype']!r}`")

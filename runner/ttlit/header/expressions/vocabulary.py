@@ -5,8 +5,10 @@ from __future__ import annotations
 import keyword
 import math
 import re
+from collections.abc import Iterable
 
-from ttlit.base.dtypes import DTYPES_BY_ANY_NAME
+from ttlit.base.dtypes import DTYPES_BY_ANY_NAME, OTHER_SPELLINGS
+from ttlit.base.errors import did_you_mean
 
 
 def _words(text: str) -> frozenset[str]:
@@ -120,3 +122,10 @@ def is_bare_word(text: str) -> bool:
     """Whether `-D NAME=text` takes the text as a string without quotes."""
     is_word = bool(re.fullmatch(r"[A-Za-z_][\w.]*", text, re.A))
     return is_word and text.split(".")[0] not in VALUES and not keyword.iskeyword(text)
+
+
+def suggestion(name: str, defined: Iterable[str] = ()) -> str:
+    """What to append to the message on an unknown name."""
+    if name in OTHER_SPELLINGS:
+        return f"; did you mean `{OTHER_SPELLINGS[name]}`?"
+    return did_you_mean(name, [*defined, *VALUES])

@@ -1,13 +1,14 @@
-"""Lets lit's shell hand `ttlit run` straight to a warm worker. Starting Python costs more than most tests."""
+"""Starts the processes of lit's shell. `ttlit run` goes straight to a warm worker, which is much quicker."""
 
 from __future__ import annotations
 
 import os
 import subprocess
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 import lit.TestRunner
 
@@ -20,15 +21,23 @@ from ttlit.workers import wire
 from ttlit.workers.service import WorkerDied
 
 
+class Process(Protocol):
+    @property
+    def args(self) -> Any: ...
+    @property
+    def returncode(self) -> int | None: ...
+
+
 class _WarmProcess:
     """As much of `subprocess.Popen` as lit's shell uses."""
 
     def __init__(self, arguments: list[str], given: dict[str, Any]) -> None:
+        self.args = arguments
         cwd, env = given["cwd"], given["env"]
         self.stdin: IO[str] | None = None
         self.stdout: IO[str] | None = None
         self.stderr: IO[str] | None = None
-        self._status: int | None = None
+        self.returncode: int | None = None
         self._trouble = ""
         wire.note_start(env)
         with ExitStack() as theirs:
@@ -46,13 +55,13 @@ class _WarmProcess:
             self._job.await_start()
 
     def wait(self) -> int:
-        if self._status is None:
+        if self.returncode is None:
             try:
-                self._status = int(self._job.result())
+                self.returncode = int(self._job.result())
             except (WorkerDied, Problem) as trouble:
                 cause = "the worker that ran this command died of " if isinstance(trouble, WorkerDied) else ""
-                self._status, self._trouble = 125, f"ttlit: {cause}{trouble}\n"
-        return self._status
+                self.returncode, self._trouble = 125, f"ttlit: {cause}{trouble}\n"
+        return self.returncode
 
     def communicate(self) -> tuple[str, str]:
         if self.stdin:
@@ -71,12 +80,16 @@ def _drain(stream: IO[str] | None) -> str:
         return stream.read()
 
 
-def _start(arguments: list[str], **given: Any) -> Any:
-    is_run = arguments[:2] == ["ttlit", "run"] and "--watch" not in arguments
-    if is_run and wire.SESSION_VARIABLE in given["env"]:
-        return _WarmProcess(arguments, given)
-    return subprocess.Popen(arguments, **given)
+@contextmanager
+def watching(*, direct: bool) -> Iterator[list[Process]]:
+    """Gives every process that lit's shell starts, whose status `not`, `;` or a pipe may then hide."""
+    processes: list[Process] = []
 
+    def start(arguments: list[str], **given: Any) -> Process:
+        is_run = arguments[:2] == ["ttlit", "run"] and "--watch" not in arguments
+        is_warm = direct and is_run and wire.SESSION_VARIABLE in given["env"]
+        processes.append(_WarmProcess(arguments, given) if is_warm else subprocess.Popen(arguments, **given))
+        return processes[-1]
 
-def without_client_processes() -> AbstractContextManager[None]:
-    return swapped(lit.TestRunner, "subprocess", SimpleNamespace(**vars(subprocess) | {"Popen": _start}))
+    with swapped(lit.TestRunner, "subprocess", SimpleNamespace(**vars(subprocess) | {"Popen": start})):
+        yield processes

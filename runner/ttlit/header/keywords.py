@@ -1,0 +1,36 @@
+"""The words that start a directive."""
+
+from __future__ import annotations
+
+import re
+
+from ttlit.header.model import STAGES
+
+KEYWORDS = (
+    *("TARGETS", "PARAM", "SKIP", "WHEN", "OPTIONS", "FRONTEND-PASSES", "LET", "GRID"),
+    *("INPUT", "OUTPUT", "SCRATCH", "EXPECT", "EXPECT-ERROR", "FAILS-WITH", "ALLOW"),
+)
+LIT_KEYWORDS = ("RUN", "XFAIL", "REQUIRES", "UNSUPPORTED", "ALLOW_RETRIES", "DEFINE", "REDEFINE")
+CHECK_KIND = re.compile(r"-(NEXT|SAME|EMPTY|NOT|DAG|LABEL|NEVER|(COUNT|TOTAL)-\d+)$")
+
+
+def is_stage_check(keyword: str) -> bool:
+    return re.split(r"[-{]", keyword)[0] in STAGES
+
+
+def is_classic_check(keyword: str, prefixes: set[str]) -> bool:
+    name = keyword.removesuffix("{LITERAL}")
+    if name in STAGES or name in KEYWORDS or re.search(r"-(NEVER|TOTAL-\d+)$", name):
+        return False
+    base = name if name in prefixes else CHECK_KIND.sub("", name)
+    return base not in STAGES and (base in prefixes or ("*" in prefixes and base.startswith("CHECK")))
+
+
+def is_keyword(word: str, prefixes: set[str]) -> bool:
+    """Of any directive but lit's."""
+    return word in KEYWORDS or is_stage_check(word) or is_classic_check(word, prefixes)
+
+
+def is_negative(keyword: str) -> bool:
+    """Whether the check line holds when its pattern matches nothing."""
+    return bool(re.search(r"-(NOT|NEVER|TOTAL-0+)(\{LITERAL\})?$", keyword))
