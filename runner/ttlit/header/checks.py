@@ -18,7 +18,8 @@ TARGET_SUFFIXES = tuple(target.suffix for target in TARGETS.values())
 def parse_check(directive: Directive, whens: Sequence[str], path: Path) -> Check:
     keyword, line = directive.keyword, directive.line
     name = keyword.removesuffix("{LITERAL}")
-    found = re.fullmatch(r"(.*?)(?:-(NEXT|SAME|EMPTY|NOT|DAG|LABEL|NEVER|(?:COUNT|TOTAL)-\d{1,6}))?", name)
+    counted = r"(?:COUNT|TOTAL)-(?:\d{1,6}|\$\{.*\})"
+    found = re.fullmatch(rf"(.*?)(?:-(NEXT|SAME|EMPTY|NOT|DAG|LABEL|NEVER|{counted}))?", name)
     assert found
     (stage, *conditions), kind = found[1].split("-"), found[2] or ""
     if "{" in stage:
@@ -37,7 +38,7 @@ def parse_check(directive: Directive, whens: Sequence[str], path: Path) -> Check
             )
     if stage == "TTGIR" and path.suffix == ".ttgir":
         raise BadTest("in a .ttgir file, `TTGIR:` would only check its own input; check LLIR or PTX", line)
-    if kind.startswith("COUNT") and not int(kind[6:]):
+    if re.fullmatch("COUNT-0+", kind):
         raise BadTest(f"`COUNT-0` checks nothing; use `{stage}-NEVER:`", line)
     if (kind == "EMPTY") == bool(directive.text):
         raise BadTest(f"`{keyword}:` {'takes no' if directive.text else 'needs a'} pattern", line)

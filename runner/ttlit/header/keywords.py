@@ -11,7 +11,7 @@ KEYWORDS = (
     *("INPUT", "OUTPUT", "SCRATCH", "EXPECT", "EXPECT-ERROR", "FAILS-WITH", "ALLOW"),
 )
 LIT_KEYWORDS = ("RUN", "XFAIL", "REQUIRES", "UNSUPPORTED", "ALLOW_RETRIES", "DEFINE", "REDEFINE")
-CHECK_KIND = re.compile(r"-(NEXT|SAME|EMPTY|NOT|DAG|LABEL|NEVER|(COUNT|TOTAL)-\d+)$")
+CHECK_KIND = re.compile(r"-(NEXT|SAME|EMPTY|NOT|DAG|LABEL|NEVER|(COUNT|TOTAL)-(\d+|\$\{.*\}))$")
 
 
 def is_stage_check(keyword: str) -> bool:
@@ -20,7 +20,7 @@ def is_stage_check(keyword: str) -> bool:
 
 def is_classic_check(keyword: str, prefixes: set[str]) -> bool:
     name = keyword.removesuffix("{LITERAL}")
-    if name in STAGES or name in KEYWORDS or re.search(r"-(NEVER|TOTAL-\d+)$", name):
+    if name in STAGES or name in KEYWORDS or re.search(r"-(NEVER$|TOTAL-)", name):
         return False
     base = name if name in prefixes else CHECK_KIND.sub("", name)
     return base not in STAGES and (base in prefixes or ("*" in prefixes and base.startswith("CHECK")))

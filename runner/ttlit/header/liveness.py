@@ -74,7 +74,7 @@ def _require_read_by_filecheck(file: TestFile, variants: Variants, has_own_targe
     for reader in (reader for reader in readers if not reader.checks(file.path) and not is_expanded):
         own = run_lines.filecheck_prefixes([reader])
         for directive in (d for d in lines if keywords.is_classic_check(d.keyword, own)):
-            if any(syntax.placeholders(directive.text, directive.line)):
+            if any(syntax.placeholders(directive.keyword + directive.text, directive.line)):
                 raise BadTest(
                     f"the FileCheck on line {reader.line} would see `${{...}}` as written; "
                     "call it directly, as `FileCheck %s`",

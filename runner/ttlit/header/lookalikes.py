@@ -13,7 +13,7 @@ from ttlit.header.checks import KINDS
 from ttlit.header.keywords import CHECK_KIND, KEYWORDS, LIT_KEYWORDS, is_keyword
 from ttlit.header.model import STAGES
 
-LABELLED = re.compile(r"([A-Za-z][\w-]*(?:\{\w*\})?)(\s*)(:?)(.*)", re.A | re.S)
+LABELLED = re.compile(r"([A-Za-z](?:[\w-]|\$\{[^}]*\})*(?:\{\w*\})?)(\s*)(:?)(.*)", re.A | re.S)
 
 _OTHER_STAGE_NAMES = {"LLVM": "LLIR", "LLVMIR": "LLIR", "TTIR": "TTGIR", "GLIR": "TTGIR", "ASM": "PTX"}
 _PROSE = {
@@ -57,7 +57,9 @@ _SENTENCE_WORDS = {
         "at",
     ),
 }
-_MNEMONIC = re.compile(r"wgmma|tcgen05|mma|ld|st|red|bar|ldmatrix|stmatrix|mbarrier|shfl|redux|atom|fence|setmaxnreg|elect")
+_MNEMONIC = re.compile(
+    r"wgmma|tcgen05|mma|ld|st|red|bar|ldmatrix|stmatrix|mbarrier|shfl|redux|atom|fence|setmaxnreg|elect"
+)
 # Cyrillic and Greek capitals that look like Latin ones.
 _LATIN = str.maketrans(
     "\u0410\u0412\u0415\u041a\u041c\u041d\u041e\u0420\u0421\u0422\u0425\u0406\u0405"
@@ -84,7 +86,7 @@ def objection(comment: str, prefixes: set[str], whens: Collection[str]) -> str |
             return f"the character {name} hides this `{found[1]}:`; type the keyword again"
         comment = plain
     found = LABELLED.fullmatch(comment)
-    if found and found[1].split("-")[0] in _PROSE:
+    if found and (found[1].split("-")[0] in _PROSE or (found[3] and found[4].startswith(":"))):
         return None
     return (
         (found and (_mislabelled if found[3] else _colonless)(found, prefixes, whens))
@@ -194,7 +196,9 @@ def _is_pattern(text: str) -> bool:
     words = text.split()
     if not words or _SENTENCE_WORDS.intersection(words) or (len(words) > 2 and text.endswith((".", "?"))):
         return False
-    is_mnemonic = _MNEMONIC.fullmatch(words[0].rstrip(".")) or re.fullmatch(r"[A-Z]+(\.[A-Z\d]+)+|[HI]G?MMA", words[0])
+    is_mnemonic = _MNEMONIC.fullmatch(words[0].rstrip(".")) or re.fullmatch(
+        r"[A-Z]+(\.[A-Z\d]+)+|[HI]G?MMA", words[0]
+    )
     return bool(is_mnemonic or re.match(r"[a-z]\w*\.\w(?<!e\.g)(?<!i\.e)|[%@.#][\w!]", words[0]))
 
 
@@ -207,7 +211,11 @@ def _idle_check_message(word: str, prefixes: set[str]) -> str:
     kinds = ("", "-NEXT", "-SAME", "-EMPTY", "-NOT", "-DAG", "-LABEL", "-COUNT-2")
     valid = [prefix + kind for prefix in sorted(prefixes - {"*"}) for kind in kinds]
     close = difflib.get_close_matches(word.upper(), valid, n=1, cutoff=0.5)
-    fix = f"did you mean `{close[0]}:`?" if close else "add it to `--check-prefixes`, or reword it if it is prose"
+    fix = (
+        f"did you mean `{close[0]}:`?"
+        if close
+        else "add it to `--check-prefixes`, or reword it if it is prose"
+    )
     return f"FileCheck would ignore `{word}:`; {fix}"
 
 

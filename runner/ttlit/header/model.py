@@ -80,7 +80,7 @@ class FailsWith:
 class Check:
     stage: str
     conditions: tuple[str, ...]  # targets such as SM90, and WHEN names
-    kind: str  # "", "NEXT", "COUNT-3", "NEVER", "TOTAL-6", ...
+    kind: str  # "", "NEXT", "COUNT-3", "NEVER", "TOTAL-6", "TOTAL-${N // 8}", ...
     literal: bool
     pattern: str
     line: int

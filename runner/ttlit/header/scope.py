@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 import functools
 import math
+import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from ttlit.base import dtypes, limits
@@ -77,7 +79,7 @@ def template_lines(file: TestFile) -> Iterator[tuple[int, str]]:
             yield number, line[: code_end(line)]
     for directive in file.directives:
         if directive.keyword not in keywords.KEYWORDS:
-            yield directive.line, directive.text
+            yield directive.line, f"{directive.keyword}: {directive.text}"
 
 
 def code_end(line: str) -> int:
@@ -203,6 +205,15 @@ class Scope:
     def expected_failure(self) -> Kind | None:
         """The one kind that this variant's XFAIL absorbs. None stands for any."""
         return next((f.kind for f in self.case.file.fails_with if self.holds(f.condition, f.line)), None)
+
+    def resolved(self, check: Check) -> Check:
+        """With this variant's values in its pattern and its count."""
+        kind = self.substitute(check.kind, check.line)
+        if kind != check.kind and not re.fullmatch(r"TOTAL-\d{1,6}|COUNT-[1-9]\d{0,5}", kind):
+            raise BadTest(
+                f"`{check.kind}` is `{kind}` here; give a whole number, from 1 for COUNT", check.line
+            )
+        return replace(check, kind=kind, pattern=self.substitute(check.pattern, check.line))
 
     def applies(self, check: Check) -> bool:
         whens = {when.name: when.line for when in self.case.file.whens}

@@ -209,11 +209,7 @@ class _Run:
 
     def _check_lines(self, kernel: Kernel) -> None:
         scope = self.scope
-        checks = [
-            replace(c, pattern=scope.substitute(c.pattern, c.line))
-            for c in self.file.checks
-            if scope.applies(c)
-        ]
+        checks = [scope.resolved(check) for check in self.file.checks if scope.applies(check)]
         if not checks:
             return
 

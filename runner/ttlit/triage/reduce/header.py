@@ -140,9 +140,9 @@ def _expect_text(expect: Expect) -> str:
 
 
 def _check_lines(scope: Scope) -> Iterator[str]:
-    for check in filter(scope.applies, scope.case.file.checks):
+    for check in map(scope.resolved, filter(scope.applies, scope.case.file.checks)):
         suffix = (f"-{check.kind}" if check.kind else "") + ("{LITERAL}" if check.literal else "")
-        yield f"{check.stage}{suffix}: {scope.substitute(check.pattern, check.line)}".rstrip()
+        yield f"{check.stage}{suffix}: {check.pattern}".rstrip()
 
 
 def _inlined(name: str, value: str, text: str) -> str:
