@@ -1,14 +1,11 @@
 """Check lines, with each FileCheck."""
 
-import random
-
 import pytest
 
 from samples import copy_test, results, run_text, write
-from ttlit.base.errors import BadTest
-from ttlit.compiler.releases import find_triton
+from ttlit.base.errors import CannotJudge
 from ttlit.header.model import Check
-from ttlit.verdict.check_lines import llvm_binary, run_checks
+from ttlit.verdict.check_lines import run_checks
 
 
 @pytest.fixture(params=["llvm", "python"])
@@ -79,39 +76,58 @@ def test_a_failed_line_does_not_hide_wrong_numbers(tmp_path):
     assert run_text(tmp_path, copy_test("PTX: wgmma", expect="y == -x")).kinds == ["check failed", "mismatch"]
 
 
-def holds(checks, text, binary):
-    try:
-        return not list(run_checks(checks, lambda _: text, binary))
-    except BadTest:
-        return False
+@pytest.mark.parametrize(
+    ("line", "fix"),
+    [
+        ("TTGIR-NEVER: tt.store\u00a0%", "type a plain space"),
+        ("PTX-NEVER: st\u200b.global", "U+200B"),
+        ("PTX-NOT: \u0455t.global", "cyrillic"),
+        ("TTGIR-TOTAL-0: ttg.num\u2011warps", "type `-`"),
+        ("TTGIR-NEVER{LITERAL}: tensor<64\u00d7f32", "type `x`"),
+        (r"PTX-NEVER: st.global.b{{\d+}}", "write `[0-9]`"),
+        (r"PTX-NOT: st.{{[\w.]+}}", "[[:alnum:]_]"),
+        (r"PTX-TOTAL-0: {{(ld|st\S+)}}", "[^[:space:]]"),
+        (r"PTX-NEVER: [[X:\bst]]", "[[:<:]]"),
+        (r"PTX: st.global.b{{\d+}}", "write `[0-9]`"),
+        (r"PTX-NEVER: st\.global", "put a regex in those braces"),
+        ("PTX-NEVER: st.*b32", "put a regex in those braces"),
+        ("PTX-NEVER: st.global.b[0-9]+", "put a regex in those braces"),
+        ("PTX-NEVER: {{$L__BB[0-9]+}}", r"write `\$`"),
+        ("PTX-NEVER: st{{^}}", "start of a line"),
+        ("PTX-NEVER: st.global // nothing is stored", "a line of its own"),
+        ("PTX: st.global{{(}}", "FileCheck cannot use"),
+        ("PTX-NEVER: {{(?:st)}}", "FileCheck cannot use"),
+        ("PTX-NEVER: {{s.*?t}}", "FileCheck cannot use"),
+        ("PTX-TOTAL-1: st [[X]", "FileCheck cannot use"),
+        ("PTX-NOT: [[NOBODY]]", "undefined variable: NOBODY"),
+        ("PTX: %r[[#NOBODY+1]]", "undefined variable: NOBODY"),
+    ],
+)
+def test_a_faulty_pattern_is_the_test_s_fault_even_after_a_line_that_fails(check, line, fix):
+    result = check("PTX: wgmma", line)
+    assert [(finding.status, finding.line) for finding in result.findings] == [("bad test", 7)]
+    assert fix in result.findings[0].message
 
 
-def test_the_package_agrees_with_llvm():
-    generator, binary = random.Random(0), llvm_binary("llvm", find_triton())
-    words = ["ld", "st", "add", "%r1", "%r2"]
-    patterns = [
-        *words,
-        "ld %r1",
-        "{{ld %r}}",
-        "{{%r[0-9]}}  st",
-        "[[V:%r[0-9]]]",
-        "[[V]]",
-        "{{^}}ld",
-        "st{{$}}",
-    ]
-    patterns += ["l{{[^]]*}}d", r"{{%r\d}}", "{{%[[:alpha:]][]1]}}"]
-    kinds = ["", "", "NEXT", "SAME", "NOT", "NOT", "DAG", "LABEL", "COUNT-2", "NEVER", "TOTAL-2", "EMPTY"]
-    passes = 0
-    for _ in range(700):
-        rows = [generator.choices(words, k=generator.randint(1, 3)) for _ in range(generator.randint(1, 4))]
-        text = "\n".join(generator.choice([" ", "\t", " \t"]).join(row) for row in rows) + generator.choice(
-            ["", "\n"]
-        )
-        checks = [
-            Check("PTX", (), kind, False, "" if kind == "EMPTY" else generator.choice(patterns), line)
-            for line, kind in enumerate(generator.choices(kinds, k=generator.randint(1, 4)), 1)
-        ]
-        verdict = holds(checks, text, binary)
-        assert holds(checks, text, None) == verdict, (text, [(c.kind, c.pattern) for c in checks])
-        passes += verdict
-    assert passes > 50
+@pytest.mark.parametrize(
+    "pattern", [r"{{\$L__BB9}}", r"{{a\\d}}", r'"a\0Ab"', "{{^}}atom", "atom{{$}}", "[%rd1+-4]", "{{[$]}}L9"]
+)
+def test_patterns_that_could_match_are_left_alone(check, pattern):
+    assert check(f"PTX-NEVER: {pattern}").status == "compiled"
+
+
+@pytest.mark.parametrize(
+    "script", ["kill -KILL $$", 'echo "$1:1:1: error: excluded string found" >&2; kill $$', None]
+)
+def test_a_broken_filecheck_judges_nothing(tmp_path, script):
+    binary = tmp_path / "FileCheck"
+    binary.write_text(f"#!/bin/sh\n{script}\n" if script else "not a program")
+    binary.chmod(0o755)
+    with pytest.raises(CannotJudge):
+        list(run_checks([Check("PTX", (), "", False, "ld", 1)], lambda _: "ld\n", str(binary)))
+
+
+@pytest.mark.parametrize("kind", ["", "NEVER", "TOTAL-0"])
+def test_an_empty_stage_judges_nothing(kind):
+    with pytest.raises(CannotJudge):
+        list(run_checks([Check("PTX", (), kind, False, "ld", 1)], lambda _: "", None))

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from ttlit.base.errors import BadTest, CannotJudge, Failure, Problem
 from ttlit.compiler.releases import Triton, find_triton
 from ttlit.header.model import Check
+from ttlit.verdict.usable_patterns import require_defined, require_usable
 
 IMPLEMENTATIONS = ("auto", "llvm", "python")
 PYTHON_COMMAND = (sys.executable, "-m", "ttlit.verdict.python_filecheck")
@@ -23,12 +24,11 @@ _PREFIX, _NO_COMMENTS = "TTLITCHECK", "--comment-prefixes=TTLITCOMMENT"
 _TIMEOUT = 120
 _UNMATCHED = re.compile(
     r"expected string not found|excluded string found|is not on the (same )?line|is on the same line"
-    r"|is empty"
 )
 
 
 def llvm_binary(choice: str, triton: Triton) -> str | None:
-    """LLVM's FileCheck from a Triton wheel, or None for the `filecheck` package."""
+    """LLVM's FileCheck from a Triton wheel, or None for the one in Python."""
     if choice == "python":
         return None
     packages = [triton.package]
@@ -51,6 +51,8 @@ class _Outcome:
 
 def _run(binary: str | None, checks: Sequence[tuple[int, str, str]], text: str, stage: str) -> _Outcome:
     """Each check is a line number, a suffix and a pattern, and goes on that line of the check file."""
+    if not text:
+        raise CannotJudge(f"the {stage} is empty, so no check line can be judged")
     lines: list[str] = []
     for line, suffix, pattern in checks:
         lines += [""] * (line - 1 - len(lines)) + [f"{_PREFIX}{suffix}: {pattern}"]
@@ -75,7 +77,7 @@ def _run(binary: str | None, checks: Sequence[tuple[int, str, str]], text: str, 
             except (OSError, subprocess.TimeoutExpired) as error:
                 raise CannotJudge(f"FileCheck did not finish: {error}; try `--filecheck python`") from None
             status, output = done.returncode, done.stderr.decode(errors="replace")
-        if status and file.name not in output:
+        if status not in (0, 1, 2) or (status and file.name not in output):
             raise CannotJudge(f"FileCheck stopped with status {status}; try `--filecheck python`\n{output}")
     output = re.sub(r"\x1b\[[\d;]*m", "", output)
     return _Outcome(status == 0, output.replace(file.name, "\0").replace("<stdin>", f"<{stage}>"))
@@ -94,30 +96,35 @@ def run_checks(
             raise BadTest("the pattern is empty in this variant; guard the line with a WHEN name", check.line)
     checks = [replace(c, kind="NEVER") if re.fullmatch("TOTAL-0+", c.kind) else c for c in checks]
     groups: dict[tuple[str, str], list[Check]] = {}
-    for check in (check for check in checks if not _holds_by_counting(check, stage_text)):
+    for check in checks:
+        require_usable(
+            check.pattern, check.line, negative=check.kind in ("NOT", "NEVER"), literal=check.literal
+        )
         if check.kind.startswith("TOTAL"):
-            groups["total", str(check.line)] = [check]
+            key = ("total", str(check.line))
         else:
-            groups.setdefault(
-                ("never", check.stage) if check.kind == "NEVER" else ("", check.prefix), []
-            ).append(check)
+            key = ("never", check.stage) if check.kind == "NEVER" else ("", check.prefix)
+        groups.setdefault(key, []).append(check)
+    for group in groups.values():
+        require_defined([(c.line, c.kind, "" if c.literal else c.pattern) for c in group])
 
-    for (form, _), group in groups.items():
-        stage = group[0].stage.lower()
-        if form == "total":
+    for (form, _), whole in groups.items():
+        stage = whole[0].stage.lower()
+        group = [check for check in whole if not _holds_by_counting(check, stage_text(stage))]
+        if form == "total" and group:
             yield from _check_total(group[0], stage_text(stage), binary)
-            continue
-        lines = [(c.line, _suffix(c, "NOT" if form else c.kind), c.pattern) for c in group]
-        outcome = _run(binary, lines, stage_text(stage), stage)
-        if not outcome.passed:
-            yield _failure(outcome, group)
+        elif group:
+            lines = [(c.line, _suffix(c, "NOT" if form else c.kind), c.pattern) for c in group]
+            outcome = _run(binary, lines, stage_text(stage), stage)
+            if not outcome.passed:
+                yield _failure(outcome, group)
 
 
-def _holds_by_counting(check: Check, stage_text: Callable[[str], str]) -> bool:
+def _holds_by_counting(check: Check, text: str) -> bool:
     """Saves a process (3 ms) for each `NEVER` or `TOTAL` of one plain word, which only needs counting."""
     if not check.kind.startswith(("NEVER", "TOTAL")) or not re.fullmatch(r"[\w.:]+", check.pattern):
         return False
-    return stage_text(check.stage.lower()).count(check.pattern) == int(check.kind[6:] or 0)
+    return bool(text) and text.count(check.pattern) == int(check.kind[6:] or 0)
 
 
 def _check_total(check: Check, text: str, binary: str | None) -> Iterator[Failure]:

@@ -1,96 +1,126 @@
-"""The `filecheck` package, made to fail wherever LLVM's FileCheck would. Also runs as a script.
-
-The package reads the flags and the patterns. Its own matcher passes some inputs that LLVM's fails, so
-matches are placed here, by the rules that LLVM documents.
-"""
+"""FileCheck for a Triton that ships none. It gives LLVM's verdict, or refuses. Also runs as a script."""
 
 from __future__ import annotations
 
-import io
+import argparse
 import re
 import sys
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from pathlib import Path
 
-import filecheck.parser
-from filecheck.compiler import compile_uops
-from filecheck.error import CheckError, ParseError
-from filecheck.finput import FInput
-from filecheck.ops import Capture, Subst
-from filecheck.options import parse_argv_options
-from filecheck.parser import Parser
+from ttlit.verdict.pattern_search import Span, Undefined, Variables, search
+from ttlit.verdict.patterns import Piece, Regex, Text, is_global, read_pattern
+from ttlit.verdict.posix_regex import BadPattern, Unsupported, read_regex
 
-Span = tuple[int, int]
-
-_BRACKET_OR_ESCAPE = re.compile(r"\\(.)|\[(\^?)(\]?(?:\[:\w+:\]|[^\]])*)\]")
-_CLASSES = {
-    **{"alpha": "A-Za-z", "upper": "A-Z", "lower": "a-z", "digit": "0-9", "alnum": "A-Za-z0-9"},
-    **{"xdigit": "A-Fa-f0-9", "space": r"\s", "blank": r" \t", "punct": r"!-/:-@\[-`{-~"},
-    **{"print": " -~", "graph": "!-~", "cntrl": r"\x00-\x1f\x7f"},
-}
+_SUFFIX = (
+    r"(?:(?P<joint>[-_])(?P<kind>NEXT|SAME|NOT|DAG|LABEL|EMPTY|COUNT-(?P<count>\d+)))?"
+    r"(?P<literal>\{ *LITERAL *(?:, *LITERAL *)*\})?:(?P<pattern>[^\n\r]*)"
+)
+_MISSPELT = r"[-_](?:(?:DAG|NEXT|SAME|EMPTY)-NOT:|NOT-(?:DAG|NEXT|SAME|EMPTY):|COUNT-)"
 
 
-def _python_regex(posix: str) -> str:
-    """The package's own translation breaks `[^]]`, and lets `\\d` mean a digit, which to LLVM is a d."""
-
-    def member(found: re.Match[str]) -> str:
-        return _CLASSES[found[1]] if found[1] else re.escape(found[0])
-
-    def translate(found: re.Match[str]) -> str:
-        if escaped := found[1]:
-            return found[0] if escaped in "123456789" else re.escape(escaped)
-        return ("[^\\n" if found[2] else "[") + re.sub(r"\[:(\w+):\]|[^-]", member, found[3]) + "]"
-
-    return _BRACKET_OR_ESCAPE.sub(translate, posix)
+@dataclass(frozen=True)
+class _Check:
+    line: int
+    kind: str
+    count: int
+    pieces: Sequence[Piece]
 
 
-filecheck.parser.posix_to_python_regex = _python_regex
+class _Stop(Exception):
+    def __init__(self, status: int, line: int, message: str) -> None:
+        self.status, self.line, self.message = status, line, message
+
+
+def _read_checks(text: str, options: argparse.Namespace) -> Iterator[_Check]:
+    prefixes, comments = options.prefixes or ["CHECK"], options.comments or ["COM", "RUN"]
+    checks, skipped = ("|".join(map(re.escape, words)) for words in (prefixes, comments))
+    directive = re.compile(
+        rf"(?<![\w-])(?:(?:{skipped}):|(?P<prefix>{checks})(?:{_SUFFIX}|{_MISSPELT}))", re.A
+    )
+    unused, anchored = set(prefixes), False
+    for line, row in enumerate(text.split("\n"), 1):
+        if not (found := directive.search(row)) or not found["prefix"]:
+            continue
+        unused.discard(found["prefix"])
+        try:
+            check = _read_check(found, line, options)
+        except BadPattern as error:
+            raise _Stop(2, line, f"invalid pattern: {error}") from None
+        except Unsupported as error:
+            raise _Stop(2, line, f"only LLVM's FileCheck can do {error}") from None
+        if check.kind in ("NEXT", "SAME", "EMPTY") and not anchored:
+            raise _Stop(2, line, f"found '-{check.kind}' without a previous '{found['prefix']}:' line")
+        anchored |= check.kind not in ("NOT", "DAG")
+        yield check
+    for prefix in sorted(unused):
+        raise _Stop(2, 1, f"no check strings found with prefix '{prefix}:'")
+
+
+def _read_check(found: re.Match[str], line: int, options: argparse.Namespace) -> _Check:
+    if found["pattern"] is None or found["joint"] == "_" or not int(found["count"] or 1):
+        raise BadPattern(f"`{found[0].split(':')[0]}` is no directive")
+    kind, pattern = found["kind"] or "", found["pattern"]
+    if not (options.strict_whitespace and options.match_full_lines):
+        pattern = pattern.strip(" \t")
+    if (kind == "EMPTY") == bool(pattern):
+        raise BadPattern("an empty check takes no pattern" if pattern else "found empty check string")
+    pieces = [Text(pattern)] if found["literal"] else read_pattern(pattern)
+    if kind == "LABEL" and not all(
+        isinstance(p, Text) or (isinstance(p, Regex) and (p.format or not p.defines)) for p in pieces
+    ):
+        raise BadPattern("a label cannot define or use a variable")
+    if options.match_full_lines and kind != "NOT" and not found["literal"]:
+        edges = ("^", "$") if options.strict_whitespace else ("^ *", " *$")
+        first, last = (Regex(tuple(read_regex(edge))) for edge in edges)
+        pieces = [first, *pieces, last]
+    return _Check(line, kind, int(found["count"] or 1), pieces)
 
 
 class _Matcher:
-    def __init__(self, options: Any, text: str) -> None:
-        self.options = options
+    def __init__(self, text: str, variables: Variables) -> None:
         self.text = text
-        self.variables = dict(options.variables)
+        self.variables = variables
         self.position = 0
 
-    def run(self, checks: Sequence[Any]) -> None:
+    def run(self, checks: Sequence[_Check], *, scoped: bool) -> None:
         """Labels are found first, and cut the input into blocks that are checked one by one."""
-        block: list[Any] = []
+        block: list[_Check] = []
         for check in checks:
             block.append(check)
-            if check.name == "LABEL":
-                self._block(block, self._find(check, self.position, len(self.text))[1])
-                block = []
-                if self.options.enable_var_scope:
-                    self.variables = {k: v for k, v in self.variables.items() if k.startswith("$")}
+            if check.kind == "LABEL":
+                end = self._find(check, self.position, len(self.text))[1]
+                self._block(block, end)
+                block, self.position = [], end
+                if scoped:
+                    self.variables = {k: v for k, v in self.variables.items() if is_global(k)}
         self._block(block, len(self.text))
 
-    def _block(self, checks: Sequence[Any], end: int) -> None:
-        excluded: list[Any] = []
-        for name, group in groupby(checks, lambda check: check.name):
-            if name == "NOT":
+    def _block(self, checks: Sequence[_Check], end: int) -> None:
+        excluded: list[_Check] = []
+        for kind, group in groupby(checks, lambda check: check.kind):
+            if kind == "NOT":
                 excluded = list(group)
                 continue
-            for unit in [list(group)] if name == "DAG" else [[check] for check in group]:
-                first, last = self._unordered(unit, end) if name == "DAG" else self._ordered(unit[0], end)
+            for unit in [list(group)] if kind == "DAG" else [[check] for check in group]:
+                first, last = self._unordered(unit, end) if kind == "DAG" else self._ordered(unit[0], end)
                 self._exclude(excluded, first)
                 excluded, self.position = [], last
         self._exclude(excluded, end)
 
-    def _ordered(self, check: Any, end: int) -> Span:
+    def _ordered(self, check: _Check, end: int) -> Span:
         first, last = self._find(check, self.position, end)
-        for _ in range(getattr(check, "count", 1) - 1):
+        for _ in range(check.count - 1):
             last = self._find(check, last, end)[1]
         breaks = self.text.count("\n", self.position, first)
-        if breaks != {"NEXT": 1, "EMPTY": 1, "SAME": 0}.get(check.name, breaks):
-            where = "same line as" if check.name == "SAME" else "line after"
-            raise CheckError(f"is not on the {where} the previous match", check)
+        if breaks != {"NEXT": 1, "EMPTY": 1, "SAME": 0}.get(check.kind, breaks):
+            where = "same line as" if check.kind == "SAME" else "line after"
+            raise _Stop(1, check.line, f"is not on the {where} the previous match")
         return first, last
 
-    def _unordered(self, checks: Sequence[Any], end: int) -> Span:
+    def _unordered(self, checks: Sequence[_Check], end: int) -> Span:
         taken: list[Span] = []
         for check in checks:
             first, last = self._find(check, self.position, end)
@@ -99,66 +129,75 @@ class _Matcher:
             taken.append((first, last))
         return min(taken)[0], max(last for _, last in taken)
 
-    def _exclude(self, checks: Sequence[Any], end: int) -> None:
+    def _exclude(self, checks: Sequence[_Check], end: int) -> None:
         for check in checks:
             if found := self._search(check, self.position, end):
-                raise CheckError(f"excluded string found in input\n{self._show(found[0])}", check)
+                raise _Stop(1, check.line, f"excluded string found in input\n{self._show(found[0])}")
 
-    def _find(self, check: Any, start: int, end: int) -> Span:
+    def _find(self, check: _Check, start: int, end: int) -> Span:
         found = self._search(check, start, end)
         if not found:
-            raise CheckError(f"expected string not found in input, from\n{self._show(start)}", check)
+            raise _Stop(1, check.line, f"expected string not found in input, from\n{self._show(start)}")
         return found
 
-    def _search(self, check: Any, start: int, end: int) -> Span | None:
-        pattern, captures = re.compile(r"(?<=\n)$", re.M), {}
-        if check.name != "EMPTY":
-            pattern, captures = compile_uops(replace(check, name="CHECK"), self.variables, self.options)
-        found = pattern.search(self.text[start:end])  # sliced, so that `^` matches at `start`, as in LLVM
-        if not found:
-            return None
-        self.variables.update({name: read(found[group]) for name, (group, read) in captures.items()})
-        return start + found.start(), start + found.end()
+    def _search(self, check: _Check, start: int, end: int) -> Span | None:
+        text = self.text[start:end]  # sliced, so that `^` matches at `start`, as in LLVM
+        if check.kind == "EMPTY":
+            blank = re.search(r"(?<=\n)$", text, re.M)
+            return blank and (start + blank.end(), start + blank.end())
+        try:
+            found = search(check.pieces, text, self.variables, check.line)
+        except Undefined as error:
+            raise _Stop(1, check.line, f"undefined variable: {error}") from None
+        except Unsupported as error:
+            raise _Stop(2, check.line, f"only LLVM's FileCheck can do {error}") from None
+        return found and (start + found[0], start + found[1])
 
     def _show(self, position: int) -> str:
         row = self.text.count("\n", 0, position)
         return f"<stdin>:{row + 1}: " + self.text.split("\n")[row]
 
 
-def _validate(checks: Sequence[Any]) -> None:
-    anchored = False
-    for check in checks:
-        if check.name in ("NEXT", "SAME", "EMPTY") and not anchored:
-            raise CheckError(f"found '{check.check_name}' without a previous '{check.prefix}:' line", check)
-        if check.name == "LABEL" and any(isinstance(part, Capture | Subst) for part in check.uops):
-            raise CheckError("a label cannot define or use a variable", check)
-        anchored |= check.name not in ("NOT", "DAG")
+def _parse_flags(flags: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("FileCheck", allow_abbrev=False, epilog="LLVM's has more flags.")
+    parser.add_argument("file", type=Path)
+    parser.add_argument("-D", dest="variables", action="append", default=[], type=lambda s: s.split("=", 1))
+    for switch in ("strict-whitespace", "match-full-lines", "enable-var-scope", "allow-empty"):
+        parser.add_argument(f"--{switch}", f"-{switch}", action="store_true")
+    for name in ("input-file", "dump-input"):
+        parser.add_argument(f"--{name}", f"-{name}", default="-")
+    for name, dest in (
+        ("check-prefix", "prefixes"),
+        ("check-prefixes", "prefixes"),
+        ("comment-prefixes", "comments"),
+    ):
+        parser.add_argument(f"--{name}", f"-{name}", dest=dest, action="extend", type=lambda s: s.split(","))
+    options = parser.parse_args(flags)
+    if any(len(pair) < 2 or pair[0].startswith("#") for pair in options.variables):
+        parser.error("write -DNAME=TEXT; only LLVM's FileCheck can define a number")
+    return options
 
 
 def check(flags: Sequence[str], text: str | None = None) -> tuple[int, str]:
     """FileCheck's exit status and messages, for `text` or else the input that the flags name."""
-    file = next((flag for flag in flags if not flag.startswith("-")), "")
+    options = _parse_flags(flags)
+
+    def canonical(text: str) -> str:
+        text = text.replace("\r\n", "\n")
+        return text if options.strict_whitespace else re.sub(r"[ \t]+", " ", text)
+
     try:
-        options = parse_argv_options(["filecheck", *flags])
-        file, parser = options.match_filename, Parser.from_opts(options)
-        text = FInput.from_opts(options).content if text is None else text
-        if not options.strict_whitespace:
-            # LLVM folds both sides. The package folds only literal text, so a regex would miss a tab.
-            text = re.sub(r"[ \t]+", " ", text)
-            parser.input = io.StringIO(re.sub(r"[ \t]+", " ", parser.input.getvalue()))
-        checks = list(parser)
-        for prefix in set(options.check_prefixes) - {check.prefix for check in checks}:
-            return 2, f"{file}:1: error: no check strings found with prefix '{prefix}:'\n"
+        checks = list(_read_checks(canonical(options.file.read_bytes().decode(errors="replace")), options))
+        if text is None:
+            with open(0 if options.input_file == "-" else options.input_file, "rb") as file:
+                text = file.read().decode(errors="replace")
         if not text and not options.allow_empty:
-            return 2, f"{file}:1: error: the input is empty\n"
-        _validate(checks)
-        _Matcher(options, text).run(checks)
-    except CheckError as error:
-        return 1, f"{file}:{error.op.source_line}: error: {error.message}\n"
-    except ParseError as error:
-        return 2, f"{file}:{error.line_no}: error: {error.message}\n"
-    except Exception as error:  # it raises for each flag and pattern that it does not support
-        return 2, f"{file}:1: error: the `filecheck` package cannot do this ({error}); use LLVM's FileCheck\n"
+            raise _Stop(2, 1, "the input is empty")
+        _Matcher(canonical(text), dict(options.variables)).run(checks, scoped=options.enable_var_scope)
+    except _Stop as stop:
+        return stop.status, f"{options.file}:{stop.line}: error: {stop.message}\n"
+    except OSError as error:
+        return 2, f"FileCheck: {error}\n"
     return 0, ""
 
 
