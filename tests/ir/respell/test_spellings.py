@@ -10,6 +10,7 @@ from ir.respell.spellings import (
     NVMMA,
     ONE_WAY,
     SWIZZLED,
+    hints,
     kernel,
     mbarriers,
     mma,
@@ -97,6 +98,22 @@ REFUSALS = {
         "arrive_barrier",
         "would silently ignore it",
     ),
+    "unknown cache hint": ("3.9.0", hints("{cache = 9 : i32}", ""), "tt.load", "silently ignore `cache`"),
+    "two cache hints": (
+        "3.9.0",
+        hints("evictionPolicy = evict_last {cache = 3 : i32}", ""),
+        "tt.load",
+        "two ways",
+    ),
+    "another's scratch": (
+        "3.6.0",
+        kernel(
+            "%p = ttg.global_scratch_alloc {alignment = 8 : i32, nbytes = 8 : i32, "
+            "third_party_allocation} : !tt.ptr<i8>"
+        ),
+        "global_scratch_alloc",
+        "no `third_party_allocation`",
+    ),
     "repeated tensor memory": (
         "3.6.0",
         tmem_split("colStride = 1, CGALayout = [[0, 0], [1, 0]]"),
@@ -156,6 +173,31 @@ def test_an_attribute_passes_where_it_is_known(triton):
     for release in ("3.6.0", "3.9.0"):
         assert isinstance(as_run(text, triton(release)), Respelled)
     assert as_run(text, triton("3.9.0")).changes == ()
+
+
+def test_numbered_cache_hints_keep_the_meaning_that_an_old_release_gives_them(triton):
+    old, new = triton("3.6.0"), triton("3.9.0")
+    numbered = [f"{{cache = {n} : i32}}" for n in (2, 3, 5, 7)] + ["{evict = 2 : i32, isVolatile = false}"]
+    texts = [hints(given, "{evict = 3 : i32, cache = 5 : i32}") for given in numbered]
+    texts += [hints("", f"{{cache = {n} : i32}}") for n in (4, 6)]
+    generic = (
+        '%v = "tt.load"(%p) <{cache = 3 : i32, evict = 1 : i32, operandSegmentSizes = array<i32: 1, 0, 0>}>'
+    )
+    for text in [*texts, kernel(f"{generic} : (!tt.ptr<f32>) -> f32", "%p: !tt.ptr<f32>")]:
+        with_keywords = old.reprint(text)
+        assert new.reprint(as_run(text, new).text) == new.reprint(as_run(with_keywords, new).text)
+        assert as_run(text, old).changes == ()
+
+
+def test_a_hint_that_a_release_lacks_is_dropped_with_a_word(triton):
+    layout = "#ttg.blocked<{sizePerThread = [1], threadsPerWarp = [32], warpsPerCTA = [4], order = [0]}>"
+    text = kernel(
+        "%b = ttg.convert_layout %a {force_warp_shuffle} : !t -> !t",
+        "%a: !t",
+        f"!t = tensor<128xf32, {layout}>",
+    )
+    assert as_run(text, triton("3.6.0")).changes == ("force_warp_shuffle on ttg.convert_layout -> nothing",)
+    assert as_run(text, triton("3.9.0")) == Respelled(text, ())
 
 
 def test_a_barrier_for_each_cta_stays_one_though_the_old_type_still_parses(triton):

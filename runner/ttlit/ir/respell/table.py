@@ -2,7 +2,7 @@
 
 To add one, write a probe that holds from the change on, and a rewrite for each direction that keeps
 the meaning: `rewrites/simple.py` builds the common kinds. Then add both spellings to
-tests/respell/spellings.py, and a row to docs/reference.md.
+tests/ir/respell/spellings.py, and a row to docs/reference.md.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from ttlit.ir.respell.rewrites import (
 )
 from ttlit.ir.respell.rewrites.simple import (
     Rewrite,
+    drop_attribute,
     drop_default,
     refuse_attribute,
     rename_attribute,
@@ -53,6 +54,13 @@ def _new_attribute(since: str, operation: str, key: str, default: str | None = N
     refusal = refuse_attribute(operation, key, default)
     return Drift(
         since, "nothing", f"{key} on {operation}", Declares(operation, key), None, refusal, silent=True
+    )
+
+
+def _new_hint(since: str, operation: str, key: str) -> Drift:
+    dropped = drop_attribute(operation, key)
+    return Drift(
+        since, "nothing", f"{key} on {operation}", Declares(operation, key), None, dropped, silent=True
     )
 
 
@@ -142,6 +150,8 @@ DRIFTS: tuple[Drift, ...] = (
         tensor_memory.unmark_asynchronous,
     ),
     _new_attribute("3.5", "tt.make_tensor_descriptor", "padding", default="1"),
+    _new_hint("3.5", "ttng.tc_gen5_commit", "two_ctas"),  # gone again in 3.7, where the module decides
+    _new_hint("3.6", "ttg.async_copy_global_to_local", "contiguity"),
     Drift(
         "3.6",
         "slots with their ring's shape",
@@ -201,6 +211,7 @@ DRIFTS: tuple[Drift, ...] = (
     Drift("3.7", "transposed vectors", "plain vectors", _HAS_BARRIER, clusters.untranspose_vectors),
     _new_attribute("3.7", "ttng.async_tma_copy_global_to_local", "multicast"),
     _new_attribute("3.7", "ttng.tc_gen5_mma", "multicast"),
+    _new_attribute("3.7", "ttg.global_scratch_alloc", "backend", default='"default"'),  # only in 3.7
     Drift(
         "3.8",
         "tensordesc<tensor<...>>",
@@ -278,6 +289,8 @@ DRIFTS: tuple[Drift, ...] = (
     _new_attribute("3.8", "ttng.tc_gen5_mma_scaled", "multicast"),
     _new_attribute("3.8", "ttng.tc_gen5_mma_scaled", "two_ctas"),
     _new_attribute("3.8", "tt.store", "ignore_cta"),
+    _new_attribute("3.8", "ttg.global_scratch_alloc", "shared_cluster_state"),
+    _new_attribute("3.8", "ttg.global_scratch_alloc", "third_party_allocation"),
     Drift(
         "3.9",
         "cacheModifier and evictionPolicy",
@@ -286,6 +299,11 @@ DRIFTS: tuple[Drift, ...] = (
         cache_hints.keywords_to_policy,
         cache_hints.policy_to_keywords,
     ),
+    Drift(
+        "3.9", "cache and evict", "cachePolicy", _HAS_CACHE_POLICY, cache_hints.numbers_to_policy, silent=True
+    ),
+    _new_hint("3.9", "ttg.convert_layout", "force_warp_shuffle"),
+    _new_hint("3.9", "ttng.warp_group_dot_wait", "warpGroupLocal"),
     Drift(
         "3.9",
         "numbered address spaces",

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ttlit.ir.respell.source import Edit, Source, Span
-from ttlit.ir.respell.syntax import Fields, Operation, inside, operations
+from ttlit.ir.respell.source import Edit, Source, Span, Unspellable
+from ttlit.ir.respell.syntax import Fields, Operation, inside, integer, operations
 
 _HINTED = (
     "tt.load",
@@ -19,6 +19,11 @@ _HINTED = (
 _HINTS = (("cacheModifier", "cache_modifier", "none"), ("evictionPolicy", "eviction_policy", "evict_normal"))
 _KEYWORD = re.compile(r"\s+(cacheModifier|evictionPolicy)\s*=\s*([\w$]+)")
 _POLICY = "#tt.cache_policy<"
+# The attributes behind the keywords, as the generic form and old dumps have them. Numbers start at 1.
+_NUMBERED = {
+    "cache": ("none", "ca", "cg", "wb", "cs", "wt", "cv"),
+    "evict": ("evict_normal", "evict_first", "evict_last"),
+}
 
 
 def keywords_to_policy(source: Source) -> Iterator[Edit]:
@@ -29,6 +34,30 @@ def keywords_to_policy(source: Source) -> Iterator[Edit]:
             policy = ", ".join(f"{new} = {given.get(old, default)}" for old, new, default in _HINTS)
             yield from (Edit(*keyword.span(), "") for keyword in keywords)
             yield from operation.adding(f"cachePolicy = {_POLICY}{policy}>")
+
+
+def numbers_to_policy(source: Source) -> Iterator[Edit]:
+    for operation in operations(source, *_HINTED) if re.search(r"(cache|evict)\"?\s*=", source.code) else ():
+        if not (holder := operation.holder_of("cache") or operation.holder_of("evict")):
+            continue
+        hints = [_numbered_hint(operation, key) for key in _NUMBERED]
+        if hints == [default for _, _, default in _HINTS]:
+            continue
+        if operation.holder_of("cachePolicy"):
+            raise Unspellable(operation.name.start, "the cache hints are given in two ways; keep one")
+        policy = ", ".join(f"{new} = {hint}" for (_, new, _), hint in zip(_HINTS, hints, strict=True))
+        first, second = _NUMBERED if "cache" in holder else reversed(_NUMBERED)
+        yield from holder.changed({first: f"cachePolicy = {_POLICY}{policy}>", second: None})
+
+
+def _numbered_hint(operation: Operation, key: str) -> str:
+    names, number = _NUMBERED[key], integer(operation.attribute(key) or "1")
+    if number is None or not 1 <= number <= len(names):
+        raise Unspellable(
+            operation.name.start,
+            f"this Triton would silently ignore `{key}`; write `cachePolicy = {_POLICY}...>`",
+        )
+    return names[number - 1]
 
 
 def policy_to_keywords(source: Source) -> Iterator[Edit]:

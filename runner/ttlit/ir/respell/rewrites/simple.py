@@ -56,6 +56,16 @@ def refuse_attribute(name: str, key: str, default: str | None = None) -> Rewrite
     return rewrite
 
 
+def drop_attribute(name: str, key: str) -> Rewrite:
+    """For a hint that would be ignored. To remove it changes nothing, but gets the user a note."""
+
+    def rewrite(source: Source) -> Iterator[Edit]:
+        for operation in operations(source, name) if key in source.code else ():
+            yield from operation.removing(key) if operation.holder_of(key) else ()
+
+    return rewrite
+
+
 def drop_default(kind: str, key: str, default: str) -> Rewrite:
     """For a newer parameter of an encoding. Any other value stays, and fails to parse."""
 
