@@ -2,6 +2,7 @@
 
 import os
 import textwrap
+import zipfile
 from pathlib import Path
 
 from ttlit.base.targets import parse_target
@@ -122,3 +123,19 @@ def break_stage(pipeline, method, statement):
     at = next(index for index, line in enumerate(lines) if line.startswith(f"    def {method}("))
     lines.insert(at + 1, f"        {statement}")
     pipeline.write_text("\n".join(lines))
+
+
+def fake_wheel(folder, name, version, *requirements):
+    """A package that has only its version."""
+    folder.mkdir(exist_ok=True)
+    path, info = folder / f"{name}-{version}-py3-none-any.whl", f"{name}-{version}.dist-info"
+    fields = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    files = {
+        f"{name}/__init__.py": f"__version__ = '{version}'",
+        f"{info}/METADATA": "\n".join([*fields, *(f"Requires-Dist: {needed}" for needed in requirements)]),
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    with zipfile.ZipFile(path, "w") as wheel:
+        for file, text in {**files, f"{info}/RECORD": "".join(f"{file},,\n" for file in files)}.items():
+            wheel.writestr(file, text)
+    return path

@@ -1,5 +1,6 @@
 """ttlit as a user gets it: installed outside the checkout, and as the README shows it."""
 
+import importlib.util
 import os
 import re
 import shutil
@@ -10,7 +11,7 @@ import venv
 
 import pytest
 
-from samples import REPOSITORY, results, write
+from samples import REPOSITORY, fake_wheel, results, write
 
 
 def readme_example():
@@ -67,3 +68,40 @@ def test_an_installed_copy_runs_a_suite_elsewhere(tmp_path, source):
     output = run(*lit, "--param", "device=emu", "tests", cwd=suite, env=variables)
     assert "4 in the emulator" in output
     assert run(environment / "bin" / "ttlit", "--version", env=variables).startswith("ttlit ")
+
+
+BACKEND = """\
+import glob, shutil
+def build_wheel(wheel_directory, *rest, **more):
+    return shutil.copy(*glob.glob("*.whl"), wheel_directory).rpartition("/")[2]
+"""
+
+
+def test_the_installer_keeps_a_triton_that_torch_does_not_accept(tmp_path):
+    """The real script and pip, offline, on empty packages that need what ttlit and a CUDA torch do."""
+    index, project = tmp_path / "index", tmp_path / "project"
+    fake_wheel(index, "triton", "3.7.1")
+    fake_wheel(index, "torch", "2.13.0", 'triton==3.7.1; platform_system == "Linux"', "sympy")
+    fake_wheel(index, "sympy", "1.0")
+    fake_wheel(index, "lit", "23.1")
+    fake_wheel(project, "ttlit", "1.0", "triton>=3.6", "torch>=2.8", "lit", 'ruff; extra == "dev"')
+    write(project, BACKEND, "backend.py")
+    system = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    write(project, system, "pyproject.toml")
+    installer = write(project, (REPOSITORY / "tools" / "install").read_text(), "tools/install")
+
+    venv.create(tmp_path / "environment", symlinks=True)
+    python = tmp_path / "environment" / "bin" / "python"
+    packages = next((tmp_path / "environment").glob("lib/*/site-packages"))
+    (packages / "pip").symlink_to(importlib.util.find_spec("pip").submodule_search_locations[0])
+    shutil.unpack_archive(fake_wheel(tmp_path, "triton", "3.10.0+git1234"), packages, "zip")
+    variables = {"PATH": os.environ["PATH"], "PIP_CONFIG_FILE": os.devnull}
+    variables |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(index)}
+
+    def installed():
+        return {path.stem for path in packages.glob("*.dist-info")}
+
+    run(python, installer, env=variables)
+    assert installed() == {"ttlit-1.0", "lit-23.1", "torch-2.13.0", "sympy-1.0", "triton-3.10.0+git1234"}
+    run(python, "-m", "pip", "install", project, env=variables)
+    assert "triton-3.7.1" in installed()
