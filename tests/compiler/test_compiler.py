@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -15,6 +14,7 @@ from samples import (
     copy_test,
     crash_test,
     editable_triton,
+    fake_wheel,
     results,
     run_text,
     write,
@@ -144,15 +144,7 @@ def test_known_bugs_fail_on_exactly_their_releases(release):
 
 
 def test_two_runs_can_ask_for_a_release_at_once(tmp_path):
-    with zipfile.ZipFile(tmp_path / "triton-3.99.0-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("triton/__init__.py", "__version__ = '3.99.0'")
-        wheel.writestr(
-            "triton-3.99.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: triton\nVersion: 3.99.0\n"
-        )
-        wheel.writestr(
-            "triton-3.99.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-        )
-        wheel.writestr("triton-3.99.0.dist-info/RECORD", "")
+    fake_wheel(tmp_path, "triton", "3.99.0")
     environment = {
         **os.environ,
         "TTLIT_CACHE": str(tmp_path / "cache"),

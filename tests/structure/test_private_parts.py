@@ -49,11 +49,11 @@ USES = {
             mentions("subprocess.Popen(", "cwd=", "env=", "stdin=", "stderr="),
         ),
     ],
-    "verdict/python_filecheck.py": [
-        (None, "filecheck.parser:Parser.parse_args", mentions("posix_to_python_regex(")),
-    ],
     "commands/cli.py": [
         ("_option_string_actions", "argparse:ArgumentParser", lambda parser: parser()._option_string_actions),
+    ],
+    "compiler/inside/cache.py": [
+        (None, "triton.compiler.compiler:compile", mentions("get_cache_manager(", ".get_group(")),
     ],
     "compiler/inside/contexts.py": [("_C", "triton._C.libtriton:ir", has("parse_mlir_module"))],
     "compiler/inside/stepwise.py": [

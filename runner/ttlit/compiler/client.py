@@ -7,12 +7,13 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, cast
 
 from ttlit.base.errors import BadTest, CannotJudge, Kind, did_you_mean
 from ttlit.base.files import write_atomically
-from ttlit.compiler import diagnostics
+from ttlit.compiler import diagnostics, trouble
 from ttlit.compiler.model import (
     CompileFailure,
     Diagnosis,
@@ -21,6 +22,7 @@ from ttlit.compiler.model import (
     Request,
     Signature,
     Stopped,
+    Toolchain,
     Unparsable,
 )
 from ttlit.compiler.releases import Triton
@@ -42,6 +44,7 @@ class _Attempt:
     kernel: Kernel | None = None
     stage: str = "parse"
     signature: Signature | None = None
+    toolchain: Toolchain | None = None
     passes: list[PassRun] = field(default_factory=list)
     inside_pass: bool = False
     log: str = ""
@@ -63,6 +66,8 @@ class _Attempt:
             self.stage = value
         elif tag == "parsed":
             self.signature = value
+        elif tag == "toolchain":
+            self.toolchain = value
         elif tag == "pass":
             self.passes.append(value)
         else:
@@ -76,7 +81,7 @@ class Compiler:
         self.triton = triton
         variables = stable_environment(environment)
         for name, value in variables.items():  # workers run in a folder of their own
-            if value and re.fullmatch(r"TRITON_\w*(DIR|PATH|HOME)|PYTHONPATH", name):
+            if value and re.fullmatch(r"(TRITON|MLIR|LLVM)_\w*(DIR|PATHS?|HOME)|PYTHONPATH", name):
                 variables[name] = os.pathsep.join(map(os.path.abspath, value.split(os.pathsep)))
         if triton.chosen:
             paths = [str(triton.package.parent), variables.get("PYTHONPATH", "")]
@@ -105,7 +110,8 @@ class Compiler:
 
         try:
             return ask(guarded=False)
-        except WorkerDied:  # the parser aborted, so each parse now gets a process of its own
+        except WorkerDied as death:  # the parser aborted, so each parse now gets a process of its own
+            trouble.require_own_death(death.status, "the compiler")
             return ask(guarded=True)
 
     def reprint(self, text: str, *, generic: bool = False, timeout: float = 60) -> str | None:
@@ -113,7 +119,10 @@ class Compiler:
         job = self.service.submit("ttlit.compiler.inside.printing:reprint", text, generic)
         try:
             return cast("str | None", job.result(timeout))
-        except (WorkerDied, TimeoutError):
+        except WorkerDied as death:
+            trouble.require_own_death(death.status, "the compiler")
+            return None
+        except TimeoutError:
             return None
 
     def read_module(self, text: str, *, respell: bool = True, source: str | None = None) -> Module | None:
@@ -152,11 +161,12 @@ class Compiler:
             translated = self.translate(request.ir, timeout)
             changes = translated.changes
             if isinstance(translated, Respelled):
-                write_atomically(memo, json.dumps([translated.text, *changes]))
+                with suppress(BadTest):  # it only saves time
+                    write_atomically(memo, json.dumps([translated.text, *changes]))
                 request = replace(request, ir=translated.text, respell=False)
                 attempt = self._attempt(request, timeout, step=stepped)
             else:
-                attempt = _Attempt(refusal=translated)
+                attempt = _Attempt(refusal=translated, toolchain=attempt.toolchain)
         if attempt.kernel:
             _require_known_passes(request, attempt.kernel)
             return replace(attempt.kernel, respelled=tuple(dict.fromkeys(changes + attempt.kernel.respelled)))
@@ -186,6 +196,7 @@ class Compiler:
             except TimeoutError:
                 attempt.timed_out = True
             except WorkerDied as death:
+                trouble.require_own_death(death.status, "the compiler")
                 attempt.death, attempt.log = str(death), death.output
             else:
                 if isinstance(answer, Kernel):
@@ -194,6 +205,10 @@ class Compiler:
                     attempt.exception, attempt.log = answer.exception, answer.log
                 else:
                     attempt.refusal = answer
+        if attempt.death or attempt.exception or attempt.refusal:
+            reading = diagnostics.read(attempt.log, attempt.exception)
+            last_words = [*reading.fatal, *reading.from_ptxas, attempt.exception.partition("\n")[0]]
+            trouble.require_sound_machine(attempt.exception, last_words)
         return attempt
 
     def _report(
@@ -228,6 +243,7 @@ class Compiler:
             passes=tuple(attempt.passes),
             signature=attempt.signature,
             respelled=changes,
+            toolchain=attempt.toolchain,
         )
         others = [m for m in reading.messages if m.text != summary][:_SHOWN_MESSAGES]
         details = [f"{f'line {m.line}: ' if m.line else ''}{m.severity}: {m.text[:600]}" for m in others]

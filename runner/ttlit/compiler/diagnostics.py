@@ -14,7 +14,7 @@ _DIAGNOSTIC = re.compile(
 )
 _FATAL = re.compile(
     r"Assertion `.*' failed|^LLVM ERROR|UNREACHABLE executed|^terminate called|^\s+what\(\):"
-    r"|^Fatal Python error"
+    r"|^Fatal Python error|^cannot allocate memory"
     r"|^(double free|free\(\)|malloc\(\)|corrupted |munmap_chunk)|stack smashing|^Unsupported conversion"
 )
 _RECOVERY = (
@@ -40,6 +40,7 @@ class Reading:
     messages: tuple[Message, ...]
     signalled: bool
     pass_classes: tuple[str, ...]
+    from_ptxas: tuple[str, ...]
 
     @property
     def first_error(self) -> Message | None:
@@ -61,14 +62,15 @@ def read(log: str, exception: str = "") -> Reading:
             if line.startswith("UNREACHABLE") and index and len(lines[index - 1]) < 200:
                 fatal.append(lines[index - 1])  # llvm_unreachable prints its reason first
             fatal.append(_brief(line))
-    for found in _PTXAS.finditer(exception):
-        messages.append(Message("error", re.sub(r" \S+\.ptx,", "", found[0]), None))
+    from_ptxas = tuple(re.sub(r" \S+\.ptx,", "", found[0]) for found in _PTXAS.finditer(exception))
+    messages += [Message("error", text, None) for text in from_ptxas]
     classes = [name for found in _FAILED_PASS.findall(log) for name in re.findall(r"`(.*?)`", found)]
     return Reading(
         tuple(dict.fromkeys(fatal)),
         tuple(dict.fromkeys(messages)),
         "error: A signal was caught" in log,
         tuple(dict.fromkeys(classes)),
+        from_ptxas,
     )
 
 

@@ -62,6 +62,28 @@ class PassRun:
 
 
 @dataclass(frozen=True)
+class Toolchain:
+    """What compiled a kernel. A version alone does not tell a patched build from its release."""
+
+    version: str
+    folder: str
+    is_release: bool  # as its wheel installed it
+    ptxas: str  # the one for this target
+    ptxas_version: str
+
+    def __str__(self) -> str:
+        """Names what differs from the published wheel."""
+        triton = self.version if self.is_release else f"{self.version} (in {self.folder})"
+        if self.is_release and self.ptxas.startswith(f"{self.folder}/"):
+            return triton
+        return f"{triton} with ptxas {self.ptxas_version} ({self.ptxas})"
+
+    def to_json(self) -> dict[str, Any]:
+        ptxas = {"path": self.ptxas, "version": self.ptxas_version}
+        return {"triton_folder": self.folder, "triton_is_release": self.is_release, "ptxas": ptxas}
+
+
+@dataclass(frozen=True)
 class Kernel:
     signature: Signature
     entry: str
@@ -77,6 +99,7 @@ class Kernel:
     descriptors: tuple[Mapping[str, Any], ...]  # Triton's facts on each; none where they became pointers
     passes: tuple[PassRun, ...] = ()
     respelled: tuple[str, ...] = ()
+    toolchain: Toolchain | None = None  # None where another program compiled it
     log: str = ""
     cached: bool = False
     seconds: float = field(default=0.0, compare=False)  # when it was compiled, even if now from the cache
@@ -107,6 +130,7 @@ class Diagnosis:
     passes: tuple[PassRun, ...] = ()  # those reached; the last one failed, if `pass_name` is set
     signature: Signature | None = None
     respelled: tuple[str, ...] = ()
+    toolchain: Toolchain | None = None
 
 
 class CompileFailure(Failure):

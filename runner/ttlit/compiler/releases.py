@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import hashlib
 import importlib.machinery
 import importlib.util
@@ -21,6 +22,7 @@ import platformdirs
 from ttlit.base.errors import BadTest, CannotJudge
 
 OLDEST_RELEASE = (3, 3, 1)
+_INSTALL_SECONDS = 60  # pip may copy a file into place after it has written the wheel's record
 _RELEASE = re.compile(r"\d+\.\d+(\.\d+)?")
 
 
@@ -46,6 +48,21 @@ class Triton:
                 if stat.S_ISREG((status := os.stat(path)).st_mode):
                     stamps.append((path, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
         return hashlib.sha256(repr(stamps).encode()).hexdigest()
+
+
+def is_release(package: Path, version: str) -> bool:
+    """Whether a wheel of that version, from an index, put these files here and none has changed since."""
+    record = package.parent / f"triton-{version}.dist-info" / "RECORD"
+    try:
+        installed = record.stat().st_mtime + _INSTALL_SECONDS
+        for name, _, size in csv.reader(record.read_text().splitlines()):
+            if size and name.startswith("triton/") and "/include/" not in name:
+                status = os.stat(f"{package.parent}/{name}")
+                if status.st_size != int(size) or status.st_mtime > installed:
+                    return False
+    except OSError:
+        return False
+    return not record.with_name("direct_url.json").exists()
 
 
 def find_triton(choice: str | None = None) -> Triton:

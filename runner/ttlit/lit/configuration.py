@@ -22,7 +22,7 @@ from ttlit.running.flags import Parser
 from ttlit.running.host import Host
 from ttlit.running.pool import runner_service
 from ttlit.verdict.check_lines import llvm_binary
-from ttlit.workers.session import session_folder
+from ttlit.workers.session import session_folder, share_session
 from ttlit.workers.wire import REPORT_VARIABLE, SESSION_VARIABLE
 
 _FLAG_PARAMS = ("device", "target", "triton", "filecheck", "seed", "repeat", "timeout", "schedule")
@@ -61,6 +61,7 @@ def configure(config: Any, lit_config: Any) -> None:
 
     try:
         settings = _settings(lit_config, environment)
+        share_session()
         if settings.warm:
             environment[SESSION_VARIABLE] = str(session_folder())
             host = Host(settings.options.device, settings.options.triton, environment)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import os
 import pkgutil
 import resource
@@ -25,6 +26,10 @@ IDLE, RETIRING = b"i", b"r"
 _OUTPUT_LIMIT = 32 * 2**20
 _GROWTH_LIMIT = 768 * 2**20
 _PR_SET_PDEATHSIG = 1
+_MACHINE_ERRORS = {
+    *(errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EROFS, errno.EACCES, errno.EPERM),
+    *(errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE),
+}
 
 _libc = ctypes.CDLL(None)
 _caller: socket.socket | None = None
@@ -97,6 +102,8 @@ def set_up(function: str) -> None:
 def internal_error(error: BaseException) -> CannotJudge:
     if isinstance(error, MemoryError):
         return CannotJudge("this machine ran out of memory")
+    if isinstance(error, OSError) and error.errno in _MACHINE_ERRORS:
+        return CannotJudge(f"trouble with this machine: {error}")
     trace = "".join(traceback.format_exception(error))
     return CannotJudge(f"internal error in ttlit; please report it with this file\n{trace}")
 

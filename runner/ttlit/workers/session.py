@@ -15,6 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from ttlit.base.errors import CannotJudge
 from ttlit.workers.wire import SESSION_VARIABLE
 
 _folder: Path | None = None
@@ -32,12 +33,20 @@ def session_folder() -> Path:
         return _folder
 
 
+def share_session() -> None:
+    """Puts every later child in this run, also one that is no fork, as in Python 3.14's pools."""
+    os.environ[SESSION_VARIABLE] = str(session_folder())
+
+
 def _create() -> Path:
     global _owner
-    folder = Path(tempfile.mkdtemp(prefix="ttlit-"))
-    # A POSIX lock is not inherited by forked children, and ends however its holder does.
-    _owner = os.getpid(), os.open(folder / "owner", os.O_CREAT | os.O_RDWR, 0o600)
-    fcntl.lockf(_owner[1], fcntl.LOCK_EX)
+    try:
+        folder = Path(tempfile.mkdtemp(prefix="ttlit-"))
+        # A POSIX lock is not inherited by forked children, and ends however its holder does.
+        _owner = os.getpid(), os.open(folder / "owner", os.O_CREAT | os.O_RDWR, 0o600)
+        fcntl.lockf(_owner[1], fcntl.LOCK_EX)
+    except OSError as error:
+        raise CannotJudge(f"cannot make a temporary folder: {error}; set TMPDIR to one with room") from None
     atexit.register(end_session)
     return folder
 

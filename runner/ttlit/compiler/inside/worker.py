@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import re
 import signal
 import tempfile
 import time
@@ -18,16 +17,15 @@ import triton
 from triton.compiler import compiler
 
 from ttlit.base import patching
-from ttlit.base.errors import BadTest, Problem
-from ttlit.compiler import signature
-from ttlit.compiler.inside import options, stepwise
+from ttlit.base.errors import BadTest, CannotJudge, Problem
+from ttlit.compiler import signature, trouble
+from ttlit.compiler.inside import cache, knobs, options, stepwise, toolchain
 from ttlit.compiler.inside.contexts import backend_for, ir, new_context
 from ttlit.compiler.model import SOURCE_STEM, Kernel, Request, Signature, Stopped, launch_facts
 from ttlit.ir import respell, scanner
 from ttlit.workers import job
 
 _FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE}
-_ALWAYS_COMPILE = os.environ.get("TRITON_ALWAYS_COMPILE", "0")
 
 
 def preload() -> None:
@@ -36,18 +34,8 @@ def preload() -> None:
     for owner in (compiler, triton.runtime.cache):
         if hasattr(owner, "triton_key"):
             owner.triton_key = lambda: "ttlit"
-    _knobs()
-
-
-@functools.cache
-def _knobs() -> str:
-    """The variables that Triton's Python names. Its own cache key has only those that its C++ reads."""
-    package = Path(triton.__file__).parent
-    sources = [*package.glob("knobs.py"), *package.glob("backends/nvidia/*.py")]
-    named = {
-        name for path in sources for name in re.findall(r"""["']([A-Z][A-Z0-9_]+)["']""", path.read_text())
-    }
-    return "".join(f" {name}={os.environ[name]!r}" for name in sorted(named & set(os.environ)))
+    knobs.for_cache_key()
+    toolchain.is_published()
 
 
 def prepare() -> None:
@@ -77,6 +65,7 @@ def parse_error(text: str) -> str | None:
         finally:
             os._exit(1)
     status = os.waitpid(pid, 0)[1]
+    trouble.require_own_death(os.waitstatus_to_exitcode(status), "the parser")
     log = job.take_output()
     return (log or "the parser stopped with no message") if status else None
 
@@ -99,13 +88,39 @@ class _Compilation:
         self.stepper = stepwise.Stepper(request)
         self.signature: Signature | None = None
         self.ran = False
+        self.texts: dict[str, str] = {}  # of the stages that Triton was told not to keep
         self.started = time.perf_counter()
+
+    def run(self, path: str, backend: Any, chosen: dict[str, Any], *, step: bool) -> Any:
+        def compile_(*, afresh: bool) -> Any:
+            with cache.write_only() if afresh else nullcontext():
+                return triton.compile(path, target=backend.target, options=dict(chosen))
+
+        with (
+            patching.wrapped(ir, "parse_mlir_module", self.parse),
+            patching.wrapped(type(backend), "add_stages", self.add_stages),
+            knobs.instrumented(chosen),
+            stepwise.stepping(self.stepper) if step else nullcontext(),
+        ):
+            try:
+                compiled = compile_(afresh=step or knobs.forbid_the_cache())
+                if not self.ran and cache.is_intact(compiled):
+                    return compiled
+            except Exception:
+                if self.ran or not self.signature:
+                    raise
+                cache.require_usable()  # and if it is, the entry may be what could not be read
+            if not self.ran:
+                compiled = compile_(afresh=True)
+        cache.seal(compiled)
+        return compiled
 
     def parse(self, real: Callable[..., Any], path: str, context: Any) -> Any:
         module = real(path, context)
         if self.signature is None:
-            self.signature = signature.the_kernel(scanner.without_locations(str(module)), self.text)
+            found = signature.the_kernel(scanner.without_locations(str(module)), self.text)
             options.check_module(self.request)
+            self.signature = found
             job.report(("parsed", self.signature))
         return module
 
@@ -134,8 +149,19 @@ class _Compilation:
         ):
             metadata["tensordesc_meta"] = source.get_tensordesc_metadata()  # left out for a .ttgir file
         made = make(source, metadata)
+        if knobs.is_on("TRITON_STORE_BINARY_ONLY") and not isinstance(made, bytes):
+            self.texts[name] = str(made)
         metadata["ttlit_seconds"] = time.perf_counter() - self.started  # so that the cache remembers it
         return made
+
+
+def _disassemble(compiled: Any) -> str:
+    if chosen := os.environ.get("TRITON_NVDISASM_PATH"):  # Triton leaves it to cuobjdump to find one
+        os.environ["NVDISASM_PATH"] = os.path.dirname(chosen)
+    try:
+        return str(compiled.asm["sass"])
+    except Exception as error:
+        raise CannotJudge(f"cuobjdump and nvdisasm gave no SASS: {error}\n{job.take_output()}") from None
 
 
 def compile_ir(
@@ -145,8 +171,10 @@ def compile_ir(
         # A fault whose signal is blocked kills the process, whichever handler MLIR has installed.
         job.retire()
         signal.pthread_sigmask(signal.SIG_BLOCK, _FAULTS)
-    os.environ["TRITON_ALWAYS_COMPILE"] = "1" if step else _ALWAYS_COMPILE
-    backend = backend_for(request.target)
+    knobs.require_honoured(request)
+    tools = toolchain.for_request(request)
+    job.report(("toolchain", tools))
+    backend, chosen = backend_for(request.target), knobs.options_for(request)
     options.check_options(request, backend)
     if request.stage == "glir" and not hasattr(backend, "gluon_to_ttgir"):
         raise BadTest(f"Triton {triton.__version__} does not compile .glir files; use 3.6 or later", 1)
@@ -156,31 +184,36 @@ def compile_ir(
     text = reconciled.text if reconciled else request.ir
 
     # Triton's cache key is made from the text, and knows nothing of these choices.
-    choices = (request.stage, request.frontend_passes, sorted(request.skip_passes), salt + _knobs())
+    choices = (
+        request.stage,
+        request.frontend_passes,
+        sorted(request.skip_passes),
+        salt + knobs.for_cache_key(),
+    )
     path = f"{SOURCE_STEM}.{'ttgir' if _needs_gluon_passes(request) else request.stage}"
     Path(path).write_text(f"{text}\n// {choices!r}\n")
     compilation = _Compilation(request, text)
     job.report(("stage", "parse"))
     try:
-        with (
-            patching.wrapped(ir, "parse_mlir_module", compilation.parse),
-            patching.wrapped(type(backend), "add_stages", compilation.add_stages),
-            stepwise.stepping(compilation.stepper) if step else nullcontext(),
-        ):
-            compiled = triton.compile(path, target=backend.target, options=dict(request.options))
-        stages = {name: text for name, text in compiled.asm.items() if isinstance(text, str)}
-        if "resolved" in stages:
-            stages["glir"], stages["ttgir"] = stages["ttgir"], stages.pop("resolved")
-        if request.want_sass:
-            job.report(("stage", "sass"))
-            stages["sass"] = compiled.asm["sass"]
-    except Problem:
+        compiled = compilation.run(path, backend, chosen, step=step)
+    except (Problem, MemoryError):
         raise
+    except OSError as error:
+        raise CannotJudge(
+            f"Triton cannot use a file or a tool: {error}; its cache is set by TRITON_CACHE_DIR, "
+            "and its temporary files by TMPDIR"
+        ) from None
     except Exception as error:
         if compilation.ran:
             job.retire()  # MLIR recovers from a signal by jumping out of the pass
         return Stopped(f"{type(error).__name__}: {error}", job.take_output())
 
+    stages = {name: text for name, text in compiled.asm.items() if isinstance(text, str)} | compilation.texts
+    if "resolved" in stages:
+        stages["glir"], stages["ttgir"] = stages["ttgir"], stages.pop("resolved")
+    if request.want_sass:
+        job.report(("stage", "sass"))
+        stages["sass"] = _disassemble(compiled)
     assert compilation.signature
     facts = compiled.metadata._asdict()
     return Kernel(
@@ -192,7 +225,8 @@ def compile_ir(
         **launch_facts(facts),
         passes=tuple(compilation.stepper.passes),
         respelled=reconciled.changes if reconciled else (),
-        log=job.take_output(),
+        toolchain=tools,
+        log=toolchain.unused_ptxas(request, tools) + job.take_output(),
         cached=not compilation.ran,
         seconds=facts.get("ttlit_seconds", 0.0),
     )
