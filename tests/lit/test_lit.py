@@ -23,30 +23,9 @@ from samples import (
     editable_triton,
     write,
 )
+from suites import PIPE, RUN, lit, make_suite
 from ttlit.running.pool import in_worker, runner_service
 
-RUN = "RUN: ttlit run %s"
-
-
-def make_suite(folder, files):
-    folder.mkdir(exist_ok=True)
-    shutil.copy(REPOSITORY / "lit.cfg.py", folder)
-    for name, text in files.items():
-        write(folder, text, f"{name}.ttir")
-    return folder
-
-
-def lit(folder, *flags, device="emu", path="."):
-    report = folder / "report.json"
-    command = ["lit", "-j2", "-a", "--param", f"device={device}", "-o", str(report), *flags, path]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=900, check=False)
-    assert report.exists(), done.stdout + done.stderr
-    done.tests = {test["name"].split(" :: ")[1]: test for test in json.loads(report.read_text())["tests"]}
-    done.codes = {name: test["code"] for name, test in done.tests.items()}
-    return done
-
-
-PIPE = "RUN: ttlit run %s --emit ptx | FileCheck %s"
 VERDICTS = {
     "passes": ("PASS", copy_test(RUN)),
     "fails": ("FAIL", copy_test(RUN, n=3)),
