@@ -23,10 +23,17 @@ def lit(folder, *flags, device="emu", path=".", env=None):
     report = folder / "report.json"
     command = ["lit", "-j2", "-a", "--param", f"device={device}", "-o", str(report), *flags, path]
     env = {**os.environ, **(env or {})}
-    done = subprocess.run(command, env=env, errors="replace", cwd=folder, capture_output=True, text=True, timeout=900, check=False)
+    done = subprocess.run(
+        command,
+        env=env,
+        errors="replace",
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=900,
+        check=False,
+    )
     assert report.exists(), done.stdout + done.stderr
     done.tests = {test["name"].split(" :: ")[1]: test for test in json.loads(report.read_text())["tests"]}
     done.codes = {name: test["code"] for name, test in done.tests.items()}
     return done
-
-

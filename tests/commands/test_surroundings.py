@@ -1,7 +1,5 @@
-"""Trouble around a command changes no verdict and gives no traceback, and a header stays within its limits."""
+"""Trouble around a command changes no verdict, and a header stays within its limits."""
 
-import os
-import resource
 import shlex
 import signal
 import subprocess
@@ -21,7 +19,9 @@ SLOW = copy_test("LET: a = ones(16384, 16384, dtype=f16)", expect="y == (a @ a)[
 
 
 def shell(line, folder):
-    return subprocess.run(["bash", "-c", line], cwd=folder, capture_output=True, text=True, timeout=300, check=False)
+    return subprocess.run(
+        ["bash", "-c", line], cwd=folder, capture_output=True, text=True, timeout=300, check=False
+    )
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,9 @@ def test_a_header_obeys_the_timeout(ttlit, tmp_path):
 
 def test_a_header_obeys_an_interrupt(tmp_path):
     command = ["ttlit", "run", write(tmp_path, SLOW), "--device", "emu"]
-    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+    with subprocess.Popen(
+        command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
         while psutil.Process(process.pid).memory_info().rss < 2**29 + 2**27:
             assert process.poll() is None
             time.sleep(0.1)
@@ -88,9 +90,16 @@ def test_a_header_obeys_an_interrupt(tmp_path):
 
 def test_one_variant_of_many_costs_one(tmp_path, monkeypatch):
     values = ", ".join(map(str, range(64)))
-    path = write(tmp_path, copy_test(f"PARAM: A = {values}", f"PARAM: B = {values}", "WHEN: LAST = A + B == 126", "PTX-LAST: ret"))
+    path = write(
+        tmp_path,
+        copy_test(
+            f"PARAM: A = {values}", f"PARAM: B = {values}", "WHEN: LAST = A + B == 126", "PTX-LAST: ret"
+        ),
+    )
     surveys, survey = [], liveness.require_live
-    monkeypatch.setattr(liveness, "require_live", lambda *given, **named: surveys.append(survey(*given, **named)))
+    monkeypatch.setattr(
+        liveness, "require_live", lambda *given, **named: surveys.append(survey(*given, **named))
+    )
     for a in range(5):
         (case,) = list_cases(read_test(path), Host("emu"), TARGETS["sm_100"], {"A": str(a), "B": "1"})
         assert case.label == f"sm_100,A={a},B=1"

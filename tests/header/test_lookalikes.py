@@ -14,6 +14,7 @@ MEANT = [
     "PTX -NEVER: st.global",
     "PTX\u2013NEVER: st.global",
     "PTX\u2011NEVER: st.global",
+    "PTXNEVER: st.global",
     "PTX.NEVER: st.global",
     "PTX SM90: wgmma",
     "PTX TOTAL 2: st.global",

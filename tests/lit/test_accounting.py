@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from samples import copy_test, write
+from samples import copy_test, crash_test, write
 from suites import PIPE, RUN, lit, make_suite
 
 NEVER = "CHECK: never.there"
@@ -36,6 +36,7 @@ VERDICTS = {
     "not_bad_regex": ("UNRESOLVED", "", copy_test(NOT_PIPE, "CHECK: st.global{{(}}")),
     "xfail_bad_regex": ("UNRESOLVED", "", copy_test(PIPE, "XFAIL: *", "CHECK: st.global{{(}}", n=3)),
     "vacuous_not": ("UNRESOLVED", "", copy_test(PIPE, r"CHECK-NOT: st.global.b{{\d+}}")),
+    "xfail_starves_filecheck": ("XFAIL", "", crash_test(PIPE, "XFAIL: *", "CHECK: ret")),
     "not_missing_check_file": ("UNRESOLVED", "status 2", copy_test(f"{RUN} | not FileCheck %S/absent")),
     "xfail_no_such_tool": ("UNRESOLVED", "could not be found", copy_test(RUN, "RUN: absent", "XFAIL: *")),
     "not_no_such_tool": ("UNRESOLVED", "could not find", copy_test(RUN, "RUN: not sh -c absent")),
@@ -163,6 +164,8 @@ def test_asking_for_a_gpu_fails_with_no_usable_card(tmp_path, words):
 
 def test_auto_says_why_it_passed_over_the_gpu(tmp_path):
     path, env = write(tmp_path, copy_test()), driver(tmp_path, "int cuInit(int flags) { return 803; }")
-    done = subprocess.run(["ttlit", "run", path], env=os.environ | env, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        ["ttlit", "run", path], env=os.environ | env, capture_output=True, text=True, check=False
+    )
     assert done.returncode == 0
     assert "gives error 803; so this runs in the emulator" in done.stderr

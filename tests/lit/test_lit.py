@@ -1,9 +1,7 @@
 """Suites in a user's own folder, under the real lit."""
 
-import json
 import os
 import re
-import shutil
 import signal
 import subprocess
 import time
@@ -14,7 +12,6 @@ import pytest
 
 from samples import (
     ENDLESS_PASS,
-    REPOSITORY,
     SPIN,
     break_stage,
     copy_kernel,

@@ -43,7 +43,10 @@ REFUSED = [
     ("never runs", copy_test('EXPECT-ERROR: "unknown"')),
     ("with itself", copy_test("LET: WS = True", expect="same(y, WS=False)")),
     ("with itself", copy_test("PARAM: N = 1, 2", expect="same(y, N=1)")),
-    ("with itself", copy_test("PARAM: W = 4, 8", "SKIP: W == 8", "OPTIONS: num_warps=W", expect="same(y, W=4)")),
+    (
+        "with itself",
+        copy_test("PARAM: W = 4, 8", "SKIP: W == 8", "OPTIONS: num_warps=W", expect="same(y, W=4)"),
+    ),
     ("swallows the `PTX:`", copy_test("PTX-NEVER: atom \\", "PTX: wgmma")),
     ("swallows the `PTX-NEVER:`", copy_test("PTX-NEVER: atom \\", "PTX-NEVER: st.global")),
     ("", copy_test("PTX-NEVER: st.global // no stores")),
@@ -53,7 +56,9 @@ REFUSED = [
 ]
 
 
-@pytest.mark.parametrize(("words", "text"), REFUSED, ids=[f"{i}-{words}" for i, (words, _) in enumerate(REFUSED)])
+@pytest.mark.parametrize(
+    ("words", "text"), REFUSED, ids=[f"{i}-{words}" for i, (words, _) in enumerate(REFUSED)]
+)
 def test_refused(tmp_path, words, text):
     for result in outcomes(tmp_path, text):
         assert result.status == "bad test", result.render()
@@ -93,7 +98,9 @@ def test_a_false_part_fails(tmp_path, text):
 
 def test_num_stages_does_nothing_to_ttgir(tmp_path):
     text = copy_test("PARAM: S = 1, 3", "OPTIONS: num_stages=S", expect="same(y, S=1)")
-    text = re.sub(r"(tensor<64x(?:!tt.ptr<f32>|i32))>", r"\1, #b>", text).replace("\ntt.func", TTGIR + "\ntt.func")
+    text = re.sub(r"(tensor<64x(?:!tt.ptr<f32>|i32))>", r"\1, #b>", text).replace(
+        "\ntt.func", TTGIR + "\ntt.func"
+    )
     for result in outcomes(tmp_path, text + "}", "test.ttgir"):
         assert "`num_stages` does nothing to a .ttgir" in result.findings[0].message
 

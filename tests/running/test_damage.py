@@ -23,7 +23,7 @@ RIGHT = HEADER + copy_kernel()
 FALSE_CLAIMS = [
     "EXPECT: y[1] == 500",
     "EXPECT: y[0] == x[0] and y[1] == 500",
-    "EXPECT: close(y, x * 3, rtol=1e-6 if T == f32 else 9)",
+    "EXPECT: close(y, x * 3, rtol=0.001 if T == f32 else 9)",
     'EXPECT-ERROR: "refused"',
     "PTX: wgmma.mma_async",
     "PTX-SM90: wgmma.mma_async {{.*}} f16",
@@ -83,7 +83,9 @@ def test_the_undamaged_test_passes(tmp_path):
 def test_no_false_claim_passes(tmp_path, claim):
     chance = random.Random(claim)
     lines = {claim, *(slip(chance, claim) for _ in range(80))}
-    assert [line for line in lines if passes(tmp_path, f"{HEADER}// {line}\n// PTX: ret{copy_kernel()}")] == []
+    assert [
+        line for line in lines if passes(tmp_path, f"{HEADER}// {line}\n// PTX: ret{copy_kernel()}")
+    ] == []
 
 
 @pytest.mark.parametrize("seed", range(len(WRONG_KERNELS)))

@@ -6,7 +6,10 @@ from samples import break_stage, copy_kernel, copy_test, editable_triton, run_te
 
 # Elements past `n` are loaded under a mask, with no `other`, and stored all the same.
 OPEN = ("%values, %live :", "%values :")
-UNDEFINED = ("%limit = tt.splat %n", "%zero = arith.subi %n, %n : i32\n%m = arith.divsi %n, %zero : i32\n%limit = tt.splat %m")
+UNDEFINED = (
+    "%limit = tt.splat %n",
+    "%zero = arith.subi %n, %n : i32\n%m = arith.divsi %n, %zero : i32\n%limit = tt.splat %m",
+)
 
 
 @pytest.fixture(scope="module")

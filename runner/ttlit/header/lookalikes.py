@@ -132,6 +132,12 @@ def _mislabelled(found: re.Match[str], prefixes: set[str], whens: Collection[str
         close = [upper]
     elif shouted and head in _OTHER_STAGE_NAMES and (upper != head or len(body.split()) < 5):
         close = [_OTHER_STAGE_NAMES[head] + upper[len(head) :]]
+    if not close and (shouted or _is_pattern(body)):
+        letters = re.sub(r"[^A-Z]", "", upper)
+        suffixed = {
+            stage + kind: f"{stage}-{kind}" for stage in (*STAGES, "CHECK") for kind in (*KINDS, "SM")
+        }
+        close = [suffixed[each] for each in difflib.get_close_matches(letters, suffixed, n=1, cutoff=0.85)]
     if not close and (upper == "CHECK" or CHECK_KIND.search(upper)) and _is_pattern(body):
         close = [upper if prefixes else "PTX"]
     looks_meant = _is_code(body) or body.startswith("ttlit ") or (head in STAGES and word.islower())

@@ -13,7 +13,7 @@ from ttlit.running.claims import Claim
 
 if TYPE_CHECKING:
     from ttlit.base.arrays import Array
-    from ttlit.compiler.model import Diagnosis, Kernel, PassRun
+    from ttlit.compiler.model import Diagnosis, Kernel, PassRun, Toolchain
 
 Status = Literal[
     "passed", "compiled", "interpreted", "saved", "failed", "bad test", "unsupported", "cannot judge"
@@ -53,6 +53,7 @@ class Result:
     device: str = NONE  # the one that ran the kernel
     device_model: str = ""
     triton: str = ""
+    toolchain: Toolchain | None = None  # once a compile has begun
     elements: int = 0  # compared, in each launch
     validated: int = 0  # of those, also held to the interpreter
     undetermined: int = 0  # left open by the IR, and so not compared with the interpreter's
@@ -120,7 +121,7 @@ class Result:
     def _summary(self) -> str:
         details = ", ".join(filter(None, (self.device, self.device_model)))
         place = f" {DEVICES[self.device].place} ({details})" if self.device != NONE else ""
-        facts = [f"Triton {self.triton}"] if self.triton else []
+        facts = [f"Triton {self.toolchain or self.triton}"] if self.triton else []
         if self.findings:
             return ", ".join([self.status + place, *facts])
         if self.check_lines:
@@ -148,6 +149,7 @@ class Result:
             "exit": self.exit_status,
             "device": self.device,
             "triton": self.triton,
+            **(self.toolchain.to_json() if self.toolchain else {}),
             "elements": self.elements,
             "validated": self.validated,
             "undetermined": self.undetermined,

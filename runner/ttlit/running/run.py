@@ -161,6 +161,7 @@ class _Run:
         except (CompileFailure, Unparsable) as failure:
             diagnosis = failure.diagnosis
             self.update(diagnosis=diagnosis, metrics={"compile_seconds": time.perf_counter() - started})
+            self.update(toolchain=diagnosis.toolchain)
             self._note_respelling(diagnosis.respelled)
             if self.file.arguments:
                 bind(diagnosis.signature)
@@ -169,7 +170,9 @@ class _Run:
 
         self._note_respelling(kernel.respelled)
         metrics = {"compile_seconds": kernel.seconds, "shared_bytes": kernel.shared_bytes}
-        self.update(printed=kernel.log, metrics=metrics | cubin.resources(kernel.cubin))
+        self.update(
+            toolchain=kernel.toolchain, printed=kernel.log, metrics=metrics | cubin.resources(kernel.cubin)
+        )
         if self.options.keep or self.options.trace:
             self.update(kernel=kernel)
         if stage := self.options.emit:
@@ -215,8 +218,6 @@ class _Run:
 
         @functools.cache
         def stage_text(stage: str) -> str:
-            if stage not in kernel.stages:
-                raise NotApplicable(f"Triton kept no {stage}; unset TRITON_STORE_BINARY_ONLY")
             return stages.clean(stage, kernel.stages[stage])
 
         binary = check_lines.llvm_binary(self.options.filecheck, self.host.triton)

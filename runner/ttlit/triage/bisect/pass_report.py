@@ -60,6 +60,7 @@ def pass_report(findings: PassFindings, folder: Path) -> Report:
             for experiment in findings.experiments
         },
         "triton": failing.result.triton,
+        **(failing.result.toolchain.to_json() if failing.result.toolchain else {}),
         "variant": failing.case.label,
         "device": failing.result.device,
         "failure": failing.symptom.to_json(),
