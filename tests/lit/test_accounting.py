@@ -40,6 +40,18 @@ VERDICTS = {
     "not_missing_check_file": ("UNRESOLVED", "status 2", copy_test(f"{RUN} | not FileCheck %S/absent")),
     "xfail_no_such_tool": ("UNRESOLVED", "could not be found", copy_test(RUN, "RUN: absent", "XFAIL: *")),
     "not_no_such_tool": ("UNRESOLVED", "could not find", copy_test(RUN, "RUN: not sh -c absent")),
+    "not_grep_of_no_file": ("UNRESOLVED", "could not do", copy_test(RUN, "RUN: not grep wgmma %t.absent")),
+    "retried": (
+        "FLAKYPASS",
+        "",
+        copy_test(
+            "ALLOW_RETRIES: 1",
+            "RUN: sh -c 'test -e %t && echo 64 || echo 3' > %t.n",
+            "RUN: touch %t",
+            f"{RUN} -D N=%{{readfile:%t.n}}",
+            n="N",
+        ).replace("// INPUT: x", "// LET: N = 1\n// INPUT: x"),
+    ),
     "xfail_killed_tool": ("UNRESOLVED", "killed", copy_test(RUN, "RUN: sh -c 'kill -9 $$'", "XFAIL: *")),
     "idle_prefix": ("UNRESOLVED", "`BLACKWELL:`", copy_test(PIPE, "CHECK: ret", "BLACKWELL: tcgen05")),
     "if_typo": ("UNRESOLVED", "`sm_90`", copy_test(RUN, f"RUN: %if sm90 %{{ {PIPE[5:]} %}}", NEVER)),
@@ -48,7 +60,11 @@ VERDICTS = {
         "never runs",
         copy_test(RUN, f"RUN: %if sm_100 %{{ {PIPE[5:]} %}}", NEVER, "TARGETS: sm_90"),
     ),
-    "if_of_another_machine": ("PASS", "", copy_test(RUN, f"RUN: %if cuda %{{ {PIPE[5:]} %}}", NEVER)),
+    "if_of_another_machine": (
+        "PASS",
+        "line 7 is not applicable",
+        copy_test(RUN, f"RUN: %if cuda %{{ {PIPE[5:]} %}}", NEVER),
+    ),
     "prefix_of_no_variant": (
         "UNRESOLVED",
         "`NARROW:`",

@@ -236,7 +236,7 @@ def test_faults_fail_only_their_own_test(tmp_path, device):
     wanted = {
         "good": ("PASS", "passed"),
         "crash": ("FAIL", ": crash: "),
-        "abort": ("FAIL", ": crash: .*killed by signal SIG(ABRT|KILL)"),
+        "abort": ("FAIL", ": crash: .*killed by signal SIGABRT"),
         "endless": ("FAIL", ": timeout: "),
         "hang": ("FAIL", ": (timeout|deadlock): "),
         "address": ("FAIL", ": out of bounds: "),
@@ -245,6 +245,8 @@ def test_faults_fail_only_their_own_test(tmp_path, device):
     assert len(done.tests) == 215
     for name, test in done.tests.items():
         code, words = wanted[name.split(".")[0]]
+        if name.startswith("abort") and "A=9" in name:  # as when memory runs out
+            code, words = "UNRESOLVED", "stopped from outside, by SIGKILL"
         assert test["code"] == code, test["output"]
         assert re.search(words, test["output"]), test["output"]
 

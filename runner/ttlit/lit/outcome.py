@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import re
@@ -25,6 +26,9 @@ def settle(test: Any, scope: Scope, result: Any, report: str, steps: Sequence[St
     finished = [json.loads(line) for line in lines if line.startswith("[") and line.endswith("]")]
     runs = [run for command in finished for run in command]
     _add_metrics(result, runs)
+    result.output += "".join(
+        f"\nttlit: line {line} is not applicable: {why}" for line, why in _excused(scope, runs, steps)
+    )
 
     def overrule(verdict: Verdict | None) -> bool:
         if verdict:
@@ -36,10 +40,22 @@ def settle(test: Any, scope: Scope, result: Any, report: str, steps: Sequence[St
         return result
     if overrule(_unjudged(runs, lines.count("started") > len(finished), steps, result.output)):
         return result
-    overrule(_unaccounted(scope, runs, steps, passed=not result.code.isFailure))
+    overrule(_unaccounted(scope, runs, steps, result.code))
     if result.code is not lit.Test.UNRESOLVED and test.isExpectedToFail():
         overrule(_against_xfail(test, scope, runs, failed=result.code is lit.Test.FAIL))
     return result
+
+
+def _excused(scope: Scope, runs: Sequence[Run], steps: Sequence[Step]) -> list[tuple[int, str]]:
+    file = scope.case.file
+    claims = [claim for run in runs if run["file"] == os.path.realpath(file.path) for claim in run["claims"]]
+    reasons = {claim["line"]: claim["reason"] for claim in claims}
+    reasons |= {claim["line"]: "" for claim in claims if not claim["reason"]}
+    with_commands = {step.command.line for step in steps}
+    continuations = {run.line for above, run in itertools.pairwise(file.runs) if above.text.endswith("\\")}
+    for run in (run for run in file.runs if run.line not in with_commands | continuations):
+        reasons[run.line] = "its `%if` leaves no command"
+    return sorted((line, reason) for line, reason in reasons.items() if reason)
 
 
 def _unjudged(runs: Sequence[Run], was_killed: bool, steps: Sequence[Step], output: str) -> Verdict | None:
@@ -58,7 +74,7 @@ def _unjudged(runs: Sequence[Run], was_killed: bool, steps: Sequence[Step], outp
     return None
 
 
-def _unaccounted(scope: Scope, runs: Sequence[Run], steps: Sequence[Step], *, passed: bool) -> Verdict | None:
+def _unaccounted(scope: Scope, runs: Sequence[Run], steps: Sequence[Step], code: Any) -> Verdict | None:
     case, file = scope.case, scope.case.file
     of_file = [run for run in runs if run["file"] == os.path.realpath(file.path)]
     if not of_file and (file.expects or file.checks or file.expect_errors):
@@ -71,9 +87,9 @@ def _unaccounted(scope: Scope, runs: Sequence[Run], steps: Sequence[Step], *, pa
             f"this variant never ran: the RUN line's own flags chose [{of_file[0]['variant']}]; "
             "drop its `--target` or `-D`, and narrow TARGETS or PARAM instead"
         )
-    if not passed:
+    if code.isFailure:
         return None
-    if reason := hidden_failure(steps) or _hidden_in_shell(runs, steps):
+    if reason := hidden_failure(steps) or (code is lit.Test.PASS and _hidden_in_shell(runs, steps)):
         return lit.Test.FAIL, reason
     if reason := skipped_check(steps):
         return lit.Test.UNRESOLVED, reason

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import signal
 from collections.abc import Sequence
@@ -47,8 +48,10 @@ def steps_of(
 
 
 def _fits(command: Command, arguments: Sequence[str]) -> bool:
-    """lit expands globs, and keeps the wrappers of `not --crash`."""
-    return bool(command.words) and all(isinstance(word, Glob) or word in arguments for word in command.words)
+    """lit expands globs and `%{readfile:...}`, and keeps the wrappers of `not --crash`."""
+    return bool(command.words) and all(
+        isinstance(word, Glob) or "%{" in word or word in arguments for word in command.words
+    )
 
 
 def broken_tool(steps: Sequence[Step], output: str) -> str | None:
@@ -58,6 +61,12 @@ def broken_tool(steps: Sequence[Step], output: str) -> str | None:
             is_starved = before and before.status and re.search(r"error: .* is empty", output)
             if not is_starved:
                 return f"{step.name} could not use its check lines or its input (status {step.status})"
+        program = os.path.basename("".join(step.command.words[:1]))
+        is_misused = step.status == 2 and (
+            program in ("grep", "cmp") or (program == "ttlit" and not step.command.is_negated)
+        )
+        if is_misused or (program == "ttlit" and step.status == 125 and not step.is_run):
+            return f"{step.name} could not do its work (status {step.status})"
         if step.status in _NOT_RUNNABLE:
             return f"{step.name} could not find or start a program (status {step.status})"
         if step.status == -signal.SIGKILL:
