@@ -109,7 +109,7 @@ class TestFile:
     fails_with: tuple[FailsWith, ...] = ()
     allow: frozenset[Kind] = frozenset()
     checks: tuple[Check, ...] = ()
-    classic_check_line: int | None = None  # the first line for a FileCheck that a RUN line calls
+    classic_checks: tuple[Directive, ...] = ()  # for a FileCheck that a RUN line calls
     runs: tuple[Located, ...] = ()
     requires: tuple[Located, ...] = ()
     unsupported: tuple[Located, ...] = ()

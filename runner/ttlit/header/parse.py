@@ -99,9 +99,7 @@ def _parse(text: str, path: Path, _location: str) -> TestFile:
             if keywords.is_stage_check(directive.keyword)
             and not keywords.is_classic_check(directive.keyword, prefixes)
         ),
-        classic_check_line=next(
-            (d.line for d in directives if keywords.is_classic_check(d.keyword, prefixes)), None
-        ),
+        classic_checks=tuple(d for d in directives if keywords.is_classic_check(d.keyword, prefixes)),
         runs=runs,
         requires=features.parse(named("REQUIRES")),
         unsupported=features.parse(named("UNSUPPORTED")),

@@ -174,7 +174,9 @@ class TtlitFormat(lit.formats.FileBasedTest):  # type: ignore[misc]
         _, base = lit.TestRunner.getTempPaths(test)
 
         def check_file() -> str:
-            path = f"{base}.expanded"
+            folder = os.path.dirname(test.getExecPath())
+            is_read_only = os.path.isdir(folder) and not os.access(folder, os.W_OK)
+            path = f"{session_folder() / str(os.getpid()) if is_read_only else base}.expanded"
             write_atomically(Path(path), scope.expanded())
             return path
 
@@ -210,7 +212,7 @@ class TtlitFormat(lit.formats.FileBasedTest):  # type: ignore[misc]
 
 def _require_usable_patterns(scope: Scope, prefixes: set[str]) -> None:
     """Of the classic lines. FileCheck itself tells of a positive one that cannot match."""
-    for directive in scope.case.file.directives:
+    for directive in scope.case.file.classic_checks:
         if is_classic_check(directive.keyword, prefixes) and is_negative(directive.keyword):
             pattern = scope.substitute(directive.text, directive.line)
             require_usable(pattern, directive.line, negative=True, literal="{" in directive.keyword)

@@ -12,6 +12,8 @@ from typing import Any
 import lit.Test
 
 from ttlit.devices.registry import DEVICES, NONE
+from ttlit.header.keywords import is_classic_check
+from ttlit.header.run_lines import filecheck_prefixes
 from ttlit.header.scope import Scope
 from ttlit.header.variants import declared_targets
 from ttlit.lit.steps import Step, broken_tool, hidden_failure, skipped_check
@@ -51,6 +53,11 @@ def _excused(scope: Scope, runs: Sequence[Run], steps: Sequence[Step]) -> list[t
     claims = [claim for run in runs if run["file"] == os.path.realpath(file.path) for claim in run["claims"]]
     reasons = {claim["line"]: claim["reason"] for claim in claims}
     reasons |= {claim["line"]: "" for claim in claims if not claim["reason"]}
+    given = filecheck_prefixes([step.command for step in steps])
+    for check in file.classic_checks:
+        reasons[check.line] = (
+            "" if is_classic_check(check.keyword, given) else "no FileCheck has its prefix here"
+        )
     with_commands = {step.command.line for step in steps}
     continuations = {run.line for above, run in itertools.pairwise(file.runs) if above.text.endswith("\\")}
     for run in (run for run in file.runs if run.line not in with_commands | continuations):

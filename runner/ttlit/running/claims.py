@@ -25,6 +25,12 @@ class Ledger:
         claims = [Claim(expect.line, "EXPECT") for expect in file.expects]
         claims += [Claim(error.line, "EXPECT-ERROR") for error in file.expect_errors]
         claims += [Claim(check.line, check.prefix) for check in file.checks]
+        taken = {claim.line for claim in claims}
+        classic = [line for line in file.classic_checks if line.line not in taken]
+        claims += [
+            Claim(line.line, line.keyword, "not applicable", "only lit runs its FileCheck")
+            for line in classic
+        ]
         self._claims = {claim.line: claim for claim in sorted(claims, key=lambda claim: claim.line)}
 
     @property

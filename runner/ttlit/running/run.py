@@ -130,10 +130,8 @@ class _Run:
         if kernel is None:
             return
         self._check_lines(kernel)
-        if self.file.classic_check_line and not options.emit:
-            self.note(
-                f"lines such as {self.file.classic_check_line} are for the RUN line's FileCheck, not this run"
-            )
+        if (classic := self.file.classic_checks) and not options.emit:
+            self.note(f"lines such as {classic[0].line} are for the RUN line's FileCheck, not this run")
         if trial and launches:
             self._launch(trial, kernel)
 
