@@ -148,6 +148,7 @@ class Compiler:
 
     def compile(self, request: Request, timeout: float, *, locate: bool = True) -> Kernel:
         """Raises CompileFailure, or BadTest. To `locate` a failure's pass costs a second compile."""
+        self.triton.require_target(request.target)
         stepped = request.trace or bool(request.skip_passes)
         changes: tuple[str, ...] = ()
         memo = session_folder() / f"respelled-{self._key(request.ir)}"

@@ -19,7 +19,8 @@ from pathlib import Path
 
 import platformdirs
 
-from ttlit.base.errors import BadTest, CannotJudge
+from ttlit.base.errors import BadTest, CannotJudge, NotApplicable
+from ttlit.base.targets import Target
 
 OLDEST_RELEASE = (3, 3, 1)
 _INSTALL_SECONDS = 60  # pip may copy a file into place after it has written the wheel's record
@@ -35,6 +36,11 @@ class Triton:
     @property
     def version_numbers(self) -> tuple[int, ...]:
         return tuple(map(int, re.findall(r"\d+", self.version)[:3]))
+
+    def require_target(self, target: Target) -> None:
+        if target.newcomer and not (self.package / target.newcomer.sign).exists():
+            fix = f"pass --triton {target.newcomer.release} or later"
+            raise NotApplicable(f"Triton {self.version} does not know {target}; {fix}")
 
     def fingerprint(self, environment: Mapping[str, str]) -> str:
         """Changes when this Triton is rebuilt or edited, or one of the tools that it is told to use."""
