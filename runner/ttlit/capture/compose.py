@@ -9,7 +9,7 @@ from typing import Any
 
 import triton
 
-from ttlit.base.errors import Kind
+from ttlit.base.waivers import Waiver
 from ttlit.capture.argument_lines import BufferLines
 from ttlit.capture.call import Call
 from ttlit.capture.code import Code
@@ -24,7 +24,7 @@ def compose(
     call: Call | None,
     lines: BufferLines | None,
     notes: Sequence[str],
-    allow: Sequence[Kind] = (),
+    allow: Sequence[Waiver] = (),
 ) -> str:
     place = f" at {code.origin[0].name} line {code.origin[1]}" if code.origin else ""
     constants = (

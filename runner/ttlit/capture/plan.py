@@ -7,7 +7,7 @@ import json
 import os
 from dataclasses import asdict, dataclass
 
-from ttlit.base.errors import Kind
+from ttlit.base.waivers import Waiver
 
 VARIABLE = "TTLIT_CAPTURE"  # also spelt in boot/sitecustomize.py, which may not be able to import this
 STAGES = ("source", "ttir", "ttgir")
@@ -27,7 +27,7 @@ class Plan:
     every_config: bool
     timeout: float
     exact_mma: bool
-    allow: list[Kind]
+    allow: list[Waiver]
 
     def wants(self, kernel: str) -> bool:
         return not self.kernels or any(fnmatch.fnmatchcase(kernel, pattern) for pattern in self.kernels)

@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from ttlit.base.errors import Kind
 from ttlit.base.targets import EMULATED_SMS, Target
+from ttlit.base.waivers import Waiver
 
 if TYPE_CHECKING:
     from ttlit.launch.launch import Launch
@@ -18,7 +18,7 @@ class Conditions:
     """What a caller can choose about a launch. A device ignores what it has no use for."""
 
     timeout: float = 60.0  # seconds
-    allow: frozenset[Kind] = frozenset()  # checks that are waived
+    allow: frozenset[Waiver] = frozenset()  # checks that are waived
     exact_mma: bool = False  # round like the tensor cores, bit for bit
     schedule: int | None = None  # seed of a random order of warps; None runs them together
     strict: bool = False  # what would be a note is a failure

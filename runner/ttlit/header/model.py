@@ -9,6 +9,7 @@ from typing import Literal
 from ttlit.base import targets
 from ttlit.base.errors import Kind
 from ttlit.base.targets import Target
+from ttlit.base.waivers import Waiver
 from ttlit.header.expressions.vocabulary import is_bare_word
 
 Role = Literal["LET", "WHEN", "INPUT", "OUTPUT", "SCRATCH"]
@@ -107,7 +108,7 @@ class TestFile:
     expects: tuple[Expect, ...] = ()
     expect_errors: tuple[ExpectError, ...] = ()
     fails_with: tuple[FailsWith, ...] = ()
-    allow: frozenset[Kind] = frozenset()
+    allow: frozenset[Waiver] = frozenset()
     checks: tuple[Check, ...] = ()
     classic_checks: tuple[Directive, ...] = ()  # for a FileCheck that a RUN line calls
     runs: tuple[Located, ...] = ()

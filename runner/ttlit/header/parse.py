@@ -10,12 +10,12 @@ import keyword
 import os
 import re
 from pathlib import Path
-from typing import cast
+from typing import TypeVar, cast
 
 from ttlit.base import limits
-from ttlit.base.errors import KINDS, BadTest, Kind, did_you_mean
+from ttlit.base.errors import KINDS, BadTest, did_you_mean
 from ttlit.base.targets import Target, parse_target
-from ttlit.base.waivers import WAIVABLE
+from ttlit.base.waivers import WAIVABLE, Waiver
 from ttlit.header import comments, comparisons, features, keywords
 from ttlit.header.checks import parse_check
 from ttlit.header.expects import parse_expect_error, parse_expects
@@ -24,6 +24,7 @@ from ttlit.header.model import Definition, Directive, FailsWith, Located, Param,
 from ttlit.header.scope import constant_text, template_lines
 
 SUFFIXES = (".ttir", ".ttgir", ".glir")
+_Name = TypeVar("_Name", bound=str)
 _ONCE = ("TARGETS", "GRID", "FRONTEND-PASSES")
 _ROLES = ("LET", "WHEN", "INPUT", "OUTPUT", "SCRATCH")
 
@@ -180,7 +181,7 @@ def _frontend_passes(directive: Directive, path: Path) -> bool:
     return directive.text == "on"
 
 
-def _kind(text: str, known: tuple[Kind, ...], directive: Directive) -> Kind:
+def _kind(text: str, known: tuple[_Name, ...], directive: Directive) -> _Name:
     words = " ".join(text.strip("\"'").replace("-", " ").split())
     if words not in known:
         raise BadTest(
@@ -208,7 +209,7 @@ def _fails_with(directives: list[Directive]) -> tuple[FailsWith, ...]:
     return tuple(lines)
 
 
-def _allow(directive: Directive) -> Kind:
+def _allow(directive: Directive) -> Waiver:
     found = re.fullmatch(r'([^"]+?)\s*"(.*\S.*)"', directive.text)
     if not found:
         raise BadTest('a waiver needs its reason: write `ALLOW: race "why it is harmless"`', directive.line)

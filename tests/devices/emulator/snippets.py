@@ -21,7 +21,7 @@ SCHEDULES = (None, 1, 2, 3)
 # has a twin such as `%my_in`, which points at this thread's own 32-bit word.
 _KERNEL = """
 .version 8.8
-.target sm_100a
+.target {target}
 .address_size 64
 .extern .shared .align 16 .b8 dynamic[];
 {module}
@@ -67,10 +67,14 @@ def without_fix(code):
     return re.sub(r"(?m)^.*#fix\b.*$", "", code)
 
 
-def launch_of(code, *, threads=64, ctas=1, cluster=1, shared=1024, out=None, module="", directives=""):
+def launch_of(
+    code, *, threads=64, ctas=1, cluster=1, shared=1024, out=None, module="", directives="", target="sm_100a"
+):
     """The output starts as `out`, or else uninitialized with a word per thread."""
     body = "\n".join(f".loc 1 {n} 0\n{line}" for n, line in enumerate(code.splitlines(), 1))
-    ptx = _KERNEL.format(module=module, directives=directives, threads=threads, last=threads - 1, body=body)
+    ptx = _KERNEL.format(
+        target=target, module=module, directives=directives, threads=threads, last=threads - 1, body=body
+    )
     start = np.zeros(threads * ctas, np.uint32) if out is None else np.array(out, np.uint32)
     allocations = (
         Allocation("in", inputs(threads * ctas).view(np.uint8), writable=False),
@@ -82,9 +86,9 @@ def launch_of(code, *, threads=64, ctas=1, cluster=1, shared=1024, out=None, mod
     )
 
 
-def run(code, *, allow=(), schedule=None, timeout=20.0, **shape):
+def run(code, *, allow=(), schedule=None, timeout=20.0, strict=False, **shape):
     launch = launch_of(code, **shape)
-    emulate(launch, Conditions(timeout, frozenset(allow), schedule=schedule))
+    emulate(launch, Conditions(timeout, frozenset(allow), schedule=schedule, strict=strict))
     return launch.allocations[1].data.view(np.uint32)
 
 
@@ -109,3 +113,21 @@ def twins(code, expected, kind, *marks, **options):
     """Checks the correct kernel under several schedules, and returns the faulty one's report."""
     always_gives(code, expected, **options)
     return fails(without_fix(code), kind, *marks, **options)
+
+
+def notes_of(code, allow=(), **shape):
+    return emulate(launch_of(code, **shape), Conditions(allow=frozenset(allow))).notes
+
+
+def breaks_rule(code, hazard, *marks, harmful, kind="race", **shape):
+    """The snippet is quiet; without its fix it breaks that rule, and no other."""
+    for schedule in SCHEDULES:
+        run(code, strict=True, schedule=schedule, **shape)
+    code = without_fix(code)
+    assert f"`ALLOW: {hazard} " in fails(code, kind, *marks, strict=not harmful, **shape)
+    if not harmful:
+        [(line, text)] = notes_of(code, **shape)
+        assert line in [line_of(code, mark) for mark in marks]
+        assert f"`ALLOW: {hazard} " in text
+    for waiver in (hazard, kind):
+        assert not notes_of(code, [waiver], **shape)

@@ -170,3 +170,32 @@ def test_a_device_assertion_names_its_line_and_what_was_printed(run):
     assert report.startswith(f"k.ttgir:{line_of(text, 'assert')}: assertion: the assertion `too big` fails")
     assert "thread 100" in report
     assert "seen: 0" in report
+
+
+def regression(ttlit, repository, name, *flags):
+    return ttlit("run", repository / "ir_tests/regressions" / f"{name}.ttir", "--device", "emu", *flags)
+
+
+@pytest.mark.releases
+def test_a_breach_that_no_gpu_has_shown_is_a_note_unless_strict(ttlit, repository):
+    flags = "cp_async_no_proxy_fence", "--target", "sm_90", "--triton", "3.6.0"
+    noted, strict = regression(ttlit, repository, *flags), regression(ttlit, repository, *flags, "--strict")
+    assert (noted.returncode, strict.returncode) == (0, 1)
+    assert "ALLOW: cp.async fence" in noted.stdout + noted.stderr
+    assert "ALLOW: cp.async fence" in strict.stderr
+
+
+def test_a_refill_races_without_the_pass_that_fences_it(ttlit, repository):
+    done = regression(ttlit, repository, "refill_no_proxy_fence", "--skip-pass", "proxy-fence-insertion")
+    assert done.returncode == 1
+    assert "ALLOW: refill fence" in done.stderr
+
+
+@pytest.mark.releases
+def test_sm_107_runs_where_triton_knows_it(ttlit, repository, tmp_path):
+    text = (repository / "ir_tests/regressions/cp_async_no_proxy_fence.ttir").read_text()
+    (tmp_path / "k.ttir").write_text(re.sub(r".*PTX-SM.*", "", text).replace("sm_100, sm_90", "sm_107"))
+    new, old = (ttlit("run", "k.ttir", "--triton", each, cwd=tmp_path) for each in ("3.9.0", "3.8.0"))
+    assert new.returncode == 0, new.stderr
+    assert old.returncode == 125
+    assert "Triton 3.8.0 does not know sm_107; pass --triton 3.9.0" in old.stderr

@@ -18,7 +18,7 @@ from ttlit.compiler.releases import cache_folder, find_triton
 from ttlit.devices.registry import DEVICES
 
 # Each target takes the kernels of the one that it is most like. Those of its own kind are the default.
-_LIKE = {80: 80, 86: 80, 89: 80, 90: 90, 100: 100, 103: 100, 120: 90}
+_LIKE = {80: 80, 86: 80, 89: 80, 90: 90, 100: 100, 103: 100, 107: 100, 120: 90}
 
 
 def _arguments() -> argparse.Namespace:
@@ -60,7 +60,7 @@ def main() -> int:
         if like in specimen.targets
         and (f"sm_{target}" in arguments.target if arguments.target else target == like)
     ]
-    compiled, wrong, spellings, gaps = 0, 0, set(), defaultdict(list)
+    compiled, wrong, noted, spellings, gaps = 0, 0, 0, set(), defaultdict(list)
     for (specimen, target), finding in findings(jobs, DEVICES.get(arguments.run), arguments.jobs):
         name = f"{specimen.name}.sm_{target}"
         if finding.not_compiled:
@@ -69,17 +69,18 @@ def main() -> int:
             continue
         compiled += 1
         wrong += bool(finding.wrong)
+        noted += bool(finding.notes)
         spellings |= finding.spellings
         for gap in finding.gaps:
             gaps[gap].append(name)
-        for message in finding.wrong:
+        for message in (*finding.wrong, *(f"note: {text}" for text in finding.notes)):
             print(f"{name}: {message}", flush=True)
         if arguments.ptx:
             arguments.ptx.mkdir(parents=True, exist_ok=True)
             (arguments.ptx / f"{name}.ptx").write_text(finding.ptx)
     for gap, names in sorted(gaps.items()):
         print(f"{gap} ({len(names)} kernels, such as {names[0]})")
-    ran = f"; {wrong} failed on {arguments.run}" if arguments.run else ""
+    ran = f"; {wrong} failed on {arguments.run}, and {noted} have notes" if arguments.run else ""
     counts = f"{compiled} of {len(jobs)} kernels, to {len(spellings)} spellings"
     print(f"Triton {triton.version} compiled {counts}: {len(gaps)} gaps{ran}")
     return 1 if gaps or wrong or not compiled else 0

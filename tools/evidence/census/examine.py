@@ -27,6 +27,7 @@ class Finding:
     spellings: frozenset[str] = frozenset()
     gaps: list[str] = field(default_factory=list)
     wrong: list[str] = field(default_factory=list)  # what running it showed
+    notes: list[str] = field(default_factory=list)
 
 
 def _mismatch(output: Output, allocation: Allocation) -> str | None:
@@ -60,12 +61,13 @@ def examine(specimen: Specimen, kernel: Kernel, device: Device | None) -> Findin
     spellings = frozenset(
         each.name for function in parse(ptx).functions.values() for each in function.body or ()
     )
-    gaps, wrong = emulator.gaps(ptx), []
+    gaps, wrong, notes = emulator.gaps(ptx), [], []
     if device and (device.is_hardware or not gaps):
         try:
             launch, outputs = make_launch(specimen, kernel)
-            device.run(launch, Conditions(_GPU_SECONDS) if device.is_hardware else Conditions())
+            outcome = device.run(launch, Conditions(_GPU_SECONDS) if device.is_hardware else Conditions())
+            notes = [text for _, text in outcome.notes]
             wrong = [message for pair in outputs if (message := _mismatch(*pair))]
         except Problem as problem:
             wrong = [f"{getattr(problem, 'kind', 'cannot judge')}: {problem}"]
-    return Finding("", ptx, spellings, gaps, wrong)
+    return Finding("", ptx, spellings, gaps, wrong, notes)

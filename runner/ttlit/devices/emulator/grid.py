@@ -9,6 +9,7 @@ from collections import deque
 
 from ttlit.base.errors import CannotJudge
 from ttlit.devices.emulator.machine import Machine
+from ttlit.devices.emulator.progress import Progress
 from ttlit.devices.emulator.scheduler import Scheduler
 
 _MAX_RESIDENT_CTAS = 4224  # as many as an H100 can hold
@@ -25,6 +26,10 @@ class Grid:
         self.total = math.prod(machine.cluster_grid)
         self.finished = 0
         self.deadline = started + machine.conditions.timeout
+        self.watch_from = started + machine.conditions.timeout / 4
+        self.progress: Progress | None = None
+        self.cancelled_before = 0  # when the watch began
+        self.resident: deque[Scheduler] = deque()  # but for the one that is running
         self.first_start = self.last_finish = time.monotonic()
         seed = machine.conditions.schedule
         self.chance = None if seed is None else random.Random(seed)
@@ -36,26 +41,26 @@ class Grid:
         capacity = max(min(_MAX_RESIDENT_CTAS, _MAX_RESIDENT_BYTES // cta_bytes) // machine.launch.cluster, 1)
         if self.chance and self.total <= capacity:
             machine.unstarted = iter(self.chance.sample(range(self.total), self.total))
-        resident: deque[Scheduler] = deque()
+        resident = self.resident
         idle_rounds, states = 0, None
         while True:
             while len(resident) < capacity and (number := next(machine.unstarted, None)) is not None:
-                self._give_turn(Scheduler(machine, number, self.chance), resident)
+                self._give_turn(Scheduler(machine, number, self.chance))
             if not resident:
                 return
             before = machine.timeline.stores, self.finished
             for _ in range(len(resident)):
-                self._give_turn(resident.popleft(), resident)
+                self._give_turn(resident.popleft())
             idle_rounds = idle_rounds + 1 if before == (machine.timeline.stores, self.finished) else 0
             previous, states = states, None
             if idle_rounds and idle_rounds % 64 in (_PATIENT_ROUNDS, _PATIENT_ROUNDS + 1):
                 states = [scheduler.fingerprint() for scheduler in resident]
                 if states == previous:
-                    self._report_spin(resident)
+                    self._report_spin()
 
-    def _give_turn(self, scheduler: Scheduler, resident: deque[Scheduler]) -> None:
+    def _give_turn(self, scheduler: Scheduler) -> None:
         if not scheduler.run(self._check_time):
-            resident.append(scheduler)
+            self.resident.append(scheduler)
             return
         for cta in scheduler.cluster.ctas:
             self.machine.spare_registers.append(cta.registers)
@@ -64,7 +69,7 @@ class Grid:
         self.last_finish = time.monotonic()
         sampled = self.finished >= _SAMPLE_CLUSTERS and self.last_finish - self.first_start >= _SAMPLE_SECONDS
         if sampled and self._time_left_to_run() > _MARGIN * max(self.deadline - self.last_finish, 0):
-            raise self._too_big()
+            raise self._too_big(self._time_left_to_run())
 
     def _time_left_to_run(self) -> float:
         left = self.total - self.finished - self.machine.cancelled
@@ -72,25 +77,36 @@ class Grid:
 
     def _check_time(self, scheduler: Scheduler) -> None:
         now = time.monotonic()
-        if now < self.deadline:
+        if now < self.watch_from:
             return
         timeout = self.machine.conditions.timeout
+        if self.progress is None:
+            self.progress, self.cancelled_before = Progress(self.machine), self.machine.cancelled
+        if now < max(self.deadline, self.progress.started + timeout / 2):
+            return
         usual = (self.last_finish - self.first_start) / max(self.finished, 1)
         if self.finished and now - self.last_finish < max(3 * usual, timeout / 10):
-            raise self._too_big()  # CTAs are still ending at their usual pace
+            raise self._too_big(self._time_left_to_run())  # CTAs are still ending at their usual pace
+        done = self.finished + self.machine.cancelled
+        if self.machine.cancelled > self.cancelled_before and done + 1 < self.total:
+            raise self._too_big((now - self.first_start) / done * (self.total - done))
+        running = {cta.position for each in (scheduler, *self.resident) for cta in each.cluster.ctas}
+        if (left := self.progress.seconds_left(running)) is not None:
+            unstarted = self.total - done - len(self.resident) - 1
+            raise self._too_big(left + unstarted * (now - self.last_finish + left))
         raise scheduler.failure("timeout", f"the kernel is still running after {timeout:g} s in the emulator")
 
-    def _too_big(self) -> CannotJudge:
+    def _too_big(self, seconds_left: float) -> CannotJudge:
         cluster = self.machine.launch.cluster
-        needed = self.last_finish - self.first_start + self._time_left_to_run()
+        needed = time.monotonic() - self.first_start + seconds_left
         return CannotJudge(
             f"this launch would take about {math.ceil(needed)} s to emulate, and the timeout is "
             f"{self.machine.conditions.timeout:g} s ({self.finished * cluster} of {self.total * cluster} "
             "CTAs were run); make the grid or the problem smaller, raise --timeout, or run it on a GPU"
         )
 
-    def _report_spin(self, resident: deque[Scheduler]) -> None:
-        cluster = self.machine.launch.cluster
+    def _report_spin(self) -> None:
+        cluster, resident = self.machine.launch.cluster, self.resident
         headline = "the kernel spins on memory that nothing will change"
         if unstarted := self.total - self.finished - self.machine.cancelled - len(resident):
             headline += f" while {unstarted * cluster} CTAs cannot start"

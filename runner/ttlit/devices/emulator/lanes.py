@@ -97,6 +97,10 @@ def members(mask: int) -> list[int]:
     return [number for number in range(mask.bit_length()) if mask >> number & 1]
 
 
+def lowest(mask: int) -> int:
+    return (mask & -mask).bit_length() - 1
+
+
 def bits_of(flags: Array) -> int:
     return int.from_bytes(np.packbits(flags, axis=None, bitorder="little").tobytes(), "little")
 

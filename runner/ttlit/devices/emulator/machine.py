@@ -10,7 +10,8 @@ from typing import NoReturn
 
 from ttlit.devices.device import Conditions
 from ttlit.devices.emulator.decoder import Blocked
-from ttlit.devices.emulator.lanes import WARP, Lanes, mask_of
+from ttlit.devices.emulator.detours import Detour
+from ttlit.devices.emulator.lanes import WARP, Array, Lanes, mask_of
 from ttlit.devices.emulator.memory import addresses
 from ttlit.devices.emulator.memory.access_log import Mode
 from ttlit.devices.emulator.memory.buffer import Buffer
@@ -38,12 +39,13 @@ class Machine:
         self.conditions = conditions
         self.program = program
         self.overtakers = overtakers
-        names_ctas = launch.grid != (1, 1, 1)
-        self.reporter = Reporter(launch.source, program.instructions, conditions.allow, names_ctas)
+        self.steps = list(program.steps)  # this run may put a watch on some
+        self.reporter = Reporter(launch.source, program.instructions, conditions, launch.grid != (1, 1, 1))
+        self.detour_ends: set[int] = set()  # the steps that watch for the end of a detour
         self.checks_races = "race" not in conditions.allow
         self.cluster_grid: Position = (launch.grid[0] // launch.cluster, launch.grid[1], launch.grid[2])
         self.timeline = Timeline()
-        self.columns = Columns(launch.cluster, launch.threads // WARP)
+        self.columns = Columns(launch.cluster, launch.threads // WARP, program.has_weak_barriers)
         self.stamps = Stamps(self.timeline, self.position_of)
         self.buffers: dict[int, Buffer] = {}  # by region
         self.releases: dict[int, Release] = {}  # by global address
@@ -96,14 +98,19 @@ class Cta(Issuer):
         if program.dispatches:
             self.partitions = (None,) * (threads // WARP)
         end = program.dynamic_start + launch.shared_bytes
-        self.shared: SharedMemory = SharedMemory(end, machine.checks_races, position, launch.cluster > 1)
+        self.shared: SharedMemory = SharedMemory(
+            end, machine.checks_races, position, launch.cluster > 1, program.tensor_memory_columns > 0
+        )
         cluster.shared.append(self.shared)
         self.memories = Memories(
-            machine.buffers, cluster.shared, machine.shared_places, threads, program.local_end
+            machine.buffers, cluster.shared, machine.shared_places, threads, program.local_end, program.flow
         )
         self.barriers = NamedBarriers()
         self.register_counts: list[int] = []  # by warp, once `setmaxnreg` has run
-        self.fenced_warpgroups: set[int] = set()  # by first thread: those that have run `wgmma.fence`
+        # By a warpgroup's first thread: the registers of its `wgmma`s, and the values that those left there.
+        self.since_wgmma_fence: dict[int, dict[frozenset[int], Array]] = {}
+        self.pair_requests: list[str] = []  # the instructions that it has run together with its peer
+        self.detours: list[Detour] = []
         self.acquired_maps: dict[int, PublishedMap | None] = {}  # by address
         self.spinning = False  # the step that just ran polled memory, and saw nothing new
         self._polls: dict[tuple[int, int], Hashable] = {}  # by step and lanes: what was last seen
@@ -118,7 +125,7 @@ class Cta(Issuer):
 
     @cached_property
     def tmem(self) -> TensorMemory:
-        return TensorMemory(self.machine.checks_races)
+        return TensorMemory(self.machine.program.tensor_memory_columns, self.machine.checks_races)
 
     def converge(self, lanes: Lanes, threads: int = WARP) -> None:
         """Blocks until whole warps, or whole warpgroups (128), are at this step together."""

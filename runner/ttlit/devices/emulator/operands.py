@@ -24,19 +24,21 @@ if TYPE_CHECKING:
 def check_readable(cta: Cta, lanes: Lanes, numbers: Collection[int], by: Stream | None = None) -> None:
     for hold in cta.registers.holding(numbers, lanes):
         if hold.actor.stream is not by:
-            reports.register_in_flight(cta, lanes, hold, "read", cta.pc)
+            reports.register_in_flight(cta, lanes, hold, "read")
 
 
 def check_writable(cta: Cta, lanes: Lanes, numbers: Collection[int], by: Stream | None = None) -> None:
     for hold in cta.registers.holds:
         if hold.warps & lanes.warp_mask:
             hold.copies.difference_update(numbers)
-            if hold.actor.stream is by or hold.numbers.isdisjoint(numbers):
-                continue
-            if hold.written:
-                reports.register_in_flight(cta, lanes, hold, "write", cta.pc)
-            elif hold.overwritten_at is None:
-                hold.overwritten_at = cta.pc
+            if hold.actor.stream is not by and not hold.numbers.isdisjoint(numbers):
+                reports.register_in_flight(cta, lanes, hold, "write")
+
+
+def _may_steer(cta: Cta, lanes: Lanes, undefined: Undefined) -> bool:
+    if undefined.origin.kind == "race":  # on a detour, whose results will all count as racing
+        return any(each.lanes & lanes.mask for each in cta.detours)
+    return undefined.origin.may_steer
 
 
 class Scalar:
@@ -73,7 +75,7 @@ class Scalar:
         """The value of an operand that steers the instruction, and so must be defined."""
         if self.number in cta.registers.watched:
             check_readable(cta, lanes, (self.number,))
-            if (undefined := self.undefined(cta, lanes)) and not undefined.origin.may_steer:
+            if (undefined := self.undefined(cta, lanes)) and not _may_steer(cta, lanes, undefined):
                 reports.undefined_use(cta, lanes, undefined, use)
         return self.peek(cta, lanes)
 
@@ -180,14 +182,7 @@ class Vector:
 
     def hold(self, cta: Cta, actor: Actor, written: bool) -> None:
         """Gives the registers to an asynchronous instruction, until its warps have waited for it."""
-        registers = cta.registers
-        # LLVM may hoist an operand's next value above the wait that protects the last one, and ptxas
-        # copes. So an overwritten operand is a fault only if it is handed over again before that wait.
-        for hold in registers.holds:
-            reused = hold.warps & actor.lanes.warp_mask and not hold.numbers.isdisjoint(self.numbers)
-            if reused and hold.overwritten_at is not None:
-                reports.register_in_flight(actor.cta, actor.lanes, hold, "write", hold.overwritten_at)
-        registers.hold(self.numbers.intersection(registers.layout.names), actor, written)
+        cta.registers.hold(self.numbers.intersection(cta.registers.layout.names), actor, written)
 
 
 class Address:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,10 +10,13 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from ttlit.base.errors import CannotJudge
+from ttlit.base.targets import TARGETS
 from ttlit.devices.emulator.decoder import Decoder, Jump, Step, Table
+from ttlit.devices.emulator.detours import take_detour
 from ttlit.devices.emulator.lanes import Lanes, lanes_of
 from ttlit.devices.emulator.memory import addresses
 from ttlit.devices.emulator.operands import Scalar
+from ttlit.devices.emulator.ptx.dataflow import Dataflow
 from ttlit.devices.emulator.ptx.flow import meeting_order
 from ttlit.devices.emulator.ptx.partitions import find_dispatches
 from ttlit.devices.emulator.ptx.syntax import Function, Instruction, Module, Name, Variable
@@ -22,6 +26,7 @@ if TYPE_CHECKING:
     from ttlit.devices.emulator.machine import Cta
 
 EXIT = -1  # where lanes jump to end
+_MEMORY_FENCE = re.compile(r"(fence|membar)\.(?!proxy|mbarrier_init)")
 
 
 @dataclass(eq=False)
@@ -45,12 +50,18 @@ class Program:
         self.layout = RegisterLayout()
         self.steps: list[Step] = []
         self.instructions: list[Instruction] = []  # of each step
+        self.joins: set[int] = set()  # the steps that stand before labels
         self.dispatches = find_dispatches(kernel.body)
         self.functions = [kernel]
         self.callees: dict[Function, set[Function]] = {}
         self.globals: list[Variable] = []  # each has a region of its own
         self.constants: list[Variable] = []  # these lie after the parameters
         self.constants_end = 0
+        self.has_weak_barriers = False
+        self.flow = Dataflow(self.instructions)
+        self.architecture = int(re.sub(r"\D", "", module.target) or 0)
+        target = TARGETS.get(f"sm_{self.architecture}")
+        self.tensor_memory_columns = target.tensor_memory_columns if target else 0
         self.local_end = addresses.LOCAL_START
         self._addresses: dict[Variable, int] = {}
         self._targets: dict[tuple[Function, int], Label] = {}
@@ -132,6 +143,7 @@ class Program:
         starts = []
         for position, syntax in enumerate(body):
             if position in joins and position:
+                self.joins.add(len(self.steps))
                 self._append(_join(len(self.steps) + 1), syntax)
             starts.append(len(self.steps))
             try:
@@ -165,6 +177,18 @@ class Program:
                 step = _guarded(step, flag, guard.negated, use, len(self.steps) + 1)
             self._append(step, op.syntax)
 
+    def weak_barrier(self) -> bool:
+        """Declares a barrier that orders no memory by itself. False if a fence may make up for that."""
+        bodies = (function.body or () for function in self.module.functions.values())
+        if any(_MEMORY_FENCE.match(each.name) for body in bodies for each in body):
+            return False
+        self.has_weak_barriers = True
+        return True
+
+    def successors(self, pc: int) -> list[int]:
+        targets, falls_through = self._branches.get(pc, ((), True))
+        return [target.pc for target in targets] + ([pc + 1] if falls_through else [])
+
     @cached_property
     def ranks(self) -> list[int]:
         """For each step, its turn among diverged lanes: the lowest runs first. Callees precede callers."""
@@ -172,10 +196,7 @@ class Program:
         leaders = {target.pc for target in self._targets.values()} | {pc + 1 for pc in self._branches}
         starts = sorted(leaders | {len(self.steps)})
         ends = dict(pairwise(starts))
-        successors: dict[int, list[int]] = {}
-        for start, end in ends.items():
-            targets, falls_through = self._branches.get(end - 1, ((), True))
-            successors[start] = [target.pc for target in targets] + ([end] if falls_through else [])
+        successors = {start: self.successors(end - 1) for start, end in ends.items()}
         ranks, turn = [0] * len(self.steps), 0
         for entry in reversed(entries):
             for start in meeting_order(successors, entry):
@@ -195,6 +216,8 @@ def _join(following: int) -> Step:
 
 def _guarded(step: Step, flag: Scalar, negated: bool, use: str, following: int) -> Step:
     def guarded(cta: Cta, lanes: Lanes) -> Jump:
+        if flag.number in cta.registers.watched:
+            take_detour(cta, lanes, flag)
         flags = flag.read(cta, lanes, use)
         chosen = lanes.where(~flags if negated else flags)
         if chosen is None:

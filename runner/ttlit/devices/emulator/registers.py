@@ -92,7 +92,6 @@ class Hold:
     written: bool  # else it only reads them
     warps: int  # those that have not waited yet
     copies: set[int] = field(default_factory=set)  # made by `mov`, which ptxas folds away
-    overwritten_at: int | None = None  # the step that gave a register that is only read a new value
 
 
 class Registers:

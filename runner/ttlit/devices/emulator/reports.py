@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ttlit.base.errors import Failure, Kind
+from ttlit.base.waivers import HAZARDS, Hazard
+from ttlit.devices.device import Conditions
 from ttlit.devices.emulator.lanes import Lanes, members
 from ttlit.devices.emulator.ptx.syntax import Instruction
 
@@ -51,10 +53,15 @@ class Reporter:
 
     source: str
     instructions: Sequence[Instruction]  # of each step
-    allow: frozenset[Kind]
+    conditions: Conditions
     names_ctas: bool  # there are several
     early_read: int | None = None  # the step whose uninitialized value was reported
     racing: set[int] = field(default_factory=set)  # the steps that were found in races
+    notes: dict[tuple[Hazard, int | None], str] = field(default_factory=dict)  # one for each line
+
+    def __post_init__(self) -> None:
+        self.allow = self.conditions.allow
+        self._watched = {name for name, kind in HAZARDS.items() if self.allow.isdisjoint((name, kind))}
 
     def place(self, pc: int) -> str:
         line = self.instructions[pc].line
@@ -83,28 +90,42 @@ class Reporter:
         if kind not in self.allow:
             raise Failure(kind, message, self.instructions[pc].line)
 
+    def watches(self, hazard: Hazard, pc: int) -> bool:
+        """Whether a breach at this step would be news."""
+        return hazard in self._watched and (hazard, self.instructions[pc].line) not in self.notes
 
-def race_message(reporter: Reporter, where: str, earlier: Side, later: Side, unfenced: bool = False) -> str:
+    def breach(self, hazard: Hazard, message: str, pc: int, harmful: bool = False) -> None:
+        """`harmful` is for what has gone wrong on hardware, or what Triton has fixed as a bug."""
+        if hazard not in self._watched:
+            return
+        line, waiver = self.instructions[pc].line, f'`ALLOW: {hazard} "reason"` waives this rule alone.'
+        if harmful or self.conditions.strict:
+            raise Failure(HAZARDS[hazard], f"{message}\n  {waiver}", line)
+        self.notes.setdefault((hazard, line), f"{message}\n  With --strict, this fails. {waiver}")
+
+
+def _two_sides(reporter: Reporter, where: str, earlier: Side, later: Side, problem: str, advice: str) -> str:
+    headline = f"the {later.verb} of {where} at {reporter.line(later.pc)} {problem}"
+    return "\n".join((headline, reporter.describe(earlier), reporter.describe(later), f"  {advice}"))
+
+
+def race_message(reporter: Reporter, where: str, earlier: Side, later: Side) -> str:
     reporter.racing.update((earlier.pc, later.pc))
-    first, second = reporter.line(earlier.pc), reporter.line(later.pc)
-    if unfenced:
-        problem = f"follows the {earlier.verb} at {first} with no proxy fence"
-        advice = "An ordinary write reaches an asynchronous operation only through `fence.proxy.async`."
-    elif earlier.stream is not None:
+    first = reporter.line(earlier.pc)
+    if earlier.stream is None:
+        problem = f"is not ordered with the {earlier.verb} at {first}"
+        advice = "No barrier, wait, or release and acquire comes between them."
+    else:
         problem = f"does not wait for the asynchronous {earlier.verb} at {first}"
         advice = (
             f"That {earlier.verb} is in flight until {earlier.stream.wait}, and no such wait comes between."
         )
-    else:
-        problem = f"is not ordered with the {earlier.verb} at {first}"
-        advice = "No barrier, wait, or release and acquire comes between them."
-    lines = (reporter.describe(earlier), reporter.describe(later), f"  {advice}")
-    return "\n".join((f"the {later.verb} of {where} at {second} {problem}", *lines))
+    return _two_sides(reporter, where, earlier, later, problem, advice)
 
 
-def race(cta: Issuer, where: str, earlier: Side, later: Side, unfenced: bool = False) -> None:
-    message = race_message(cta.reporter, where, earlier, later, unfenced)
-    if (wait := cta.clocks.doubtful_wait) is not None and not unfenced:
+def race(cta: Issuer, where: str, earlier: Side, later: Side) -> None:
+    message = race_message(cta.reporter, where, earlier, later)
+    if (wait := cta.clocks.doubtful_wait) is not None:
         message += (
             f"\n  {cta.reporter.place(wait)}: this wait can pass on an earlier phase of the same parity, "
             "since its warps are not ordered after the phase in between."
@@ -112,11 +133,58 @@ def race(cta: Issuer, where: str, earlier: Side, later: Side, unfenced: bool = F
     cta.reporter.report("race", message, later.pc)
 
 
-def register_in_flight(cta: Issuer, lanes: Lanes, hold: Hold, verb: str, pc: int) -> None:
+# For a hazard between two accesses: what they lack, and the rule.
+_RULES: dict[Hazard, tuple[str, str]] = {
+    "proxy fence": (
+        "no proxy fence",
+        "An ordinary write reaches an asynchronous operation only through `fence.proxy.async`.",
+    ),
+    "cp.async fence": (
+        "no proxy fence",
+        "What `cp.async` wrote reaches TMA or a tensor core only by `fence.proxy.async`, after its wait.",
+    ),
+    "refill fence": (
+        "no proxy fence",
+        "TMA can overtake an ordinary access unless `fence.proxy.async` comes between them.",
+    ),
+    "global proxy fence": (
+        "no proxy fence",
+        "TMA is ordered after an ordinary write only by a `fence.proxy.async` that covers global memory.",
+    ),
+    "barrier order": (
+        "only a weak barrier",
+        "A `.relaxed` barrier orders no memory, and an arrival of `.cta` scope orders none for another CTA.",
+    ),
+    "atomic scope": (
+        "too narrow a scope",
+        "Two accesses are atomic to each other only if the scope of each holds both threads.",
+    ),
+    "warp sync": ("no barrier", "Even the lanes of one warp pass values only through `bar.warp.sync`."),
+    "tcgen05 order": (
+        "no commit and wait",
+        "An MMA is in order only after a copy, or after an MMA of the same shape and accumulator.",
+    ),
+}
+
+
+def breach(
+    cta: Issuer, hazard: Hazard, where: str, earlier: Side, later: Side, harmful: bool = False
+) -> None:
+    lack, rule = _RULES[hazard]
+    problem = f"follows the {earlier.verb} at {cta.reporter.line(earlier.pc)} with {lack}"
+    message = _two_sides(cta.reporter, where, earlier, later, problem, rule)
+    cta.reporter.breach(hazard, message, later.pc, harmful)
+
+
+def register_in_flight(cta: Issuer, lanes: Lanes, hold: Hold, verb: str) -> None:
     warps = members(hold.warps & lanes.warp_mask)
     earlier = Side.of(hold.actor, "write" if hold.written else "read", warps)
-    later = Side(verb, pc, cta.position, warps, cta.partitions, None)
-    race(cta, "an accumulator register" if hold.written else "an operand register", earlier, later)
+    later = Side(verb, cta.pc, cta.position, warps, cta.partitions, None)
+    if hold.written:
+        race(cta, "an accumulator register", earlier, later)
+    elif cta.reporter.watches("wgmma operand", cta.pc):
+        message = race_message(cta.reporter, "an operand register", earlier, later)
+        cta.reporter.breach("wgmma operand", message, cta.pc, harmful=True)
 
 
 def undefined_use(cta: Issuer, lanes: Lanes, undefined: Undefined, use: str) -> None:

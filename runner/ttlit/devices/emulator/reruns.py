@@ -41,7 +41,8 @@ class Emulation:
             printed = "".join(f"\n    {line}" for line in lines)
             message = found.message + (f"\n  The last that the kernel printed:{printed}" if lines else "")
             raise Failure(found.kind, message, found.line) from None
-        return Outcome("".join(self.machine.printed))
+        notes = tuple((line, text) for (_, line), text in self.machine.reporter.notes.items())
+        return Outcome("".join(self.machine.printed), notes)
 
     def _run_checked(self, conditions: Conditions) -> None:
         overtakers = Overtakers()

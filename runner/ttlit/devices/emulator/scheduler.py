@@ -101,7 +101,7 @@ class Scheduler:
 
     def _take_turn(self, group: Group) -> None:
         cta, lanes, pc = group.cta, group.lanes, group.pc
-        steps = self.machine.program.steps
+        steps = self.machine.steps
         # Past this rank, other lanes of the CTA are behind these and may yet meet them.
         rivals = [each.pc for each in self.runnable if each.cta is cta]
         ranks = self.machine.program.ranks if rivals else []

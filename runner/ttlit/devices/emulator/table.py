@@ -16,12 +16,12 @@ from ttlit.devices.emulator.instructions import (
     resources,
     warp,
 )
-from ttlit.devices.emulator.tensor import bulk, map_updates, mma_sync, tcgen05, tma, tmem, wgmma
+from ttlit.devices.emulator.tensor import allocation, bulk, map_updates, mma_sync, tcgen05, tma, tmem, wgmma
 
 _MODULES = (
     *(arithmetic, moves, warp, control, resources, launch_control),
     *(loads, atomics, copies, matrices, barriers, mbarriers, fences),
-    *(bulk, tma, map_updates, mma_sync, wgmma, tcgen05, tmem),
+    *(bulk, tma, map_updates, mma_sync, wgmma, tcgen05, tmem, allocation),
 )
 _ENTRIES = [each for module in _MODULES for each in vars(module).values() if isinstance(each, Entry)]
 INSTRUCTIONS: Table = {name: entry.decode for entry in _ENTRIES for name in entry.names}

@@ -52,6 +52,7 @@ def named_barrier(op: Decoder) -> tuple[Step, ...]:
 @instruction("barrier.cluster.arrive")
 def arrive_in_cluster(op: Decoder) -> Step:
     is_relaxed = op.take("release", "relaxed") == "relaxed"
+    is_weak = is_relaxed and op.program.weak_barrier()
     op.take("aligned")
 
     def step(cta: Cta, lanes: Lanes) -> None:
@@ -64,7 +65,8 @@ def arrive_in_cluster(op: Decoder) -> Step:
             each.is_hidden = not each.is_fenced
         barrier.arrived |= party.mask
         barrier.may_pass &= ~party.mask
-        barrier.gathered = join(barrier.gathered, cta.clocks.release(party))
+        clock = cta.clocks.release(party)
+        barrier.gathered = join(barrier.gathered, cta.clocks.weakened(clock) if is_weak else clock)
         barrier.complete_if_full()
 
     return step

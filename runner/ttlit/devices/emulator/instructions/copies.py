@@ -12,11 +12,10 @@ from ttlit.devices.emulator.machine import Cta
 from ttlit.devices.emulator.memory.spaces import CLUSTER, GENERIC, GLOBAL, SHARED
 from ttlit.devices.emulator.operands import Address
 from ttlit.devices.emulator.order.actors import Actor
-from ttlit.devices.emulator.order.clocks import Stream
+from ttlit.devices.emulator.order.clocks import CP_ASYNC, Stream
 from ttlit.devices.emulator.ptx.syntax import Name
 from ttlit.devices.emulator.registers import Data, Undefined
 
-CP_ASYNC = Stream("cp.async.wait_group")
 ST_ASYNC = Stream("a wait on its mbarrier")
 
 

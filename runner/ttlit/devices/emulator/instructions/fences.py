@@ -39,5 +39,7 @@ def proxy_fence(op: Decoder) -> Step:
     def step(cta: Cta, lanes: Lanes) -> None:
         if proxy != "alias" and space != "global":
             cta.clocks.fence_proxy(cta.party(lanes))
+        if proxy == "async" and space in (None, "global"):
+            cta.clocks.timeline.global_proxy_fence = cta.clocks.timeline.tick()
 
     return step

@@ -38,9 +38,9 @@ def take_targets(op: Decoder, which: int) -> Targets:
     return targets
 
 
-def _take_order(op: Decoder) -> None:
-    op.take("release", "acquire", "relaxed")
-    op.take("cta", "cluster")
+def _take_order(op: Decoder) -> tuple[bool, bool]:
+    """Whether it is relaxed, and whether its scope is the CTA."""
+    return op.take("release", "acquire", "relaxed") == "relaxed", op.take("cta", "cluster") != "cluster"
 
 
 def _total(amount: Scalar, cta: Cta, lanes: Lanes) -> int:
@@ -58,7 +58,19 @@ def set_up(op: Decoder) -> Step:
     def step(cta: Cta, lanes: Lanes) -> None:
         for part, address in targets(cta, lanes):
             owner, cell = cta.touch_mbarrier(address, part, "setup")
-            barrier = None
+            barrier, live = None, owner.shared.mbarriers.get(cell)
+            if counts is None and live is None:
+                where = owner.shared.name_cell(cell)
+                cta.report(
+                    "uninitialized", f"invalidates {where}, but no mbarrier is initialized there", part
+                )
+            if counts is not None and live is not None:
+                cta.breach(
+                    "live mbarrier",
+                    f"replaces {live.describe()}, which was never invalidated",
+                    part,
+                    harmful=True,
+                )
             if counts is not None:
                 count = counts.uniform(cta, part)
                 if not 1 <= count <= MAX_COUNT:
@@ -84,7 +96,10 @@ def count_bytes(op: Decoder) -> Step:
 
 @instruction("mbarrier.arrive", "mbarrier.arrive_drop")
 def arrive(op: Decoder) -> Step:
-    _take_order(op)
+    is_relaxed, is_narrow = _take_order(op)
+    may_be_weak = (
+        is_relaxed or (is_narrow and "shared::cluster" in op.modifiers)
+    ) and op.program.weak_barrier()
     expects, must_not_complete = op.take("expect_tx"), op.take("noComplete")
     op.expect_operands(3, 3 if expects or must_not_complete else 2)
     state = None if op.operands[0] == Name("_") else op.result(0, "b64")
@@ -94,6 +109,7 @@ def arrive(op: Decoder) -> Step:
     def step(cta: Cta, lanes: Lanes) -> None:
         for part, address in targets(cta, lanes):
             barrier = cta.mbarrier(address, part)
+            is_weak = may_be_weak and (is_relaxed or address >> RANK_SHIFT != cta.rank)
             for warp in part.split(WARP):
                 count, phase = _total(amount, cta, warp) if amount else warp.count, barrier.phase
                 if expects:
@@ -101,7 +117,7 @@ def arrive(op: Decoder) -> Step:
                     count = warp.count
                 if op.name == "mbarrier.arrive_drop":
                     barrier.expected -= count
-                barrier.arrive(cta, warp, count)
+                barrier.arrive(cta, warp, count, is_weak=is_weak)
                 if must_not_complete and barrier.phase != phase:
                     cta.fail("fault", "completes a phase, which `.noComplete` rules out", warp)
                 if state is not None:
@@ -123,7 +139,7 @@ def _only_retries(op: Decoder) -> bool:
 
 @instruction("mbarrier.test_wait", "mbarrier.try_wait")
 def wait(op: Decoder) -> Step:
-    _take_order(op)
+    is_weak = _take_order(op)[0] and op.program.weak_barrier()
     op.expect_operands(3, 4)
     done, targets = op.result(0, "pred"), take_targets(op, 1)
     phases = op.source(2, "u32" if op.take("parity") else "b64")
@@ -140,7 +156,7 @@ def wait(op: Decoder) -> Step:
         for part, barrier, parity in waits:
             passed = barrier.has_completed(parity)
             if passed:
-                barrier.pass_wait(cta, part, insists=blocks)
+                barrier.pass_wait(cta, part, insists=blocks, is_weak=is_weak)
             done.write(cta, part, np.array([passed]))
             if not blocks:
                 cta.poll(part, None if passed else (barrier.address, barrier.phase))

@@ -78,6 +78,7 @@ def synchronize_warp(op: Decoder) -> Step:
 
     def step(cta: Cta, lanes: Lanes) -> None:
         gather(cta, lanes)
+        cta.clocks.met[cta.party(lanes).index] = cta.clocks.timeline.tick()
 
     return step
 

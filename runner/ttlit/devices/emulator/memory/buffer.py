@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import numpy as np
 
+from ttlit.base.waivers import Hazard
 from ttlit.devices.emulator import reports
 from ttlit.devices.emulator.lanes import Array
 from ttlit.devices.emulator.memory.access_log import Mode
@@ -14,6 +17,8 @@ from ttlit.devices.emulator.order.actors import Actor
 from ttlit.devices.emulator.registers import Data, Origin, Undefined
 from ttlit.devices.emulator.reports import Side
 from ttlit.launch.memory import Allocation
+
+_Breach = tuple[Hazard, int, Side]  # with the byte, and the earlier access
 
 
 class Buffer:
@@ -30,6 +35,7 @@ class Buffer:
         # What no one may change cannot race.
         self._shadow = Shadow(stamps, len(self.data)) if stamps and self.writable else None
         self._overtakers = overtakers
+        self._has_narrow_atomics = False
 
     def name_cell(self, offset: int) -> str:
         return f"`{self.name}` in global memory (byte {offset})"
@@ -76,13 +82,14 @@ class Buffer:
     ) -> Undefined | None:
         """What races within a cluster is undefined, and is reported only if it is used."""
         assert self._shadow is not None
-        races = []
+        races, breaches = [], self._breaches(actor, runs, size, warp_of, mode)
         for clash in self._shadow.access(actor, runs, size, warp_of, mode):
             if not (clash.is_nearby and mode == "read" and actor.stream is None):
                 self._report(actor, clash, runs * size, warp_of, mode)
             flags = np.zeros((len(runs), size), np.bool_)
             flags[clash.runs] = clash.cells.repeat(size // clash.cells.shape[1], axis=1)
             races.append((clash.earlier, flags))
+        self._report_breaches(actor, breaches, mode)
         past = len(races)
         if mode == "read":
             races += self._overtakers.of_read(self.base, actor, runs, size, warp_of)
@@ -100,15 +107,46 @@ class Buffer:
         self, actor: Actor, runs: Array, size: int, warp_of: Array, mode: Mode, changed: Array | None
     ) -> None:
         assert self._shadow is not None
+        breaches = self._breaches(actor, runs, size, warp_of, mode)
         for clash in self._shadow.access(actor, runs, size, warp_of, mode, changed):
             if not (clash.is_nearby and clash.mode == "read"):
                 self._report(actor, clash, runs * size, warp_of, mode)
             side = Side.of(actor, VERBS[mode], warp_of[clash.runs].tolist())
             self._overtakers.add(self.base, actor, side, runs[clash.runs, None] * size + np.arange(size))
+        self._report_breaches(actor, breaches, mode)
+
+    def _breaches(self, actor: Actor, runs: Array, size: int, warp_of: Array, mode: Mode) -> list[_Breach]:
+        """They are found before an access is recorded, and reported if it is no race."""
+        assert self._shadow is not None
+        cta = actor.cta
+        if actor.stream is not None and actor.stream.async_proxy:
+            found = self._shadow.ordinary_write_since(cta.clocks.timeline.global_proxy_fence, runs, size)
+            return [("global proxy fence", runs[found[0]] * size, found[1])] if found else []
+        if mode != "update":
+            return []
+        own = _scope(cta.reporter.instructions[actor.pc].name)
+        self._has_narrow_atomics |= own != "gpu"
+        if self._has_narrow_atomics and cta.reporter.watches("atomic scope", actor.pc):
+            for clash in self._shadow.unordered_updates(actor, runs, size, warp_of):
+                scopes = own, _scope(cta.reporter.instructions[clash.earlier.pc].name)
+                in_other_cta = clash.earlier.position != cta.position
+                if ("cta" in scopes and in_other_cta) or ("cluster" in scopes and not clash.is_nearby):
+                    return [("atomic scope", runs[clash.runs[0]] * size, clash.earlier)]
+        return []
+
+    def _report_breaches(self, actor: Actor, breaches: list[_Breach], mode: Mode) -> None:
+        for hazard, offset, earlier in breaches:
+            later = Side.of(actor, VERBS[mode], actor.lanes.warps)
+            reports.breach(actor.cta, hazard, self.name_cell(offset), earlier, later)
 
     def _report(self, actor: Actor, clash: Clash, offsets: Array, warp_of: Array, mode: Mode) -> None:
         later = Side.of(actor, VERBS[mode], warp_of[clash.runs].tolist())
         reports.race(actor.cta, self.name_cell(offsets[clash.runs[0]]), clash.earlier, later)
+
+
+@cache
+def _scope(spelling: str) -> str:
+    return next((word for word in spelling.split(".") if word in ("cta", "cluster")), "gpu")
 
 
 def _in_runs(data: Array, size: int) -> Array:

@@ -8,20 +8,21 @@ from operator import or_
 
 import numpy as np
 
-from ttlit.devices.emulator.lanes import Array, bits_of, flags_of
+from ttlit.devices.emulator.lanes import WARP, Array, bits_of, flags_of
 
 
 class Footprint:
     """Runs of `size` cells, each starting at a multiple of `size`. Costly to make: keep and reuse it.
 
-    A cell is a byte of shared memory, or 32 bits of tensor memory. `warp_of` says which warp touches
-    each run; without it, all the warps that make the access count as touching all of it.
+    A cell is a byte of shared memory, or 32 bits of tensor memory. `threads` says which thread
+    touches each run; without it, all the warps that make the access count as touching all of it.
     """
 
-    def __init__(self, starts: Array, size: int, warp_of: Array | None = None) -> None:
+    def __init__(self, starts: Array, size: int, threads: Array | None = None) -> None:
         self.size = size
         self.runs: Array = np.asarray(starts, np.intp) // size
-        self.warp_of = warp_of
+        self.threads = threads
+        self.warp_of = None if threads is None else threads // WARP
         self.low = int(self.runs.min()) * size
         self.high = int(self.runs.max()) * size + size
         self._of_warp: dict[int, int] = {}
@@ -34,7 +35,7 @@ class Footprint:
             np.flatnonzero(flags_of(reduce(or_, (each.of_warp(warp) for each in footprints)), high))
             for warp in warps
         ]
-        return Footprint(np.concatenate(cells), 1, np.repeat(warps, [len(each) for each in cells]))
+        return Footprint(np.concatenate(cells), 1, WARP * np.repeat(warps, [len(each) for each in cells]))
 
     def _bits(self, runs: Array) -> int:
         flags = np.zeros(((self.high - self.low) // self.size, self.size), np.bool_)
@@ -57,9 +58,14 @@ class Footprint:
             self._of_warp[warp] = self._bits(self.runs[self.warp_of == warp])
         return self._of_warp[warp]
 
+    def cells(self) -> Array:
+        """In the shape of the values."""
+        cells: Array = self.runs[..., None] * self.size + np.arange(self.size)
+        return cells
+
     def bits_where(self, flags: Array) -> int:
         """The cells whose flag is set; `flags` has the shape of the values."""
-        cells = self.runs[..., None] * self.size + np.arange(self.size) - self.low
+        cells = self.cells() - self.low
         chosen = np.zeros(self.high - self.low, np.bool_)
         chosen[cells[flags]] = True
         return bits_of(chosen) << self.low

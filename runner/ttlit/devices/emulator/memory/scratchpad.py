@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from ttlit.devices.emulator import reports
-from ttlit.devices.emulator.lanes import Array, flags_of
-from ttlit.devices.emulator.memory.access_log import AccessLog, Mode
+from ttlit.devices.emulator.lanes import Array, flags_of, lowest
+from ttlit.devices.emulator.memory import replicas
+from ttlit.devices.emulator.memory.access_log import AccessLog, Conflict, Mode
 from ttlit.devices.emulator.memory.footprint import Footprint
 from ttlit.devices.emulator.order.actors import Actor
 from ttlit.devices.emulator.registers import Data, Origin, Undefined
@@ -42,6 +44,14 @@ class Scratchpad(ABC):
     @abstractmethod
     def check_bounds(self, actor: Actor, footprint: Footprint) -> None: ...
 
+    @abstractmethod
+    def check_hazards(self, actor: Actor, footprint: Footprint, mode: Mode) -> None:
+        """Called for every access that is no race, before it is logged."""
+
+    def contested(self, actor: Actor, footprint: Footprint, mode: Mode) -> int:
+        """The cells in which an access can race."""
+        return footprint.bits
+
     def overwritten(self, actor: Actor, footprint: Footprint) -> None:  # noqa: B027
         """Called for every write."""
 
@@ -51,14 +61,18 @@ class Scratchpad(ABC):
         missing = self._undefined & footprint.bits
         if not missing:
             return values, None
-        if missing & self._copied:
-            origin = self._copied_origin
-        else:
-            where = self.name_cell((missing & -missing).bit_length() - 1)
-            origin = Origin.unwritten(actor, where)
         flags = flags_of(missing >> footprint.low, footprint.high - footprint.low)
         flags = flags.reshape(-1, footprint.size)[footprint.runs - footprint.low // footprint.size]
-        return values, Undefined(-flags.astype(self.data.dtype), origin)
+        bits = -flags.astype(self.data.dtype)
+        if not missing & self._copied:
+            return values, Undefined(bits, Origin.unwritten(actor, self.name_cell(lowest(missing))))
+        bits &= self._undefined_bits.reshape(-1, footprint.size)[footprint.runs]
+        return values, Undefined(bits, self._copied_origin)
+
+    @cached_property
+    def _undefined_bits(self) -> Array:
+        """Of an undefined cell: all, unless it was written with a value that is defined in part."""
+        return ~np.zeros_like(self.data)
 
     def write(
         self,
@@ -71,7 +85,12 @@ class Scratchpad(ABC):
         runs = self.data.reshape(-1, footprint.size)
 
         def changed() -> int:
-            return footprint.bits_where(runs[footprint.runs] != values)
+            return footprint.bits_where(runs[footprint.runs] != agreed())
+
+        def agreed() -> Array:
+            if footprint.threads is None:
+                return values
+            return replicas.agreed(actor, footprint.runs, footprint.threads, values)
 
         self.note(actor, footprint, mode, changed)
         self.overwritten(actor, footprint)
@@ -79,13 +98,20 @@ class Scratchpad(ABC):
             self._undefined ^= filled
             self._copied &= self._undefined
         if undefined is not None:
-            copied = footprint.bits_where(undefined.bits != 0)
+            spoilt = undefined.bits != 0
+            copied = footprint.bits_where(spoilt)
             self._undefined |= copied
             self._copied |= copied
             self._copied_origin = undefined.origin
+            self._undefined_bits[footprint.cells()[spoilt]] = undefined.bits[spoilt]
         runs[footprint.runs] = values
-        if footprint.repeats and self._checks_races and mode == "write":
-            lost = runs[footprint.runs] != values
+        if (
+            footprint.repeats
+            and self._checks_races
+            and mode == "write"
+            and (runs[footprint.runs] != values).any()
+        ):
+            lost = runs[footprint.runs] != agreed()
             if undefined is not None:
                 lost &= ~flags_of(self._undefined, len(self.data)).reshape(runs.shape)[footprint.runs]
             if lost.any():
@@ -95,6 +121,8 @@ class Scratchpad(ABC):
         """Makes the cells undefined again."""
         self._undefined |= footprint.bits
         self._copied &= ~footprint.bits
+        if self._copied_origin.text:
+            self._undefined_bits[footprint.cells()] = ~self.data.dtype.type(0)
 
     def note(
         self, actor: Actor, footprint: Footprint, mode: Mode, changed: Callable[[], int] | None = None
@@ -103,11 +131,16 @@ class Scratchpad(ABC):
         self.check_bounds(actor, footprint)
         if not self._checks_races:
             return
-        if found := self.log.conflict(actor, footprint, mode, changed):
-            earlier = Side.of(found.earlier.actor, VERBS[found.earlier.mode], found.earlier_warps)
-            later = Side.of(actor, VERBS[mode], found.later_warps)
-            reports.race(actor.cta, self.name_cell(found.cell), earlier, later, found.unfenced)
+        cells = self.contested(actor, footprint, mode)
+        if found := self.log.conflict(actor, footprint, mode, cells, changed):
+            reports.race(actor.cta, *self.sides(found, actor, mode))
+        self.check_hazards(actor, footprint, mode)
         self.log.add(actor, footprint, mode)
+
+    def sides(self, found: Conflict, actor: Actor, mode: Mode) -> tuple[str, Side, Side]:
+        """Where two accesses meet, and who made them."""
+        earlier = Side.of(found.earlier.actor, VERBS[found.earlier.mode], found.earlier_warps)
+        return self.name_cell(found.cell), earlier, Side.of(actor, VERBS[mode], found.later_warps)
 
     def _report_disagreement(self, actor: Actor, footprint: Footprint, lost: Array) -> None:
         *run, offset = np.argwhere(lost)[0]

@@ -11,7 +11,7 @@ only with what changes the cell.
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -106,11 +106,7 @@ class Shadow:
         self, actor: Actor, runs: Array, size: int, warp_of: Array, mode: Mode, changed: Array | None = None
     ) -> list[Clash]:
         """Checks and records runs of `size` bytes. `changed` flags the bytes that a plain write changes."""
-        if size < self._cell:
-            for layers in self._layers.values():
-                layers[:] = [np.repeat(layer, self._cell // size) for layer in layers]
-            self._cell = size
-        cells = size // self._cell
+        cells = self._cells_in(size)
         kept = None if changed is None else _unchanged_cells(changed, self._cell)
         rewritten = kept
         clashes = []
@@ -139,6 +135,29 @@ class Shadow:
                 run, cell = np.nonzero(flags)
                 self._record(stamps[run], runs[run] * cells + cell, 1, layer_name)
         return clashes
+
+    def _cells_in(self, size: int) -> int:
+        if size < self._cell:
+            for layers in self._layers.values():
+                layers[:] = [np.repeat(layer, self._cell // size) for layer in layers]
+            self._cell = size
+        return size // self._cell
+
+    def ordinary_write_since(self, time: int, runs: Array, size: int) -> tuple[int, Side] | None:
+        """The last write to these runs, with its place among them, if it is that recent and ordinary."""
+        cells = self._cells_in(size)
+        for layer in self._layers.get("write", ()):
+            found = layer.reshape(-1, cells).take(runs, axis=0)
+            if (stamp := int(found.max())) >> _TIME_SHIFT > time:
+                side = self._stamps.side(stamp, "write")
+                return None if side.stream else (int(found.argmax()) // cells, side)
+        return None
+
+    def unordered_updates(self, actor: Actor, runs: Array, size: int, warp_of: Array) -> Iterator[Clash]:
+        cells = self._cells_in(size)
+        for layer in self._layers.get("update", ()):
+            found = layer.reshape(-1, cells).take(runs, axis=0)
+            yield from self._clashes(actor, found, self._not_known(actor, found, warp_of), warp_of, "update")
 
     def _record(self, stamps: Array, runs: Array, cells: int, mode: _Layer) -> None:
         if mode not in self._layers:

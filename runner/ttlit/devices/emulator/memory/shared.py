@@ -6,8 +6,11 @@ from functools import lru_cache
 
 import numpy as np
 
+from ttlit.devices.emulator import reports
+from ttlit.devices.emulator.memory.access_log import Access, Mode
 from ttlit.devices.emulator.memory.addresses import SHARED_START
 from ttlit.devices.emulator.memory.footprint import Footprint
+from ttlit.devices.emulator.memory.hazards import SharedHazards
 from ttlit.devices.emulator.memory.scratchpad import Scratchpad
 from ttlit.devices.emulator.order.actors import Actor
 from ttlit.devices.emulator.order.mbarrier import Mbarrier
@@ -22,7 +25,9 @@ def span(start: int, size: int) -> Footprint:
 
 
 class SharedMemory(Scratchpad):
-    def __init__(self, end: int, checks_races: bool, position: Position, in_cluster: bool) -> None:
+    def __init__(
+        self, end: int, checks_races: bool, position: Position, in_cluster: bool, has_tmem: bool
+    ) -> None:
         super().__init__(-(-end // 1024) * 1024, np.uint8, checks_races)
         self.start: int = SHARED_START
         self.end: int = end
@@ -31,6 +36,7 @@ class SharedMemory(Scratchpad):
         self._in_cluster = in_cluster
         self.mbarriers: dict[int, Mbarrier] = {}
         self._mbarrier_bits = 0
+        self.hazards = SharedHazards(self.log, has_tmem)
 
     def name_cell(self, cell: int) -> str:
         owner = f" of CTA {self._position}" if self._in_cluster else ""
@@ -52,8 +58,18 @@ class SharedMemory(Scratchpad):
                     f"overwrites the mbarrier initialized at {self.mbarriers[cell].made_at}, which was never "
                     "invalidated; a GPU can write that mbarrier back over the data at any time"
                 )
-                actor.cta.report("race", message, actor.lanes)
+                actor.cta.breach("live mbarrier", message, actor.lanes, harmful=True)
                 self.set_mbarrier(cell, None)
+
+    def contested(self, actor: Actor, footprint: Footprint, mode: Mode) -> int:
+        """To a tile, the address that `tcgen05.alloc` left is as good as unwritten, whenever it came."""
+        if actor.stream is not None and mode == "read":
+            return self.hazards.but_for_slots(footprint.bits)
+        return footprint.bits
+
+    def check_hazards(self, actor: Actor, footprint: Footprint, mode: Mode) -> None:
+        for hazard, found, harmful in self.hazards.check(Access(actor, footprint, mode)):
+            reports.breach(actor.cta, hazard, *self.sides(found, actor, mode), harmful)
 
     def check_bounds(self, actor: Actor, footprint: Footprint) -> None:
         if footprint.low < self.start or footprint.high > self.end:

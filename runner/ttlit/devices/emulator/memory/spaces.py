@@ -23,6 +23,7 @@ from ttlit.devices.emulator.memory.buffer import Buffer
 from ttlit.devices.emulator.memory.footprint import Footprint
 from ttlit.devices.emulator.memory.shared import SharedMemory
 from ttlit.devices.emulator.order.actors import Actor, Issuer
+from ttlit.devices.emulator.ptx.dataflow import Dataflow
 from ttlit.devices.emulator.registers import Data, Origin, Undefined
 
 _KEPT_FOOTPRINTS = 8192
@@ -37,6 +38,7 @@ class Memories:
     shared_places: dict[Hashable, Place]  # kept for the launch: loops and later CTAs repeat their addresses
     threads: int
     local_end: int
+    flow: Dataflow  # of the program, which tells copies of one value from different values
     local_origin: Origin | None = None
 
     @cached_property
@@ -215,7 +217,7 @@ class _Shared(Space):
                 return None
             if len(kept) >= _KEPT_FOOTPRINTS:
                 kept.clear()
-            footprint = Footprint(addresses & layout.OFFSET_MASK, size, threads >> 5)
+            footprint = Footprint(addresses & layout.OFFSET_MASK, size, threads)
             place = kept[key] = _InShared(span[0] >> layout.RANK_SHIFT, footprint)
         return place
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NoReturn
 
 from ttlit.base.errors import Failure, Kind
+from ttlit.base.waivers import Hazard
 from ttlit.devices.emulator.lanes import WARP, Lanes, lanes_of, mask_of
 from ttlit.devices.emulator.order.clocks import Party, Stream, party_of
 from ttlit.devices.emulator.order.releases import Releases
@@ -51,6 +52,9 @@ class Issuer:
         """Fails the test, unless it waives this kind of check."""
         if kind not in self.reporter.allow:
             self.fail(kind, problem, lanes)
+
+    def breach(self, hazard: Hazard, problem: str, lanes: Lanes, harmful: bool = False) -> None:
+        self.reporter.breach(hazard, self.describe(problem, lanes), self.pc, harmful)
 
     def fail(self, kind: Kind, problem: str, lanes: Lanes) -> NoReturn:
         raise Failure(kind, self.describe(problem, lanes), self.line)

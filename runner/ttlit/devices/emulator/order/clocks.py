@@ -5,7 +5,9 @@ column for each source of accesses, and holds the time up to which these are kno
 
 - one per warp, for its ordinary accesses;
 - one more per warp, for those of its accesses that a proxy fence has covered since;
+- where the kernel has weak barriers, a third per warp, which those do not advance;
 - some for each stream of asynchronous operations. They advance only through the stream's own wait.
+  Those of `cp.async` come in pairs, of which the second is for proxy fences.
 """
 
 from __future__ import annotations
@@ -33,6 +35,10 @@ class Stream:
     must_finish: bool = False  # its accesses to shared memory must be over before the CTA ends
 
 
+# The one asynchronous operation whose writes need a proxy fence, as ordinary ones do.
+CP_ASYNC = Stream("cp.async.wait_group")
+
+
 class Party:
     """Some warps of one CTA, as rows of their cluster's clocks."""
 
@@ -49,10 +55,12 @@ party_of = lru_cache(maxsize=4096)(Party)
 class Columns:
     """Which column stands for what. All clusters of a launch agree on it."""
 
-    def __init__(self, ctas: int, warps_per_cta: int) -> None:
+    def __init__(self, ctas: int, warps_per_cta: int, has_weak_barriers: bool) -> None:
         self.warps_per_cta = warps_per_cta
         self.warps = ctas * warps_per_cta
-        self.count = 2 * self.warps
+        self.strong = 2 * self.warps if has_weak_barriers else 0  # where each warp's third column starts
+        self.count = (3 if has_weak_barriers else 2) * self.warps
+        self.paired: list[int] = []  # the first of each pair
         self._first: dict[Hashable, int] = {}
         self._known: dict[Hashable, tuple[int, ...]] = {}
 
@@ -68,7 +76,9 @@ class Columns:
         key = (stream, issuer, None) if barrier is None else (stream, None, barrier)
         if key not in self._first:
             self._first[key] = self.count
-            self.count += 1
+            if stream is CP_ASYNC:
+                self.paired.append(self.count)
+            self.count += 2 if stream is CP_ASYNC else 1
         return self._first[key]
 
 
@@ -87,6 +97,7 @@ class Timeline:
     """The counters that all clusters of a launch share."""
 
     time = 1
+    global_proxy_fence = 0  # the time of the last, whoever ran it
     stores = 0  # changes to global memory, which may end another CTA's spin
 
     def tick(self) -> int:
@@ -100,6 +111,8 @@ class Clocks:
         self.columns = columns
         self.known: Array = np.zeros((columns.warps, columns.count), np.int64)
         np.fill_diagonal(self.known, ALWAYS)
+        np.fill_diagonal(self.known[:, columns.strong :], ALWAYS)
+        self.met: Array = np.zeros(columns.warps, np.int64)  # when each warp's lanes last synchronized
         self.doubtful_wait: int | None = None  # the last step that may have waited for the wrong phase
         self._floors: dict[Party, list[int]] = {}
         self._commits: dict[tuple[Stream, int], list[int]] = {}
@@ -125,7 +138,15 @@ class Clocks:
     def release(self, party: Party) -> Array:
         """A clock that covers all that these warps have done or know of."""
         clock: Array = np.maximum.reduce(self.known[party.index])
-        clock[party.index] = self.timeline.tick()
+        clock[party.index] = self.met[party.index] = now = self.timeline.tick()
+        if self.columns.strong:
+            clock[party.array + self.columns.strong] = now
+        return clock
+
+    def weakened(self, clock: Array) -> Array:
+        """What a weak barrier passes on of it."""
+        clock = clock.copy()
+        clock[self.columns.strong : self.columns.strong + self.columns.warps] = 0
         return clock
 
     def release_with(self, party: Party, columns: tuple[int, ...]) -> Array:
@@ -147,6 +168,9 @@ class Clocks:
         warps = self.columns.warps
         now = self.timeline.tick()
         self.known[party.index, warps : 2 * warps] = np.minimum(self.known[party.index, :warps], now)
+        for column in self.columns.paired:
+            if column + 1 < self.known.shape[1]:
+                self.known[party.index, column + 1] = self.known[party.index, column]
         self._floors.clear()
 
     def commit(self, party: Party, stream: Stream) -> None:

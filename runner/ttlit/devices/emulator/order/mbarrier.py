@@ -41,12 +41,14 @@ class Mbarrier:
         self.bytes_pending -= size
         self._signal(operation)
 
-    def arrive(self, cta: Issuer, lanes: Lanes, count: int = 1, after: Stream | None = None) -> None:
+    def arrive(
+        self, cta: Issuer, lanes: Lanes, count: int = 1, after: Stream | None = None, is_weak: bool = False
+    ) -> None:
         """With `after`, the arrival stands for all that these warps have issued in that stream."""
         if count > self.pending:
             cta.fail("fault", f"arrives {count} time(s), more than is pending on {self.describe()}", lanes)
         self.pending -= count
-        self._signal(Actor(cta, lanes, after))
+        self._signal(Actor(cta, lanes, after), is_weak)
 
     def expect(self, cta: Issuer, lanes: Lanes, size: int) -> None:
         """Adds to the bytes that are awaited, or takes from them."""
@@ -54,9 +56,9 @@ class Mbarrier:
         if not self.pending and not self.bytes_pending:
             self._end_phase(Actor(cta, lanes))
 
-    def _signal(self, actor: Actor) -> None:
+    def _signal(self, actor: Actor, is_weak: bool = False) -> None:
         clock = actor.cta.clocks.release_with(actor.party, actor.columns if actor.stream else ())
-        self._gathered = join(self._gathered, clock)
+        self._gathered = join(self._gathered, actor.cta.clocks.weakened(clock) if is_weak else clock)
         self._signals.update(dict.fromkeys(actor.columns, actor.time))
         if not self.pending and not self.bytes_pending:
             self._end_phase(actor)
@@ -73,7 +75,7 @@ class Mbarrier:
     def has_completed(self, parity: int) -> bool:
         return self.phase & 1 != parity & 1
 
-    def pass_wait(self, cta: Issuer, lanes: Lanes, insists: bool) -> None:
+    def pass_wait(self, cta: Issuer, lanes: Lanes, insists: bool, is_weak: bool) -> None:
         """A wait has succeeded. One that `insists` would have gone on for ever, had it failed."""
         waiter = Actor(cta, lanes)
         newest, previous, older = self._completed
@@ -87,7 +89,7 @@ class Mbarrier:
             if phase is not newest:
                 cta.clocks.doubtful_wait = waiter.pc
             if phase.clock is not None:
-                cta.clocks.acquire(party, phase.clock)
+                cta.clocks.acquire(party, cta.clocks.weakened(phase.clock) if is_weak else phase.clock)
         if insists:
             self._waits[waiter.party.mask] = waiter
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from functools import cache
 
@@ -88,7 +87,7 @@ def _with_complement(bits: Matrix, order: int) -> Matrix:
 
 
 def _multiplication(op: Decoder, element: Format, result: Format, shape: tuple[int, int]) -> Multiply:
-    architecture = int(re.sub(r"\D", "", op.program.module.target))
+    architecture = op.program.architecture
     saturate = not result.is_float and bool(op.take("satfinite"))
     arithmetic = Arithmetic(result, _adder(architecture, element, shape[1]), saturate)
 

@@ -18,6 +18,7 @@ CHUNK = 16
 Indices = NDArray[np.intp]
 
 _ADDRESS_BITS = 0x3FFF
+_WIDE_START = 0x7FFF  # sm_107 has more than 256 KiB
 _COMMON_BITS = _ADDRESS_BITS | _ADDRESS_BITS << 16 | _ADDRESS_BITS << 32 | 7 << 49
 _WGMMA_SPANS = (1, 8, 4, 2)
 _TCGEN05_SWIZZLES = {0: (1, 1), 1: (8, 2), 2: (8, 1), 4: (4, 1), 6: (2, 1)}  # span and atom
@@ -49,8 +50,8 @@ def _decode(bits: int, known: int, span: int, atom: int) -> Descriptor:
         raise CannotJudge(
             f"the emulator lacks bit {unknown.bit_length() - 1} of the shared memory descriptor {bits:#018x}"
         )
-    start, leading, stride = (bits >> shift & _ADDRESS_BITS for shift in (0, 16, 32))
-    return Descriptor(start, leading, stride, span, atom, bits >> 49 & 7)
+    leading, stride = (bits >> shift & _ADDRESS_BITS for shift in (16, 32))
+    return Descriptor(bits & _WIDE_START, leading, stride, span, atom, bits >> 49 & 7)
 
 
 @lru_cache(maxsize=4096)
@@ -63,7 +64,7 @@ def tcgen05_descriptor(bits: int) -> Descriptor:
     if bits >> 61 not in _TCGEN05_SWIZZLES:
         raise Invalid("fault", f"the shared memory descriptor {bits:#018x} has no valid swizzle mode")
     # Bits 46 to 48 are documented as 1, but the hardware ignores them, and older Tritons leave them 0.
-    return _decode(bits, _COMMON_BITS | 7 << 46 | 7 << 61, *_TCGEN05_SWIZZLES[bits >> 61])
+    return _decode(bits, _COMMON_BITS | _WIDE_START | 7 << 46 | 7 << 61, *_TCGEN05_SWIZZLES[bits >> 61])
 
 
 def k_major_chunks(tile: Descriptor, rows: int, width: int = 2) -> Indices:

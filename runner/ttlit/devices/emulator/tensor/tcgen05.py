@@ -23,7 +23,7 @@ from ttlit.devices.emulator.tensor.data_paths import DataPaths, cells_at
 from ttlit.devices.emulator.tensor.faults import for_each
 from ttlit.devices.emulator.tensor.instruction_descriptor import KINDS, SCALES_PER_ROW
 from ttlit.devices.emulator.tensor.shared_tiles import CHUNK, Descriptor, k_major_chunks, tcgen05_descriptor
-from ttlit.devices.emulator.tensor.tmem_layouts import QUARTER, copied_rows
+from ttlit.devices.emulator.tensor.tmem_layouts import QUARTER, copied_rows, split_address
 
 PIPELINE = Stream("tcgen05.commit and a wait on its mbarrier", async_proxy=True, in_order=True)
 
@@ -33,13 +33,22 @@ def _data_paths(bits: int, kind: str, ctas: int) -> DataPaths:
     return DataPaths(instruction_descriptor.decode(bits, kind, ctas), ctas)
 
 
+def _check_column(cta: Cta, thread: Lanes, operand: str, address: int) -> None:
+    """The ISA has no rule, but Triton's allocator was fixed to align to 4. Only an odd column fails."""
+    column = split_address(address)[1]
+    if column % 4:
+        problem = f"has {operand} at column {column} of tensor memory, which is no multiple of 4"
+        cta.breach("tmem column", problem, thread, harmful=column % 2 == 1)
+
+
 @instruction("tcgen05.mma")
 def _mma(op: Decoder) -> Step:
     if lacking := op.take("sp", "ws", "ashift"):
         op.refuse(f"`.{lacking}`")
     ctas = take_cta_group(op)
     kind = op.need(*(f"kind::{name}" for name in KINDS)).removeprefix("kind::")
-    op.match(r"collector::a::(fill|use|lastuse|discard)")  # a hint: the hardware may always read A again
+    for operand in "ab":  # hints: the hardware may always read an operand again
+        op.match(rf"collector::{operand}::(fill|use|lastuse|discard)")
     a_in_tmem = isinstance(op.operand(1), Bracketed)
     a_operand = op.address(1) if a_in_tmem else op.source(1, "b64")
     operands = op.address(0), a_operand, op.source(2, "b64"), op.source(3, "b32")
@@ -63,8 +72,12 @@ def _mma(op: Decoder) -> Step:
         d_address, a_place, b_descriptor, bits = (each.uniform(cta, thread) for each in operands)
         paths, group = _data_paths(bits, kind, ctas), cta_group(cta, thread, ctas)
         actor, keep = Actor(cta, thread, PIPELINE), fade * accumulate.uniform(cta, thread)
+        _check_column(cta, thread, "its accumulator", d_address)
+        if a_in_tmem:
+            _check_column(cta, thread, "A", a_place)
         b = paths.b_from_shared(group, actor, b_descriptor)
         for owner in group:
+            owner.tmem.product = d_address, paths.product.m, paths.product.n
             if a_in_tmem:
                 a = paths.a_from_tmem(owner, actor, a_place, d_address)
             else:
@@ -74,6 +87,7 @@ def _mma(op: Decoder) -> Step:
                 a = a._replace(scales=paths.scales(owner, actor, of_a, paths.product.a, scale_count))
                 b = b._replace(scales=paths.scales(owner, actor, of_b, paths.product.b, scale_count))
             paths.accumulate(owner, actor, d_address, a, b, keep)
+            owner.tmem.product = None
 
     return for_each(1, run)
 
@@ -99,7 +113,9 @@ def _copy(op: Decoder) -> Step:
 
     def run(cta: Cta, thread: Lanes) -> None:
         source = _copied_chunks(tcgen05_descriptor(descriptor.uniform(cta, thread)), multicast, width)
-        target, actor = cells_at(address.uniform(cta, thread), 4 * width), Actor(cta, thread, PIPELINE)
+        start = address.uniform(cta, thread)
+        _check_column(cta, thread, "its destination", start)
+        target, actor = cells_at(start, 4 * width), Actor(cta, thread, PIPELINE)
         for owner in cta_group(cta, thread, ctas):
             owner.tmem.write(actor, target, *rearranged(owner.shared.read(actor, source), cells))
 

@@ -1,4 +1,4 @@
-"""Tensor memory: allocation, and loads and stores by the warps that own its lanes."""
+"""Loads and stores of tensor memory, by the warps that own its lanes."""
 
 from __future__ import annotations
 
@@ -9,18 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ttlit.devices.emulator import alu
-from ttlit.devices.emulator.decoder import Blocked, Decoder, Step, instruction
+from ttlit.devices.emulator.decoder import Decoder, Step, instruction
 from ttlit.devices.emulator.lanes import WARP, Array, Lanes
 from ttlit.devices.emulator.machine import Cta
 from ttlit.devices.emulator.memory.footprint import Footprint
-from ttlit.devices.emulator.memory.spaces import GENERIC, SHARED
 from ttlit.devices.emulator.memory.tensor_memory import LANES
 from ttlit.devices.emulator.operands import Address
 from ttlit.devices.emulator.order.actors import Actor
 from ttlit.devices.emulator.order.clocks import Stream
 from ttlit.devices.emulator.registers import Undefined, rearranged
-from ttlit.devices.emulator.tensor.clusters import cta_group, take_cta_group
-from ttlit.devices.emulator.tensor.faults import for_each
 from ttlit.devices.emulator.tensor.tmem_layouts import (
     QUARTER,
     REGISTERS_PER_REPEAT,
@@ -31,60 +28,6 @@ from ttlit.devices.emulator.tensor.tmem_layouts import (
 # The registers of a load need no wait: the hardware tracks them. Its cells of tensor memory do.
 LOADS = Stream("tcgen05.wait::ld", in_order=True)
 STORES = Stream("tcgen05.wait::st")
-
-
-def _take_warp_wide(op: Decoder, operands: int) -> int:
-    op.need("sync"), op.need("aligned")
-    op.expect_operands(operands)
-    return take_cta_group(op)
-
-
-@instruction("tcgen05.alloc")
-def _alloc(op: Decoder) -> Step:
-    ctas = _take_warp_wide(op, 2)
-    space = SHARED if op.take("shared::cta") else GENERIC
-    op.need("b32")
-    slot, count = op.address(0), op.source(1, "b32")
-
-    def step(cta: Cta, lanes: Lanes) -> None:
-        cta.converge(lanes)
-        cta_group(cta, lanes, ctas)
-        granted: dict[Lanes, int] = {}
-        try:
-            for warp in lanes.split(WARP):
-                granted[warp] = cta.tmem.allocate(cta, warp, count.uniform(cta, warp))
-        except Blocked:
-            for warp, first in granted.items():  # these warps run the step again
-                cta.tmem.free(cta, warp, first, count.uniform(cta, warp))
-            raise
-        for warp, first in granted.items():
-            value = np.array([[first]], np.uint32).view(np.uint8)
-            space.store(Actor(cta, warp), np.array([slot.uniform(cta, warp)]), value)
-
-    return step
-
-
-@instruction("tcgen05.dealloc")
-def _dealloc(op: Decoder) -> Step:
-    ctas = _take_warp_wide(op, 2)
-    op.need("b32")
-    address, count = op.source(0, "b32"), op.source(1, "b32")
-
-    def run(cta: Cta, warp: Lanes) -> None:
-        cta_group(cta, warp, ctas)
-        cta.tmem.free(cta, warp, address.uniform(cta, warp), count.uniform(cta, warp))
-
-    return for_each(WARP, run)
-
-
-@instruction("tcgen05.relinquish_alloc_permit")
-def _relinquish(op: Decoder) -> Step:
-    _take_warp_wide(op, 0)
-
-    def run(cta: Cta, warp: Lanes) -> None:
-        cta.tmem.may_allocate = False
-
-    return for_each(WARP, run)
 
 
 class _Pattern(NamedTuple):
@@ -102,7 +45,7 @@ def _footprint(pattern: _Pattern, warps: tuple[int, ...], addresses: tuple[int, 
     cells = (columns * LANES + lanes)[:, None] + corners[:, None, None]
     run = QUARTER if pattern.shape == "32x32b" and not pattern.packed else 1
     starts = cells[:, :, ::run]
-    return Footprint(starts, run, np.broadcast_to(np.array(warps)[:, None, None], starts.shape))
+    return Footprint(starts, run, np.broadcast_to(WARP * np.array(warps)[:, None, None], starts.shape))
 
 
 def _locate(cta: Cta, lanes: Lanes, address: Address, pattern: _Pattern) -> Footprint:
@@ -115,6 +58,10 @@ def _locate(cta: Cta, lanes: Lanes, address: Address, pattern: _Pattern) -> Foot
         if lane % height:
             problem = f"starts at lane {lane} of tensor memory, which is no multiple of {height}"
             cta.fail("misaligned", problem, warp)
+        if pattern.packed and (column | pattern.split) % 2:
+            odd = column if column % 2 else column + pattern.split
+            problem = f"packs pairs of columns of tensor memory from column {odd} on, which is odd"
+            cta.breach("tmem column", problem, warp, harmful=True)
         if not own <= lane < own + QUARTER:
             reach = f"reaches lanes {lane} to {lane + height - 1} of tensor memory"
             cta.report(

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from itertools import islice
 
+import numpy as np
+
 from ttlit.base.formats import FORMATS
 from ttlit.devices.emulator.decoder import Decoder, Step, instruction
-from ttlit.devices.emulator.lanes import Lanes
+from ttlit.devices.emulator.lanes import Array, Lanes
 from ttlit.devices.emulator.machine import Cta
+from ttlit.devices.emulator.operands import Vector
 from ttlit.devices.emulator.order.actors import Actor
 from ttlit.devices.emulator.order.clocks import Stream
 from ttlit.devices.emulator.ptx.syntax import Several
@@ -47,6 +50,14 @@ def _is_partial_sum(op: Decoder) -> bool:
     return False
 
 
+def _check_fenced(cta: Cta, lanes: Lanes, registers: Vector, values: Array) -> None:
+    """LLVM moves register writes past a fence, and ptxas mends that. So only a missing one is reported."""
+    before = cta.since_wgmma_fence[lanes.first].get(registers.numbers)
+    if before is not None and not np.array_equal(before, values):
+        problem = "takes registers that have changed since the last `wgmma`, with no `wgmma.fence` between"
+        cta.breach("wgmma fence", problem, lanes)
+
+
 @instruction("wgmma.mma_async.sync.aligned")
 def _mma_async(op: Decoder) -> Step:
     shape = op.match(r"m64n(\d+)k(\d+)") or op.refuse()
@@ -82,25 +93,36 @@ def _mma_async(op: Decoder) -> Step:
             return from_shared(cta, actor, tile, a_type, (_M, k), transpose_a)
         assert a_registers is not None
         registers = a_registers.read(cta, lanes)
+        _check_fenced(cta, lanes, a_registers, registers[0])
+        cta.since_wgmma_fence[lanes.first][a_registers.numbers] = registers[0].copy()
         a_registers.hold(cta, actor, written=False)
         return from_registers(registers, a_type, a_layout)
 
     def run(cta: Cta, lanes: Lanes) -> None:
         if lanes.count != _WARPGROUP:
             cta.fail("fault", "needs all 128 threads of a warpgroup", lanes)
-        if lanes.first not in cta.fenced_warpgroups:
-            cta.report("race", "is its warpgroup's first, but no `wgmma.fence` comes before it", lanes)
-        actor = Actor(cta, lanes, WGMMA)
+        if lanes.first not in cta.since_wgmma_fence:
+            problem = "is its warpgroup's first, but no `wgmma.fence` comes before it"
+            cta.breach("wgmma fence", problem, lanes, harmful=True)
+            cta.since_wgmma_fence[lanes.first] = {}
+        actor, is_chained = Actor(cta, lanes, WGMMA), bool(cta.registers.holds)
         a = read_a(cta, lanes, actor).times(1 if negate_a == negate_b else -1)
         tile = wgmma_descriptor(b_descriptor.uniform(cta, lanes))
         b = from_shared(cta, actor, tile, b_type, (n, k), transpose_b)
         c = None
         if accumulate.uniform(cta, lanes):
-            c = from_registers(d_registers.read(cta, lanes, by=WGMMA), result, d_layout)
+            sums = d_registers.read(cta, lanes, by=WGMMA)
+            if not is_chained:  # a change to registers in flight is found as a race
+                _check_fenced(cta, lanes, d_registers, sums[0])
+            c = from_registers(sums, result, d_layout)
         codes = arithmetic.multiply(a, b, c, cta.machine.conditions.exact_mma)
-        d_registers.write(cta, lanes, *to_registers(codes, d_layout), by=WGMMA)
+        words, undefined = to_registers(codes, d_layout)
+        d_registers.write(cta, lanes, words, undefined, by=WGMMA)
+        cta.since_wgmma_fence[lanes.first][d_registers.numbers] = words
         d_registers.hold(cta, actor, written=True)
         if completes_at_once:
+            problem = "has its result added before any `wgmma.wait_group`, which only ptxas supplies"
+            cta.breach("wgmma partial sum", problem, lanes)
             cta.commit(lanes, WGMMA)
             cta.wait(lanes, WGMMA)
 
@@ -109,9 +131,8 @@ def _mma_async(op: Decoder) -> Step:
 
 @instruction("wgmma.fence.sync.aligned")
 def _fence(op: Decoder) -> Step:
-    """Only the first is required here: LLVM moves register writes past the others, and ptxas mends that."""
     op.expect_operands(0)
-    return for_each(_WARPGROUP, lambda cta, lanes: cta.fenced_warpgroups.add(lanes.first))
+    return for_each(_WARPGROUP, lambda cta, lanes: cta.since_wgmma_fence.update({lanes.first: {}}))
 
 
 @instruction("wgmma.commit_group.sync.aligned")
