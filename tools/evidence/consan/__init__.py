@@ -1,0 +1,1 @@
+"""Holds the emulator to the verdicts that Triton's tests expect of ConSan, its concurrency sanitizer."""
