@@ -19,7 +19,7 @@ from ttlit.devices.interpreter.tasks import Task
 from ttlit.devices.interpreter.values import Tensor, unsigned
 from ttlit.ir.model import Value
 
-_HANDING_ON = ("ttng.warp_group_dot", "ttg.convert_layout", "scf.", "cf.")
+_HANDING_ON = ("arith.select", "ttng.warp_group_dot", "ttg.convert_layout", "scf.", "cf.")
 
 
 class _InFlight(Tensor):
