@@ -1,13 +1,14 @@
 """An mbarrier: phases that end when all arrivals and all expected bytes have come."""
 
 from __future__ import annotations
+from ttlit.devices.interpreter.values import Tensor
 
 from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from ttlit.base.errors import Failure
-from ttlit.devices.interpreter.gpu.ordering import Deed, Event, Knowledge, Queue, learn, strand_of, ticket
+from ttlit.devices.interpreter.gpu.ordering import Access, Deed, Event, Knowledge, Queue, learn, strand_of, ticket
 from ttlit.devices.interpreter.gpu.storage import usable
 from ttlit.devices.interpreter.tasks import Steps, Task, Wait
 
@@ -27,8 +28,8 @@ class _Phase:
 class Barrier:
     """In a cluster it stands for the barrier of each CTA, since they all do the same."""
 
-    def __init__(self, name: str, agent: Hashable, count: int) -> None:
-        self.name, self._agent, self._count = name, agent, count
+    def __init__(self, name: str, agent: Hashable, count: int, made: Event | None = None) -> None:
+        self.name, self._agent, self._count, self.made = name, agent, count, made
         self._phases = deque([_Phase(-3), _Phase(-2), _Phase(-1), _Phase(0)], maxlen=4)
 
     @property
@@ -111,12 +112,22 @@ def _tally(phase: _Phase, more: int = 0) -> str:
 
 def barrier_in(task: Task, value: object) -> Barrier:
     view = usable(task, value)
-    barrier: Barrier | None = view.allocation.storage.barriers.get(view.window.footprint)
-    if not barrier:
-        raise Failure(
-            "uninitialized",
-            f"`{task.operation.name}` uses {view} as a barrier, but no `init_barrier` is in force there"
-            f"\n  {task.place}",
-            task.line,
-        )
-    return barrier
+    barrier = view.allocation.storage.barriers.get(view.window.footprint)
+    if isinstance(barrier, Barrier):
+        if not (barrier.made is None or barrier.made.is_over(strand_of(task).known)):
+            view.touch(task, "updates")
+        return barrier
+    head = f"`{task.operation.name}` uses {view} as a barrier, but"
+    if isinstance(barrier, Access):
+        head += f" line {barrier.deed.operation.line or '?'} has written over it"
+        raise Failure("race", f"{head}\n  {barrier.deed} writes {barrier.subject()}\n  {task.place}", task.line)
+    raise Failure("uninitialized", f"{head} no `init_barrier` is in force there\n  {task.place}", task.line)
+
+
+def send(task: Task, value: Tensor, target: object, signalled: object, size: int | None = None) -> None:
+    """An asynchronous write, which counts its bytes on a barrier."""
+    barrier, view = barrier_in(task, signalled), usable(task, target)
+    event = barrier.transfer()
+    view.write(task, value, event)
+    usable(task, signalled).touch(task, "updates", event)
+    barrier.deliver(task, size or view.window.bytes_in_a_cta)

@@ -28,7 +28,7 @@ class Storage(Buffer):
         super().__init__("", np.zeros(length, np.uint8), task.run.clock, initialized=False)
         if "uninitialized" not in task.run.conditions.allow:
             self.unwritten_cause = _UNINITIALIZED
-        self.barriers: dict[int, Any] = {}  # by the footprint of each
+        self.barriers: dict[int, Any] = {}  # by the footprint of each; or the Access that overwrote it
         self.barrier_bytes = 0
         self._accesses: dict[Hashable, tuple[Access, int]] = {}
 
@@ -40,8 +40,8 @@ class Storage(Buffer):
                 if earlier.may_clash(access, strand.known) and covered & footprint:
                     raise race(earlier, access)
         self._accesses[access.event.agent, access.verb, key] = access, footprint
-        if access.verb != "reads" and footprint & self.barrier_bytes:
-            self.barriers = {bytes_: each for bytes_, each in self.barriers.items() if not bytes_ & footprint}
+        if access.verb == "writes" and footprint & self.barrier_bytes and "race" not in task.run.conditions.allow:
+            self.barriers.update({bytes_: access for bytes_ in self.barriers if bytes_ & footprint})
             self.barrier_bytes &= ~footprint
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ttlit.devices.interpreter import doubts
-from ttlit.devices.interpreter.gpu.barriers import barrier_in
+from ttlit.devices.interpreter.gpu.barriers import send
 from ttlit.devices.interpreter.gpu.global_order import lasting_until
 from ttlit.devices.interpreter.gpu.operations.common import TOKEN, holds
 from ttlit.devices.interpreter.gpu.ordering import learn, strand_of
@@ -87,9 +87,8 @@ def _tma_load(site: Site) -> Compute:
     def compute(task: Task, descriptor: Any, *operands: Any) -> None:
         *at, signalled, target, predicate = operands
         if holds(task, predicate):
-            barrier, view = barrier_in(task, signalled), usable(task, target)
-            view.write(task, _fetched(site, task, descriptor, at, view.window.shape), barrier.transfer())
-            barrier.deliver(task, view.window.bytes_in_a_cta)
+            shape = usable(task, target).window.shape
+            send(task, _fetched(site, task, descriptor, at, shape), target, signalled)
 
     return compute
 
@@ -105,12 +104,7 @@ def _synchronous_tma_load(site: Site) -> Compute:
 
 @means("ttng.async_shared_store")
 def _shared_store(site: Site) -> Compute:
-    def compute(task: Task, value: Tensor, target: Any, signalled: Any) -> None:
-        barrier, view = barrier_in(task, signalled), usable(task, target)
-        view.write(task, value, barrier.transfer())
-        barrier.deliver(task, view.window.bytes_in_a_cta)
-
-    return compute
+    return send
 
 
 @means("ttng.async_tma_copy_local_to_global", "ttng.async_tma_scatter", "ttng.async_tma_reduce")

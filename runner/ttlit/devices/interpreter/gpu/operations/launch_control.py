@@ -8,7 +8,7 @@ import numpy as np
 
 from ttlit.devices.interpreter import doubts
 from ttlit.devices.interpreter.doubts import POISON, Cause
-from ttlit.devices.interpreter.gpu.barriers import barrier_in
+from ttlit.devices.interpreter.gpu.barriers import send
 from ttlit.devices.interpreter.gpu.storage import usable
 from ttlit.devices.interpreter.table import Compute, Site, means
 from ttlit.devices.interpreter.tasks import Program, Task
@@ -36,12 +36,7 @@ def _response(task: Task) -> Tensor:
 
 @means("ttng.clc_try_cancel")
 def _try_cancel(site: Site) -> Compute:
-    def compute(task: Task, target: Any, signalled: Any) -> None:
-        barrier = barrier_in(task, signalled)
-        usable(task, target).write(task, _response(task), barrier.transfer())
-        barrier.deliver(task, _RESPONSE_BYTES)
-
-    return compute
+    return lambda task, target, signalled: send(task, _response(task), target, signalled, _RESPONSE_BYTES)
 
 
 @means("ttng.clc_try_cancel_sync")

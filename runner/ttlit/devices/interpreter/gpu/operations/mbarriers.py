@@ -27,9 +27,8 @@ def _initialize(site: Site) -> Compute:
         view = usable(task, value)
         view.touch(task, "writes")
         storage, footprint = view.allocation.storage, view.window.footprint
-        storage.barriers[footprint] = Barrier(
-            str(view), (view.allocation.operation, view.window.origin), count
-        )
+        agent = view.allocation.operation, view.window.origin
+        storage.barriers[footprint] = Barrier(str(view), agent, count, strand_of(task).now)
         storage.barrier_bytes |= footprint
 
     return compute

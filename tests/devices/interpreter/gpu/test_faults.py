@@ -1,0 +1,182 @@
+"""Right kernels meet their torch references, and one mistake in each is named at its line."""
+
+import pytest
+
+WAITS, STORES = "wgmma/written_waits.ttgir", "tma/store_ring.ttgir"
+DIRECT = (r"%ready = ttg.memdesc_index %slots\[%now\]", "%ready = ttg.memdesc_index %slots[%k]")
+
+# A file, the mistake, the kind, what is on the line that is blamed, and what the report says.
+MISTAKES = {
+    "a parity that never changes": (
+        "ring.ttgir",
+        ("wait_barrier %full, %ph", "wait_barrier %full, %z"),
+        *("deadlock", "wait_barrier"),
+        ["test.ttgir:99: in partition1", "%k = 1: waits for `%fulls[1]`"],
+    ),
+    "too few bytes expected": (
+        "ring.ttgir",
+        ("24576", "16384"),
+        *("race", "tc_gen5_mma"),
+        ["`%bs[0]`", "16,384 bytes were expected and 24,576 sent"],
+    ),
+    "too many bytes expected": (
+        "ring.ttgir",
+        ("24576", "32768"),
+        *("undefined|deadlock", "barrier"),
+        ["`%fulls[0]`", "32,768 bytes were expected and 24,576 sent"],
+    ),
+    "an accumulator read with no wait": (
+        "ring.ttgir",
+        ("ttng.wait_barrier %done.*", ""),
+        *("race", "tc_gen5_mma|tmem_load"),
+        ["`%acc`", "`ttng.tmem_load` reads", "`ttng.tc_gen5_mma` writes"],
+    ),
+    "a refill with no wait": (
+        "ring.ttgir",
+        ("ttng.wait_barrier %empty.*", ""),
+        *("race", "async_tma_copy"),
+        ["`%as[0]`", "%k = 2"],
+    ),
+    "a stage freed before its MMA ends": (
+        "ring.ttgir",
+        (r", %empty\[%t\] \{is_async\}(.*), !bar", r" {is_async}\1\n ttng.arrive_barrier %empty, 1 : !bar"),
+        *("race", "async_tma_copy"),
+        ["`%as[0]`", "is not ordered after the `ttng.tc_gen5_mma`"],
+    ),
+    "a barrier never initialized": (
+        "ring.ttgir",
+        ("ttng.init_barrier %done.*", ""),
+        *("uninitialized", "wait_barrier %done"),
+        ["`%done`"],
+    ),
+    "an accumulator never cleared": (
+        "ring.ttgir",
+        ("%qacc, %use,", "%qacc, %t,"),
+        *("uninitialized", "tc_gen5_mma"),
+        ["the output `y`"],
+    ),
+    "a result used a wait too soon": (
+        WAITS,
+        (r"\{pendings = 1", "{pendings = 2"),
+        *("race", "arith.mulf"),
+        ["`%ba_pending`"],
+    ),
+    "an operand refilled under a product": (
+        WAITS,
+        (r"    %ab = ", r"%old = ttg.local_load %b_buffer : !b_buffer -> tensor<64x64xf16, #mma>\n"
+         r"ttg.local_store %old, %a_buffer : tensor<64x64xf16, #mma> -> !a_buffer\n\g<0>"),
+        *("race", "ttg.local_store"),
+        ["`%a_buffer`", "`warp_group_dot_wait`"],
+    ),
+    "a source refilled under a TMA store": (
+        STORES,
+        (r"pendings = \$\{DEPTH - 1\}", "pendings = ${DEPTH}"),
+        *("race", "ttg.local_store"),
+        ["`%buffers[0]`", "%step = 3"],
+    ),
+    "a copy read a group too soon": (
+        "prefetch.ttgir",
+        ("num = 1", "num = 2"),
+        *("race", "ttg.local_load"),
+        ["`%slots[0]`", "%k = 0"],
+    ),
+    "a copy never committed": (
+        "prefetch.ttgir",
+        ("ttg.async_commit_group tokens %token", ""),
+        *("race", "ttg.local_load"),
+        ["`async_commit_group`"],
+    ),
+    "an index past its ring": ("prefetch.ttgir", DIRECT, "out of bounds", "%ready =", ["`[2]` of `%slots`"]),
+    "a stage that runs past the end": (
+        "prefetch.ttgir",
+        ("maxStage 1 stage 0", "maxStage 1 stage 1"),
+        *("out of bounds", "%copy ="),
+        ["`x`", "%k = 4"],
+    ),
+    "a use after the end of a buffer": (
+        "prefetch.ttgir",
+        (r"    %ys =", r"%late = ttg.local_load %first : !slot -> !row\n\g<0>"),
+        *("undefined", "%late ="),
+        ["`%slots[0]`", "`local_dealloc`"],
+    ),
+    "a stage read after it is left": (
+        "handover.ttgir",
+        (r"(.*%part =.*\n)(.*get.exit.*\n)", r"\2\1"),
+        *("race", "ttg.local_store"),
+        ["`%slots[0]`", "in partition1", "%n = 2"],
+    ),
+    "a stage never left": (
+        "handover.ttgir",
+        (".*get.exit.*", ""),
+        *("deadlock", ".enter"),
+        ["the `empty` of stage 0 of `%ring`", "the `full` of stage 0 of `%ring`"],
+    ),
+    "two partitions that store to one place": (
+        "handover.ttgir",
+        ("      nvws.warp_group.return", r"%own = tt.splat %y : !tt.ptr<i32> -> !pointers\n"
+         r"%also = tt.addptr %own, %i : !pointers, !row\ntt.store %also, %zeros : !pointers\n\g<0>"),
+        *("race", "tt.store"),
+        ["writes `y`", "in partition1"],
+    ),
+    "a response read with no wait": (
+        "stealing.ttgir",
+        ("ttng.wait_barrier.*", ""),
+        *("race", "clc_load_result"),
+        ["`%answer`", "`%answered`"],
+    ),
+    "a stolen tile in the wrong row": (
+        "stealing.ttgir",
+        ("%response, y", "%response, z"),
+        *("mismatch", "EXPECT"),
+        [],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", sorted({each[0] for each in MISTAKES.values()}))
+def test_the_right_kernel_passes(name, edited, finding):
+    assert finding(edited(name)) is None
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_a_mistake_is_named(mistake, edited, finding):
+    name, change, kinds, blamed, phrases = MISTAKES[mistake]
+    found = finding(text := edited(name, *change))
+    assert found.kind in kinds.split("|"), found.message
+    assert any(each in text.split("\n")[found.line - 1] for each in blamed.split("|")), found
+    assert [each for each in phrases if each not in found.message] == [], found.message
+
+
+@pytest.mark.parametrize("mistake", ["a copy read a group too soon", "a result used a wait too soon"])
+def test_a_race_can_be_allowed(mistake, edited, finding):
+    name, change, *_ = MISTAKES[mistake]
+    assert finding("// ALLOW: race\n" + edited(name, *change)) is None
+
+
+def test_a_view_past_its_ring_is_harmless_until_it_is_used(edited, finding):
+    unused = r"%unused = ttg.memdesc_index %slots[%after] : !slots -> !slot\n\g<0>"
+    assert finding(edited("prefetch.ttgir", "      %now =", unused)) is None
+
+
+def test_a_wait_that_could_pass_a_lap_early_orders_nothing(edited, finding):
+    """It comes after the third commit here, and so sees the right sums. It could come after the first."""
+    thrice = ("ttng.tc_gen5_commit %qd : !bar", r"\g<0>\n\g<0>")
+    early = (r"scf.for %k = %z to %qn", r"ttng.tc_gen5_commit %qd : !bar\n\g<0>")
+    found = finding(edited("ring.ttgir", *thrice, *early))
+    assert found.kind == "race"
+
+
+def test_buffers_that_a_pass_has_placed_share_memory(edited, finding):
+    def placed(second):
+        return edited(
+            WAITS,
+            *("module attributes {", "module attributes {ttg.shared = 40000 : i32, "),
+            *("%a_buffer = ttg.local_alloc", r"\g<0> {allocation.offset = 0 : i32}"),
+            *("%b_buffer = ttg.local_alloc", rf"\g<0> {{allocation.offset = {second} : i32}}"),
+            *("%landed = ttg.local_alloc", r"\g<0> {allocation.offset = 32768 : i32}"),
+        )
+
+    assert finding(placed(8192)) is None
+    assert finding(placed(7168)).kind == "race"
+    assert finding(placed(25600)).kind == "race"
+    assert finding(placed(36864)).kind == "out of bounds"
