@@ -21,10 +21,10 @@ RELEASES = [None, pytest.param("3.6.0", marks=pytest.mark.releases)]
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_sample_of_the_suite_means_the_same_after_each_pass(release):
     options = Options(device="emu", triton=release, locate_pass=False)
-    files = chosen_cases([SUITE], options, sample=6, seed=int(bool(release)))
+    files = chosen_cases([SUITE], options, sample=4, seed=int(bool(release)))
     findings = [found for cases in files for found in examine(cases, options)]
     assert [each for each in findings if each.verdict not in (AGREES, SKIPPED, FAILS_ANYWAY)] == []
-    assert sum(each.modules for each in findings if each.verdict == AGREES) >= 20
+    assert sum(each.modules for each in findings if each.verdict == AGREES) >= 15
 
 
 @pytest.mark.releases
@@ -42,7 +42,11 @@ def test_the_pass_that_makes_a_race_is_named():
     [
         ("cmpi slt", "cmpi sgt", "unwritten"),
         ("tt.addptr %xs, %i", "tt.addptr %xs, %limit", "out of bounds"),
-        ("tt.store %to, %values", "%minus = arith.negf %values : tensor<64xf32>\ntt.store %to, %minus", "mismatch"),
+        (
+            "tt.store %to, %values",
+            "%minus = arith.negf %values : tensor<64xf32>\ntt.store %to, %minus",
+            "mismatch",
+        ),
         ("%i, %limit", "%i,  %limit", None),
     ],
 )

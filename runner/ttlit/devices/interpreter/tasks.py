@@ -120,6 +120,7 @@ class Program:
     position: tuple[int, int, int]
     tasks: list[Task] = field(default_factory=list)
     on_access: Callable[[Task, Sequence[Part], Element, bool], None] | None = None  # to global memory
+    remarks: dict[Operation, str] = field(default_factory=dict)  # what may explain a deadlock or a race
     _states: dict[Any, Any] = field(default_factory=dict)
 
     def state(self, kind: Callable[[Program], _State]) -> _State:
@@ -219,5 +220,6 @@ class Run:
                 for task in tasks[:_SHOWN_WAITS]
                 if task.wait
             ]
-            raise Failure("deadlock", "\n".join(["nothing can go on", *waits]), tasks[0].line)
+            remarks = [f"  {remark}" for remark in parked[0].remarks.values()]
+            raise Failure("deadlock", "\n".join(["nothing can go on", *waits, *remarks]), tasks[0].line)
         return [program for program in reversed(parked) if program.tasks]

@@ -20,7 +20,9 @@ def edited():
     """A file of the suite or of `kernels/`, with each old text replaced by the new one that follows it."""
 
     def edit(name, *changes):
-        text = (REPOSITORY / "ir_tests" / name if "/" in name else Path(__file__).parent / "kernels" / name).read_text()
+        text = (
+            REPOSITORY / "ir_tests" / name if "/" in name else Path(__file__).parent / "kernels" / name
+        ).read_text()
         for old, new in zip(changes[::2], changes[1::2], strict=True):
             text, count = re.subn(old, new, text)
             assert count, old
@@ -42,7 +44,9 @@ def finding(tmp_path):
         trial.module = host.compiler.read_module(scope.ir())
         assert trial.module, host.compiler.parse_error(scope.ir())
         parameters = tuple(KernelParameter(each.type) for each in trial.module.kernel.blocks[0].arguments)
-        kernel = Kernel(Signature("k", parameters, 1), "k", {}, b"", host.triton.version, 4, 1, 0, 0, (0, 0), False, ())
+        kernel = Kernel(
+            Signature("k", parameters, 1), "k", {}, b"", host.triton.version, 4, 1, 0, 0, (0, 0), False, ()
+        )
         try:
             problems = trial.judge(kernel, host.device_for(case.target))
         except Problem as problem:

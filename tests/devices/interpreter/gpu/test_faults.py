@@ -11,7 +11,11 @@ MISTAKES = {
         "ring.ttgir",
         ("wait_barrier %full, %ph", "wait_barrier %full, %z"),
         *("deadlock", "wait_barrier"),
-        ["test.ttgir:99: in partition1", "%k = 1: waits for `%fulls[1]`"],
+        [
+            "test.ttgir:99: in partition1",
+            "%k = 2: `ttng.wait_barrier` on `%fulls[0]`",
+            "waits for `%emptys[0]`",
+        ],
     ),
     "too few bytes expected": (
         "ring.ttgir",
@@ -63,8 +67,11 @@ MISTAKES = {
     ),
     "an operand refilled under a product": (
         WAITS,
-        (r"    %ab = ", r"%old = ttg.local_load %b_buffer : !b_buffer -> tensor<64x64xf16, #mma>\n"
-         r"ttg.local_store %old, %a_buffer : tensor<64x64xf16, #mma> -> !a_buffer\n\g<0>"),
+        (
+            r"    %ab = ",
+            r"%old = ttg.local_load %b_buffer : !b_buffer -> tensor<64x64xf16, #mma>\n"
+            r"ttg.local_store %old, %a_buffer : tensor<64x64xf16, #mma> -> !a_buffer\n\g<0>",
+        ),
         *("race", "ttg.local_store"),
         ["`%a_buffer`", "`warp_group_dot_wait`"],
     ),
@@ -113,8 +120,11 @@ MISTAKES = {
     ),
     "two partitions that store to one place": (
         "handover.ttgir",
-        ("      nvws.warp_group.return", r"%own = tt.splat %y : !tt.ptr<i32> -> !pointers\n"
-         r"%also = tt.addptr %own, %i : !pointers, !row\ntt.store %also, %zeros : !pointers\n\g<0>"),
+        (
+            "      nvws.warp_group.return",
+            r"%own = tt.splat %y : !tt.ptr<i32> -> !pointers\n"
+            r"%also = tt.addptr %own, %i : !pointers, !row\ntt.store %also, %zeros : !pointers\n\g<0>",
+        ),
         *("race", "tt.store"),
         ["writes `y`", "in partition1"],
     ),
@@ -150,7 +160,7 @@ def test_a_mistake_is_named(mistake, edited, finding):
 @pytest.mark.parametrize("mistake", ["a copy read a group too soon", "a result used a wait too soon"])
 def test_a_race_can_be_allowed(mistake, edited, finding):
     name, change, *_ = MISTAKES[mistake]
-    assert finding("// ALLOW: race\n" + edited(name, *change)) is None
+    assert finding('// ALLOW: race "to see the values"\n' + edited(name, *change)) is None
 
 
 def test_a_view_past_its_ring_is_harmless_until_it_is_used(edited, finding):
@@ -161,22 +171,26 @@ def test_a_view_past_its_ring_is_harmless_until_it_is_used(edited, finding):
 def test_a_wait_that_could_pass_a_lap_early_orders_nothing(edited, finding):
     """It comes after the third commit here, and so sees the right sums. It could come after the first."""
     thrice = ("ttng.tc_gen5_commit %qd : !bar", r"\g<0>\n\g<0>")
-    early = (r"scf.for %k = %z to %qn", r"ttng.tc_gen5_commit %qd : !bar\n\g<0>")
+    last_trip = "%three = arith.constant 3 : i32\n%is_last = arith.cmpi eq, %k, %three : i32\n"
+    early = ("ttng.tc_gen5_mma", rf"{last_trip}ttng.tc_gen5_commit %qd, %is_last : !bar\n\g<0>")
     found = finding(edited("ring.ttgir", *thrice, *early))
     assert found.kind == "race"
+    assert "on `%done`, with parity 0, can pass before phase 1 ends" in found.message
 
 
 def test_buffers_that_a_pass_has_placed_share_memory(edited, finding):
-    def placed(second):
+    def placed(second, *changes):
         return edited(
             WAITS,
             *("module attributes {", "module attributes {ttg.shared = 40000 : i32, "),
             *("%a_buffer = ttg.local_alloc", r"\g<0> {allocation.offset = 0 : i32}"),
             *("%b_buffer = ttg.local_alloc", rf"\g<0> {{allocation.offset = {second} : i32}}"),
             *("%landed = ttg.local_alloc", r"\g<0> {allocation.offset = 32768 : i32}"),
+            *changes,
         )
 
     assert finding(placed(8192)) is None
     assert finding(placed(7168)).kind == "race"
-    assert finding(placed(25600)).kind == "race"
+    over = r"%over = ttg.local_alloc %zeros {allocation.offset = 20480 : i32} : (!sums) -> !out_buffer\n\g<0>"
+    assert "has written over it" in finding(placed(8192, "ttng.barrier_expect", over)).message
     assert finding(placed(36864)).kind == "out of bounds"

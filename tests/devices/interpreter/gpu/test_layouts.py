@@ -1,14 +1,15 @@
-"""Memory is filled as one type and read as another. The emulator, which runs Triton's PTX, is the reference."""
+"""Memory is filled as one type and read as another. The reference is Triton's PTX, in the emulator."""
 
 import pytest
 
 from samples import run_text
 
 PROBE = """\
-// INPUT: x = randint(-100, 100, ({height}, {width}), dtype={word}).repeat({repeats}, 1)
+// INPUT: x = randint(-100, 100, (128, {width}), dtype={word})
 // OUTPUT: y = empty({rows}, {columns}, dtype={element})
 // EXPECT: interpreted(y)
-#any = #ttg.blocked<{{sizePerThread = [1, 1], threadsPerWarp = [32, 1], warpsPerCTA = [4, 1], order = [0, 1]}}>
+#any = #ttg.blocked<{{sizePerThread = [1, 1], threadsPerWarp = [32, 1], warpsPerCTA = [4, 1],
+                     order = [0, 1]}}>
 !filled = !ttg.memdesc<128x{width}x{word}, {plain}, {space}, mutable>
 !probed = !ttg.memdesc<{rows}x{columns}x{element}, {encoding}, {space}, mutable>
 !loaded = tensor<{rows}x{columns}x{element}, {registers}>
@@ -16,7 +17,8 @@ module attributes {{"ttg.num-warps" = 4 : i32, ttg.target = "cuda:100"}} {{
   tt.func public @probe(%x: !tt.ptr<{word}>, %y: !tt.ptr<{element}>) {{
     {pointers}
     %words = tt.load %x_all : tensor<128x{width}x!tt.ptr<{word}>, #any>
-    %filled = {allocate} %words : (tensor<128x{width}x{word}, #any>) -> !filled
+    %held = ttg.convert_layout %words : tensor<128x{width}x{word}, #any> -> tensor<128x{width}x{word}, {held}>
+    %filled = {allocate} %held : (tensor<128x{width}x{word}, {held}>) -> !filled
     %probed = ttg.memdesc_reinterpret %filled : !filled -> !probed
     ttg.barrier all
     %loaded = {load} %probed : !probed -> !loaded
@@ -29,14 +31,17 @@ module attributes {{"ttg.num-warps" = 4 : i32, ttg.target = "cuda:100"}} {{
 
 
 def pointers(name, rows, columns, element):
-    offsets, all_ = f"tensor<{rows}x{columns}xi32, #any>", f"tensor<{rows}x{columns}x!tt.ptr<{element}>, #any>"
+    offsets, all_ = (
+        f"tensor<{rows}x{columns}xi32, #any>",
+        f"tensor<{rows}x{columns}x!tt.ptr<{element}>, #any>",
+    )
     lines = []
     for axis, (size, shape) in enumerate([(rows, f"{rows}x1"), (columns, f"1x{columns}")]):
         line, at = f"tensor<{size}xi32, #ttg.slice<{{dim = {1 - axis}, parent = #any}}>>", f"%{name}{axis}"
         lines += [
             f"{at} = tt.make_range {{start = 0 : i32, end = {size} : i32}} : {line}",
-            f"{at}_up = tt.expand_dims {at} {{axis = {1 - axis} : i32}} : {line} -> tensor<{shape}xi32, #any>",
-            f"{at}_wide = tt.broadcast {at}_up : tensor<{shape}xi32, #any> -> {offsets}",
+            f"{at}_2 = tt.expand_dims {at} {{axis = {1 - axis} : i32}} : {line} -> tensor<{shape}xi32, #any>",
+            f"{at}_wide = tt.broadcast {at}_2 : tensor<{shape}xi32, #any> -> {offsets}",
         ]
     return "\n".join(
         [
@@ -50,10 +55,10 @@ def pointers(name, rows, columns, element):
     )
 
 
-def agrees(folder, shape, element, word, width, repeats=1, **fields):
+def agrees(folder, shape, element, word, width, held="#any", **fields):
     text = PROBE.format(
         **{"rows": shape[0], "columns": shape[1], "element": element, "word": word, "width": width},
-        **{"height": 128 // repeats, "repeats": repeats},
+        held=held,
         pointers=pointers("x", 128, width, word) + pointers("y", *shape, element),
         **fields,
     )
@@ -62,7 +67,8 @@ def agrees(folder, shape, element, word, width, repeats=1, **fields):
 
 
 def swizzled(vec, per_phase, max_phase, order):
-    return f"#ttg.swizzled_shared<{{vec = {vec}, perPhase = {per_phase}, maxPhase = {max_phase}, order = {order}}}>"
+    phases = f"perPhase = {per_phase}, maxPhase = {max_phase}"
+    return f"#ttg.swizzled_shared<{{vec = {vec}, {phases}, order = {order}}}>"
 
 
 def nvmma(width, bits, more="transposed = false"):
@@ -100,6 +106,7 @@ def linear(registers, last_lane, warps):
     return f"#ttg.linear<{{register = {registers}, lane = {lanes}, warp = {warps}, block = []}}>"
 
 
+IN_TENSOR_MEMORY = {"allocate": "ttng.tmem_alloc", "load": "ttng.tmem_load", "space": "#ttng.tensor_memory"}
 ACROSS = [[0, 1], [0, 2], [0, 4]]
 
 
@@ -111,15 +118,27 @@ ACROSS = [[0, 1], [0, 2], [0, 4]]
         ((256, 16), "i32", blocks(128, 8), linear([*ACROSS, [128, 0], [0, 8]], [16, 0], [[32, 0], [64, 0]])),
         ((64, 32), "i32", blocks(64, 8), linear([*ACROSS, [0, 16]], [0, 8], [[16, 0], [32, 0]])),
         ((128, 16), "i32", blocks(64, 8), linear([*ACROSS, [0, 8]], [64, 0], [[16, 0], [32, 0]])),
-        (
-            (256, 8),
-            "i8",
-            "#ttng.tensor_memory_scales_encoding<>",
-            linear([[0, 1], [0, 2], [32, 0], [64, 0], [128, 0], [0, 4]], [16, 0], [[0, 0], [0, 0]]),
-        ),
     ],
 )
 def test_tensor_memory(tmp_path, shape, element, encoding, registers):
-    kind = {"allocate": "ttng.tmem_alloc", "load": "ttng.tmem_load", "space": "#ttng.tensor_memory"}
-    repeats = 4 if "scales" in encoding else 1
-    agrees(tmp_path, shape, element, "i32", 32, repeats, encoding=encoding, plain=blocks(128, 32), registers=registers, **kind)
+    agrees(
+        tmp_path,
+        shape,
+        element,
+        "i32",
+        32,
+        encoding=encoding,
+        plain=blocks(128, 32),
+        registers=registers,
+        **IN_TENSOR_MEMORY,
+    )
+
+
+def test_scales(tmp_path):
+    held = linear([[0, 1], [0, 2], [32, 0], [64, 0], [0, 4]], [16, 0], [[0, 0], [0, 0]])
+    types = {
+        "plain": "#ttng.tensor_memory_scales_encoding<>",
+        "encoding": blocks(128, 8),
+        "registers": "#any",
+    }
+    agrees(tmp_path, (128, 8), "i32", "i8", 8, held, **types, **IN_TENSOR_MEMORY)

@@ -1,16 +1,26 @@
 """An mbarrier: phases that end when all arrivals and all expected bytes have come."""
 
 from __future__ import annotations
-from ttlit.devices.interpreter.values import Tensor
 
 from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from ttlit.base.errors import Failure
-from ttlit.devices.interpreter.gpu.ordering import Access, Deed, Event, Knowledge, Queue, learn, strand_of, ticket
+from ttlit.devices.interpreter.gpu.ordering import (
+    Access,
+    Deed,
+    Event,
+    Knowledge,
+    Queue,
+    learn,
+    strand_of,
+    ticket,
+)
 from ttlit.devices.interpreter.gpu.storage import usable
 from ttlit.devices.interpreter.tasks import Steps, Task, Wait
+from ttlit.devices.interpreter.values import Tensor
+from ttlit.ir.model import Operation
 
 
 @dataclass
@@ -23,6 +33,7 @@ class _Phase:
     expecter: Deed | None = None
     events: Knowledge = field(default_factory=dict)  # it is over once these are
     told: Knowledge = field(default_factory=dict)  # to those who wait for it
+    passed: set[Operation] = field(default_factory=set)  # the waits that it has let through
 
 
 class Barrier:
@@ -88,13 +99,19 @@ class Barrier:
         strand = strand_of(task)
         if self._current.number % 2 == parity % 2:
             yield Wait(lambda: self._current.number % 2 != parity % 2, lambda: self._reason(parity))
-        earlier, between, last, _ = self._phases
+        (earlier, between, last, _), remark = self._phases, ""
         if not all(strand.known.get(agent, 0) >= number for agent, number in between.events.items()):
-            strand.doubtful_wait = (
-                f"{Deed.of(task)} on {self.name} with parity {parity % 2} can pass before phase "
-                f"{between.number} ends, and so does not wait for phase {last.number}"
+            remark = (
+                f"can pass before phase {between.number} ends, and so does not wait for phase {last.number}"
             )
             last = earlier
+        elif last.number >= 0 and task.operation in last.passed:
+            remark = f"passed on phase {last.number} a second time, and so waited for nothing"
+        if remark and task.operation not in task.program.remarks:
+            task.program.remarks[task.operation] = (
+                f"{Deed.of(task)} on {self.name}, with parity {parity % 2}, {remark}"
+            )
+        last.passed.add(task.operation)
         learn(strand.known, last.told)
 
     def _state(self) -> str:
@@ -120,7 +137,9 @@ def barrier_in(task: Task, value: object) -> Barrier:
     head = f"`{task.operation.name}` uses {view} as a barrier, but"
     if isinstance(barrier, Access):
         head += f" line {barrier.deed.operation.line or '?'} has written over it"
-        raise Failure("race", f"{head}\n  {barrier.deed} writes {barrier.subject()}\n  {task.place}", task.line)
+        raise Failure(
+            "race", f"{head}\n  {barrier.deed} writes {barrier.subject()}\n  {task.place}", task.line
+        )
     raise Failure("uninitialized", f"{head} no `init_barrier` is in force there\n  {task.place}", task.line)
 
 

@@ -64,7 +64,6 @@ class Strand:
     def __init__(self) -> None:
         self.known: Knowledge = {self: ticket()}
         self.warps: int | None = None  # of a partition
-        self.doubtful_wait = ""  # its last wait that could have passed a phase too soon, in words
         self.copies = Queue(
             "a copy is over only after an `async_commit_group`, and an `async_wait` that leaves "
             "fewer groups pending"
@@ -141,5 +140,5 @@ def race(earlier: Access, later: Access) -> Failure:
     )
     places = [f"{each.deed} {each.verb} {each.subject()}" for each in (earlier, later)]
     why = earlier.event.ending() if earlier.event.ending else "no barrier leads from the one to the other"
-    lines = [head, *places, why, strand_of(later.deed.task).doubtful_wait]
-    return Failure("race", "\n  ".join(filter(None, lines)), mine.line)
+    lines = [head, *places, why, *later.deed.task.program.remarks.values()]
+    return Failure("race", "\n  ".join(lines), mine.line)

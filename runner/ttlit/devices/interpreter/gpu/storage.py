@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ttlit.devices.interpreter import doubts
-from ttlit.devices.interpreter.doubts import POISON, Cause
+from ttlit.devices.interpreter.bounds import either
+from ttlit.devices.interpreter.doubts import POISON, UNDETERMINED, Cause
 from ttlit.devices.interpreter.gpu.ordering import Access, Deed, Event, race, strand_of
 from ttlit.devices.interpreter.gpu.windows import Window
 from ttlit.devices.interpreter.memory import Buffer
@@ -19,6 +20,7 @@ from ttlit.ir.model import Operation
 
 # Pipelined loops read ahead into what was never filled, so it is a fault only where it is used.
 _UNINITIALIZED = Cause(POISON, "shared or tensor memory that nothing wrote", "uninitialized")
+_UNLIKE_COPIES = Cause(UNDETERMINED, "a layout whose copies of an element differ")
 
 
 class Storage(Buffer):
@@ -40,7 +42,11 @@ class Storage(Buffer):
                 if earlier.may_clash(access, strand.known) and covered & footprint:
                     raise race(earlier, access)
         self._accesses[access.event.agent, access.verb, key] = access, footprint
-        if access.verb == "writes" and footprint & self.barrier_bytes and "race" not in task.run.conditions.allow:
+        if (
+            access.verb == "writes"
+            and footprint & self.barrier_bytes
+            and "race" not in task.run.conditions.allow
+        ):
             self.barriers.update({bytes_: access for bytes_ in self.barriers if bytes_ & footprint})
             self.barrier_bytes &= ~footprint
 
@@ -50,6 +56,7 @@ class Allocation:
     operation: Operation
     storage: Storage
     is_laid_out: bool
+    is_reinterpreted: bool = False
     freed_by: Operation | None = None
 
 
@@ -76,17 +83,29 @@ class MemDesc:
 
     def read(self, task: Task, event: Event | None = None, key: Hashable = None) -> Tensor:
         self.touch(task, "reads", event, key)
-        return self.allocation.storage.read(self.window.indices[0], self.window.element, task.line)
+        storage, element, (first, *copies) = self.allocation.storage, self.window.element, self.window.indices
+        value = storage.read(first, element, task.line)
+        for index in copies if self.allocation.is_reinterpreted else ():
+            other = storage.read(index, element, task.line)
+            value = either(value, other, element, _UNLIKE_COPIES.at(task.line), only_these=False)
+        return _packed(value) if self.window.spreads_fp4 else value
 
     def write(self, task: Task, value: Tensor, event: Event | None = None, key: Hashable = None) -> None:
         self.touch(task, "writes", event, key)
-        self.put(task, value)
-
-    def put(self, task: Task, value: Tensor) -> None:
-        element = self.window.element
+        element, value = self.window.element, _spread(value) if self.window.spreads_fp4 else value
         value = value.doubting(doubts.ADDRESS.at(task.line)) if element.type.pointee else value
         for index in self.window.indices:
             self.allocation.storage.write(index, value.spread(index.shape), element, task.line)
+
+
+def _spread(pairs: Tensor) -> Tensor:
+    """In tensor memory, padded fp4 has each element in bits 2 to 5 of a byte of its own."""
+    bits = pairs.data.astype(np.int16)
+    return Tensor((bits & 0xF) << 2 | (bits & 0xF0) << 6, None, pairs.doubt)
+
+
+def _packed(words: Tensor) -> Tensor:
+    return Tensor((words.data >> 2 & 0xF | words.data >> 6 & 0xF0).astype(np.int8), None, words.doubt)
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,7 @@ class Window:
     banks: Index
     offsets: Index
     copies: tuple[int, ...]
+    spreads_fp4: bool  # so each byte of its type takes two
     _derived: dict[Hashable, Window] = field(default_factory=dict, init=False)
 
     @property
@@ -85,7 +86,8 @@ class Window:
 
 @functools.lru_cache(maxsize=256)
 def window_at(type_: Type, space: Space, origin: tuple[int, int]) -> Window:
-    placed = placement(type_)
+    placed, spreads_fp4 = placement(type_), is_in_tensor_memory(type_) and "fp4Padded = true" in type_.text
+    element = element_of(Type("i16") if spreads_fp4 else type_)
     return Window(
-        space, element_of(type_), placed.banks + origin[0], placed.offsets + origin[1], placed.copies
+        space, element, placed.banks + origin[0], placed.offsets + origin[1], placed.copies, spreads_fp4
     )

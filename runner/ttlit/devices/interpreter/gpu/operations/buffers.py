@@ -24,6 +24,11 @@ class _Memories:
         self.scratch: dict[int, Tensor] = {}
 
 
+def _is_in_kernel(site: Site) -> bool:
+    module = site.code.module
+    return len(module.functions) == 1 or site.operation in module.kernel.walk()
+
+
 def _assigned_place(site: Site) -> tuple[tuple[int, int], int] | None:
     """Once a pass has placed it: its origin, and the size of the memory. Offsets in a callee are relative."""
     module, type_ = site.code.module, site.operation.results[0].type
@@ -38,8 +43,7 @@ def _assigned_place(site: Site) -> tuple[tuple[int, int], int] | None:
         unit, size = 1, module.root.attribute("ttg.shared")
     if not isinstance(offset, int) or not size or not placement(type_).is_known:
         return None
-    is_in_kernel = any(each is site.operation for each in module.kernel.walk())
-    return ((bank, offset * unit), size * unit) if is_in_kernel else None
+    return ((bank, offset * unit), size * unit) if _is_in_kernel(site) else None
 
 
 @means("ttg.local_alloc", "ttng.tmem_alloc", ignoring="alignment")
@@ -75,10 +79,11 @@ def _free(site: Site) -> Compute:
 
 @means("ttg.global_scratch_alloc", ignoring="alignment third_party_allocation")
 def _scratch(site: Site) -> Compute:
-    size, key = site.attribute("nbytes"), site.operation.id
+    """Each trip of a loop gets the same memory, and each call of a function its own."""
+    size, key, is_in_kernel = site.attribute("nbytes"), site.operation.id, _is_in_kernel(site)
 
     def compute(task: Task) -> Tensor:
-        scratch = task.program.state(_Memories).scratch
+        scratch = task.program.state(_Memories).scratch if is_in_kernel else {}
         if key not in scratch:
             scratch[key] = Tensor(
                 np.array([task.run.memory.allocate(f"the scratch of line {site.line}", size)])

@@ -103,6 +103,7 @@ def _reinterpret(site: Site) -> Compute:
         window = window_at(type_, source.window.space, source.window.origin)
         if window.footprint.bit_length() > source.allocation.storage.data.size:
             raise _outside(task, source, f"{'x'.join(map(str, type_.shape))}x{type_.element}")
+        source.allocation.is_reinterpreted = True
         return source.viewed(window)
 
     return _lazily_failing(view)
