@@ -38,7 +38,7 @@ _REPEATS = 3
 _SUITE = Path(__file__).resolve().parents[2] / "ir_tests"
 
 
-def _best_seconds(work: Callable[[], object]) -> float:
+def best_seconds(work: Callable[[], object]) -> float:
     """Of CPU time, which other processes disturb least."""
     times = []
     for _ in range(_REPEATS):
@@ -84,7 +84,7 @@ def _interpreter_seconds() -> float:
     described = [
         TensorDescriptor.from_tensor(t, list(d.block)) for t, d in zip(tensors, (a, b, c), strict=True)
     ]
-    seconds = _best_seconds(lambda: specimen.kernel[specimen.grid](*described, *_SHAPE, **specimen.constants))
+    seconds = best_seconds(lambda: specimen.kernel[specimen.grid](*described, *_SHAPE, **specimen.constants))
     assert torch.equal(result, torch.from_numpy(c.tensor.expected))
     return seconds
 
@@ -95,7 +95,7 @@ def against_interpreter() -> None:
     print(f"{'x'.join(map(str, _SHAPE))} fp16 TMA matmul: TRITON_INTERPRET=1 takes {interpreted:.2f} s")
     for target, *words in ((90,), (100,), (100, "specialized")):
         launch = _matmul(target, _SHAPE, *words)
-        seconds = _best_seconds(lambda launch=launch: _emulate_copy(launch))
+        seconds = best_seconds(lambda launch=launch: _emulate_copy(launch))
         name = " ".join([f"sm_{target}", *words])
         print(f"  {name}: {seconds:.2f} s, {seconds / interpreted:.1f} times as long")
 
@@ -127,7 +127,7 @@ def scaling() -> None:
         "lock": [_locked_sum(ctas) for ctas in (200, 2000)],
     }
     for name, launches in pairs.items():
-        seconds = [_best_seconds(lambda launch=launch: _emulate_copy(launch)) for launch in launches]
+        seconds = [best_seconds(lambda launch=launch: _emulate_copy(launch)) for launch in launches]
         peaks = [_peak_bytes(launch) for launch in launches]
         buffers = [sum(len(each.data) for each in launch.allocations) for launch in launches]
         print(
@@ -138,7 +138,7 @@ def scaling() -> None:
         )
 
 
-def against_compiles(sample: int) -> None:
+def against_compiles(sample: int, device: str = "emu") -> None:
     from ttlit.header.parse import read_test
     from ttlit.header.variants import list_cases
     from ttlit.running.options import Options
@@ -148,7 +148,7 @@ def against_compiles(sample: int) -> None:
     paths = sorted(_SUITE.rglob("*.tt*ir"))
     timings = []
     with tempfile.TemporaryDirectory() as empty_cache:
-        options = Options(device="emu", compiler_environment=(("TRITON_CACHE_DIR", empty_cache),))
+        options = Options(device=device, compiler_environment=(("TRITON_CACHE_DIR", empty_cache),))
         host = host_for(options)
         for path in chance.sample(paths, min(sample + 1, len(paths))):
             result = run_case(chance.choice(list_cases(read_test(path), host)), options, host)
@@ -158,8 +158,8 @@ def against_compiles(sample: int) -> None:
     ratios = [emulation / compilation for emulation, compilation in timings]
     emulation, compilation = (statistics.median(each) for each in zip(*timings, strict=True))
     print(
-        f"{len(ratios)} tests: emulating the median one takes {statistics.median(ratios):.2f} times "
-        f"as long as compiling it (medians: "
+        f"{len(ratios)} tests: the median launch takes {statistics.median(ratios):.2f} times "
+        f"as long as its compile (medians: "
         f"{emulation * 1000:.0f} ms and {compilation * 1000:.0f} ms of wall time); "
         f"{sum(ratio > 1 for ratio in ratios)} take longer"
     )
