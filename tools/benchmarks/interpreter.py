@@ -75,7 +75,10 @@ def against_triton() -> None:
 
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         for index, specimen in enumerate(make() for make in KERNELS):
-            theirs, ours = pool.submit(_triton_seconds, index).result(), best_seconds(interpretation(specimen))
+            theirs, ours = (
+                pool.submit(_triton_seconds, index).result(),
+                best_seconds(interpretation(specimen)),
+            )
             print(
                 f"{specimen.name}: {ours:.2f} s, {ours / theirs:.2f} times TRITON_INTERPRET=1's {theirs:.2f} s",
                 flush=True,
@@ -93,7 +96,7 @@ def _peak_bytes(work: Callable[[], object]) -> int:
 
 def scaling() -> None:
     """The outputs keep their sizes, since each of their elements has a bound to remember."""
-    from tools.benchmarks.kernels import matmul, column_sums
+    from tools.benchmarks.kernels import column_sums, matmul
 
     pairs = {
         "grid": [column_sums(programs) for programs in (500, 4000)],

@@ -10,8 +10,9 @@ import numpy as np
 from ttlit.base.errors import Failure, Kind
 from ttlit.base.formats import Array
 from ttlit.devices.interpreter import bounds, doubts
-from ttlit.devices.interpreter.doubts import POISON, UNDETERMINED, gravest, some
-from ttlit.devices.interpreter.memory import Buffer, Clock, Index, overlapping
+from ttlit.devices.interpreter.doubts import POISON, UNDETERMINED, gravest, is_known, some
+from ttlit.devices.interpreter.memory import Buffer, Clock, Index
+from ttlit.devices.interpreter.sharing import Users
 from ttlit.devices.interpreter.values import Element, Tensor
 from ttlit.launch.memory import Allocation
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _SPACING_BITS = 40
 # What a float is charged each time that it passes from one program to the next, in roundings.
 _HANDOVER_ROUNDINGS = 4
+_RACY_READ = doubts.Cause(POISON, "an unordered read of what another program writes", "race")
 
 
 def address_of(allocation: int, offset: int = 0) -> int:
@@ -32,20 +34,7 @@ class GlobalBuffer(Buffer):
     def __init__(self, allocation: Allocation, clock: Clock) -> None:
         super().__init__(allocation.name, allocation.data, clock, initialized=allocation.initialized)
         self.allocation = allocation
-        self._users: Array | None = None  # twice the number of an element's first user, plus 1 once written
-        self._unit = 0
-
-    def is_shared(self, index: Index, size: int, user: int, *, writes: bool) -> bool:
-        """Records an access, and says whether its order with another user's matters."""
-        if self._users is None:
-            self._users, self._unit = np.zeros(self.data.size // size + 8, np.int32), size
-        places = index if size == self._unit else overlapping(index, size, self._unit)
-        earlier = self._users[places]
-        if not earlier.any():
-            self._users[places] = 2 * user + writes
-            return False
-        self._users[places] = np.where(earlier, earlier, 2 * user) | writes
-        return bool(((earlier >> 1 != user) & ((earlier if writes else earlier & 1) != 0)).any())
+        self.users = Users(self.data.size)
 
     def has_changed(self, index: Index, size: int) -> doubts.Mask:
         return np.asarray(self._as(self.data, size)[index] != self._as(self.allocation.data, size)[index])
@@ -86,7 +75,9 @@ class GlobalMemory:
         result = other
         for buffer, lanes, index in parts:
             value = buffer.read(index, element, task.line)
-            task.run.note_access(buffer, index, element, task.program.number, writes=False)
+            if (writers := _unordered_writers(task, buffer, index, element, writes=False)) is not None:
+                is_racy = (writers != 0) & buffer.has_changed(index, element.size) & is_known(value.doubt)
+                value = value.doubting(_RACY_READ.where(is_racy, task.line))
             if task.run.is_rerun and element.type.is_float:
                 value = _handed_over(value, buffer.has_changed(index, element.size), element)
             result = value if lanes is ... else result.spread(_shape(pointers, mask)).replaced(lanes, value)
@@ -101,7 +92,8 @@ class GlobalMemory:
         value = value.doubting(doubts.ADDRESS.at(task.line)) if element.type.pointee else value
         value = value.doubting(doubt)
         for buffer, lanes, index in parts:
-            task.run.note_access(buffer, index, element, task.program.number, writes=True)
+            if (writers := _unordered_writers(task, buffer, index, element, writes=True)) is not None:
+                _require_same(task, buffer, index, writers, value[lanes], element)
             buffer.write(index, value[lanes], element, task.line)
 
     def locate(
@@ -178,6 +170,26 @@ class GlobalMemory:
             head = f"`{task.operation.name}` {'writes' if writes else 'reads'} {size} bytes at {place}"
             count = f"{np.count_nonzero(stray)} of its {stray.size} elements are {kind}, first {list(first)}"
             raise Failure(kind, f"{head}\n  {task.place}: {count}", task.line)
+
+
+def _unordered_writers(
+    task: Task, buffer: GlobalBuffer, index: Index, element: Element, *, writes: bool
+) -> Array | None:
+    """Only a program that has polled nothing is sure to be unordered with the others."""
+    run, program = task.run, task.program
+    writers = run.note_access(buffer, index, element, program.number, writes=writes)
+    return None if program.has_polled or "race" in run.conditions.allow else writers
+
+
+def _require_same(
+    task: Task, buffer: GlobalBuffer, index: Index, writers: Array, value: Tensor, element: Element
+) -> None:
+    old = buffer.read(index, element, task.line)
+    differs = (writers != 0) & (old.data != value.data) & is_known(gravest(old.doubt, value.doubt))
+    if differs.any():
+        other, byte = task.run.position(int(writers[differs][0]) - 1), index[differs][0] * element.size
+        head = f"two programs store different values at byte {byte} of `{buffer.name}`, in no set order"
+        raise Failure("race", f"{head}\n  {task.place}: the other is program {other}", task.line)
 
 
 def _nearest(addresses: Array) -> Array:

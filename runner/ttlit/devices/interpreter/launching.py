@@ -9,7 +9,7 @@ import numpy as np
 
 from ttlit.base.targets import Target
 from ttlit.devices.device import Conditions
-from ttlit.devices.interpreter import doubts
+from ttlit.devices.interpreter import doubts, liberties
 from ttlit.devices.interpreter.global_memory import address_of
 from ttlit.devices.interpreter.gpu import operations as gpu_operations
 from ttlit.devices.interpreter.meaning import Meaning
@@ -45,7 +45,7 @@ def interpret(
                 break
             if not run.depends_on_order:
                 break
-    meaning = Meaning(runs)
+    meaning = Meaning(runs, has_signed_zeros=len(runs) == 1 and liberties.keeps_signs_of_zeros(code))
     for argument in (bound.value for bound in launch.arguments):
         if isinstance(argument, Argument) and argument.role == "OUTPUT" and (view := argument.view):
             may_be_poison = any(run.memory.buffers[view.storage].worst_doubt >= doubts.POISON for run in runs)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Reading:
     doubts: Doubts  # not 0 where it is undetermined; see `doubts.explain`
     unwritten: Mask  # in an `empty` buffer, and never stored; these are undetermined too
     element: Element
+    has_signed_zeros: bool = False  # so that one zero is wrong in place of the other
 
     @classmethod
     def of(cls, tensor: Tensor, element: Element, values: Array, unwritten: Mask) -> Reading:
@@ -51,15 +52,18 @@ class Reading:
         differs = ours != theirs
         if self.element.type.is_float and differs.any():
             with np.errstate(all="ignore"):
-                differs = ~(bounds.distance(*map(self.element.format.values, (ours, theirs))) <= self.bound)
+                numbers, others = map(self.element.format.values, (ours, theirs))
+                is_near = bounds.distance(numbers, others) <= self.bound
+                differs &= ~is_near | (self.has_signed_zeros & (numbers == 0) & (others == 0))
         return np.asarray(differs.reshape(self.values.shape) & ~self.undetermined)
 
 
 class Meaning:
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[Run], *, has_signed_zeros: bool) -> None:
         """Of one launch in each order that was tried. The values are those of the first."""
         self._memories = [run.memory for run in runs]
         self.contents = [buffer.data for buffer in runs[0].memory.buffers[: len(runs[0].launch.allocations)]]
+        self._has_signed_zeros = has_signed_zeros
         self.printed = "".join(runs[0].printed)
 
     def read(self, view: View) -> Reading:
@@ -73,7 +77,8 @@ class Meaning:
                 )
             unwritten = np.all([buffer.is_unwritten(index, element) for buffer in buffers], axis=0)
             unwritten &= all(buffer.spoiled is None for buffer in buffers)
-            return Reading.of(tensor, element, view.values(self.contents[view.storage]), unwritten)
+            reading = Reading.of(tensor, element, view.values(self.contents[view.storage]), unwritten)
+        return replace(reading, has_signed_zeros=self._has_signed_zeros)
 
 
 def _positions(view: View) -> Index:

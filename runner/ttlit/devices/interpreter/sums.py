@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from ttlit.base.formats import F64, Float, Values
 from ttlit.devices.interpreter.bounds import Interval, largest, plus, rounded, roundoff
 from ttlit.devices.interpreter.doubts import Doubts, gravest, some
 from ttlit.devices.interpreter.values import Tensor
+
+TF32_STEP = 2.0**-10
 
 
 def grain(numbers: Values) -> Values:
@@ -49,6 +51,8 @@ class Factor:
     numbers: Interval
     size: Values  # magnitudes, as an adder lines them up
     doubt: Doubts | None
+    # What cutting it to tf32 adds to it, for each way to do that along the first axis.
+    cuts: Values | None = None
 
     @classmethod
     def of(cls, tensor: Tensor, format_: Float) -> Factor:
@@ -58,7 +62,7 @@ class Factor:
         return cls(numbers, np.where(size == 0, 0, np.maximum(size, normal)), tensor.doubt)
 
     def widened(self, radius: Values | None) -> Factor:
-        return Factor(self.numbers.widened(radius), self.size, self.doubt)
+        return replace(self, numbers=self.numbers.widened(radius))
 
 
 def product_doubt(a: Doubts | None, b: Doubts | None, c: Doubts | None) -> Doubts | None:
@@ -75,12 +79,18 @@ def multiply_add(
     Each product is taken in so many `passes`, where the factors are split into shorter numbers.
     """
     (left, left_error), (right, right_error), start = a.numbers, b.numbers, format_.values(c.data)
-    carried = c.error
+    carried, size = None, a.size @ b.size
     if left_error is not None:
-        carried = plus(carried, left_error @ (b.size if right_error is None else b.size + right_error))
+        carried = left_error @ (b.size if right_error is None else b.size + right_error)
     if right_error is not None:
         carried = plus(carried, a.size @ right_error)
-    total, size = Interval(left @ right + start, carried), a.size @ b.size + np.abs(start)
+    if a.cuts is not None or b.cuts is not None:
+        # A whole operand is cut in one way, so the cuts partly cancel. First come the terms of second order.
+        carried = TF32_STEP**2 * size + (0 if carried is None else (1 + TF32_STEP) * carried)
+        carried += 0 if a.cuts is None else np.abs(a.cuts @ right).max(0)
+        carried += 0 if b.cuts is None else np.abs(left @ b.cuts).max(0)
+    carried = plus(carried, c.error)
+    total, size = Interval(left @ right + start, carried), size + np.abs(start)
 
     finest, depth, normal = None, left.shape[-1], 2.0**format_.min_exponent
     if carried is None:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from ttlit.base.errors import CannotJudge, Problem
 from ttlit.base.targets import Target
 from ttlit.devices.interpreter import claims
+from ttlit.devices.interpreter.doubts import Undecided
 from ttlit.devices.interpreter.spinning import Loop
 from ttlit.devices.interpreter.tasks import Steps, Task
 from ttlit.devices.interpreter.values import Element, element_of
@@ -119,6 +120,14 @@ class Jump:
     arguments: Sequence[Any]
 
 
+@dataclass(frozen=True)
+class Fork:
+    """What a branch returns if its condition is undetermined."""
+
+    sides: Sequence[Jump]
+    undecided: Undecided
+
+
 class _Step(NamedTuple):
     operation: Operation
     compute: Compute
@@ -134,11 +143,12 @@ class Body:
         self._blocks = {block.label: block for block in region}
         self._steps: dict[Block, list[_Step]] = {}
 
-    def run(self, task: Task, arguments: Sequence[Any] = ()) -> Steps:
+    def run(self, task: Task, arguments: Sequence[Any] = (), label: str = "") -> Steps:
         """Returns the operands of the terminator that leaves it."""
         if not self.region:
             return ()
-        block, owner, frame, observer = self.region[0], task.operation, task.frame, task.run.observer
+        block = self._blocks[label] if label else self.region[0]
+        owner, frame, observer = task.operation, task.frame, task.run.observer
         loops: dict[str, Loop] = {}
         while True:
             frame.update(zip(block.arguments, arguments, strict=True))
@@ -159,12 +169,25 @@ class Body:
                     frame.update(zip(results, map(claimed, values) if claimed else values, strict=True))
                     if observer:
                         observer(task, operation, [frame[each] for each in results])
+            if isinstance(result, Fork):
+                result = yield from self._both_ways(task, result)
             if not isinstance(result, Jump):
                 task.operation = owner
                 return result
             block, arguments = self._blocks[result.label], result.arguments
             state = [*arguments, *(frame.get(each) for other in self.region for each in other.arguments)]
             yield from loops.setdefault(result.label, Loop()).turn(task, state)
+
+    def _both_ways(self, task: Task, fork: Fork) -> Steps:
+        """Each to the program's end, which leaves the other programs' results determined."""
+        if task.guess is not None or self.region is not self.code.module.kernel.regions[0]:
+            raise fork.undecided
+        with task.guessing(fork.undecided):
+            frame = dict(task.frame)
+            for side in fork.sides:
+                task.frame.update(frame)
+                yield from self.run(task, side.arguments, side.label)
+        return ()
 
 
 def _step(code: Code, operation: Operation) -> _Step:

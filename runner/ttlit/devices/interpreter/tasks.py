@@ -5,12 +5,14 @@ from __future__ import annotations
 import random
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ttlit.base.errors import CannotJudge, Failure
+from ttlit.base.formats import Array
 from ttlit.devices.device import Conditions
 from ttlit.devices.interpreter import doubts
 from ttlit.devices.interpreter.doubts import POISON, UNDETERMINED, Doubts, Mask, Undecided
@@ -81,6 +83,22 @@ class Task:
         self.wait = next(self._steps, None)
         self.is_done = self.wait is None
 
+    def note_poll(self) -> None:
+        """Before a read that may tell it what another program has done."""
+        self.polls += 1
+        self.program.has_polled = True
+
+    @contextmanager
+    def guessing(self, undecided: Undecided) -> Iterator[None]:
+        """For a branch that may not be taken. Its stores are undetermined, and its faults prove nothing."""
+        outer, self.guess = self.guess, doubts.gravest(self.guess, undecided.code)
+        try:
+            yield
+        except Failure:
+            raise undecided from None
+        finally:
+            self.guess = outer
+
     def lacks(self, what: str) -> CannotJudge:
         return CannotJudge(f"the interpreter lacks {what}", self.line)
 
@@ -119,6 +137,7 @@ class Program:
     number: int  # from 1
     position: tuple[int, int, int]
     tasks: list[Task] = field(default_factory=list)
+    has_polled: bool = False
     on_access: Callable[[Task, Sequence[Part], Element, bool], None] | None = None  # to global memory
     remarks: dict[Operation, str] = field(default_factory=dict)  # what may explain a deadlock or a race
     _states: dict[Any, Any] = field(default_factory=dict)
@@ -175,17 +194,21 @@ class Run:
     def cancel(self) -> tuple[int, int, int] | None:
         """The position of a program that has not begun, and now never will."""
         turn = next(self._unstarted, None)
-        return None if turn is None else self._position(turn)
+        return None if turn is None else self.position(turn)
 
-    def _position(self, turn: int) -> tuple[int, int, int]:
+    def position(self, turn: int) -> tuple[int, int, int]:
         width, height, _ = self.launch.grid
         return turn % width, turn // width % height, turn // (width * height)
 
     def note_access(
         self, buffer: GlobalBuffer, index: Index, element: Element, user: int, *, writes: bool
-    ) -> None:
-        if not self.depends_on_order and self._count > 1 and buffer.allocation.writable:
-            self.depends_on_order = buffer.is_shared(index, element.size, user, writes=writes)
+    ) -> Array | None:
+        """For each element, the other program whose plain store it holds, as `Users.note` gives them."""
+        if self._count == 1 or not buffer.allocation.writable:
+            return None
+        is_shared, writers = buffer.users.note(index, element.size, user, writes=writes)
+        self.depends_on_order |= is_shared
+        return writers
 
     def check_time(self, line: int | None) -> None:
         if time.monotonic() > self._deadline:
@@ -201,7 +224,7 @@ class Run:
         for turn in self._unstarted:
             self.check_time(kernel.line)
             self._started += 1
-            program = Program(self, turn + 1, self._position(turn))
+            program = Program(self, turn + 1, self.position(turn))
             program.tasks.append(Task(program, "", start, kernel))
             program.advance()
             if program.tasks:

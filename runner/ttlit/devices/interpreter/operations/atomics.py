@@ -24,7 +24,7 @@ KINDS = dict(enumerate(("and", "or", "xor", "add", "add", "max", "min", "umax", 
 _COMMUTING = {"and": "andi", "or": "ori", "xor": "xori", "add": "addi"}
 _COMMUTING |= {"max": "maxsi", "min": "minsi", "umax": "maxui", "umin": "minui"}
 # Updates of one commuting kind count as one user of an element, whose number no program has.
-_USERS = {kind: 2**29 + index for index, kind in enumerate(_COMMUTING)}
+_USERS = {kind: -(2**30) - index for index, kind in enumerate(_COMMUTING)}
 _IN_TURN: dict[str, Callable[..., Array]] = {
     "inc": lambda old, limit: np.where(old >= limit, 0, old + 1),
     "dec": lambda old, limit: np.where((old == 0) | (old > limit), limit, old - 1),
@@ -126,14 +126,23 @@ def updated(
     )
 
 
+def _distinct(index: Index) -> tuple[Index, Index]:
+    """The distinct ones, and where among them each is."""
+    if (index[1:] > index[:-1]).all():
+        return index, np.arange(index.size)
+    return np.unique(index, return_inverse=True)
+
+
 def _rounds(task: Task, index: Index) -> Iterator[Index]:
     """The lanes, parted so that no two of a round have one index."""
     waiting = np.fromiter(task.run.turns(index.size), np.int64)
-    while waiting.size:
+    while waiting.size > 1:
         first = np.unique(index[waiting], return_index=True)[1]
         yield waiting[first]
         waiting = np.delete(waiting, first)
         task.run.depends_on_order |= bool(waiting.size)
+    if waiting.size:
+        yield waiting
 
 
 def update(
@@ -152,14 +161,17 @@ def update(
     run, line, at_once = task.run, task.line, kind in _COMMUTING and not is_used
     parts, doubt = run.memory.locate(task, pointers, mask, element, writes=True)
     result = element.filled(pointers.data.shape, 0, doubts.MASKED.at(line))
-    task.polls += is_used
+    if is_used:
+        task.note_poll()
     for buffer, lanes, index in parts:
-        run.note_access(buffer, index, element, _USERS[kind] if at_once else task.program.number, writes=True)
+        run.note_access(
+            buffer, index, element, _USERS[kind] if at_once else -task.program.number, writes=True
+        )
         shape, index = index.shape, index.reshape(-1)
         given = [each.doubting(doubt)[lanes].reshaped((-1,)) for each in operands]
         before = element.filled(index.shape)
         for chosen in [slice(None)] if at_once else _rounds(task, index):
-            distinct, at = np.unique(index[chosen], return_inverse=True)
+            distinct, at = _distinct(index[chosen])
             old = buffer.read(distinct, element, line)
             new = updated(kind, buffer, distinct, old, at, [each[chosen] for each in given], element, line)
             ticks = run.clock.ticks
@@ -198,6 +210,7 @@ def _poll(site: Site) -> Compute:
 
     def compute(task: Task, pointers: Tensor, expected: Tensor, timeout: Any = None) -> Steps:
         clock, seen = task.run.clock, np.zeros(pointers.data.shape, bool)
+        task.note_poll()
         while True:
             found = task.run.memory.load(task, pointers, None, expected, element)
             if (doubt := gravest(found.doubt, expected.doubt)) is not None:

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ttlit.base.errors import Failure
 from ttlit.devices.interpreter import claims
 from ttlit.devices.interpreter.bounds import either
-from ttlit.devices.interpreter.doubts import POISON, UNDETERMINED, Undecided, gravest, some
+from ttlit.devices.interpreter.doubts import POISON, UNDETERMINED, Undecided, some
 from ttlit.devices.interpreter.spinning import Loop
-from ttlit.devices.interpreter.table import Code, Compute, Jump, Site, means
+from ttlit.devices.interpreter.table import Code, Compute, Fork, Jump, Site, means
 from ttlit.devices.interpreter.tasks import Steps, Task
 from ttlit.devices.interpreter.values import Tensor, element_of, where
 from ttlit.ir.effects import Effect, effects
@@ -72,14 +71,8 @@ def _if(site: Site) -> Compute:
         return (yield from body.run(task))
 
     def both(task: Task, condition: Tensor, undecided: Undecided) -> Steps:
-        """What either side stores becomes undetermined."""
-        outer, task.guess = task.guess, gravest(task.guess, undecided.code)
-        try:
+        with task.guessing(undecided):
             sides = (yield from then.run(task)), (yield from otherwise.run(task))
-        except Failure:
-            raise undecided from None
-        finally:
-            task.guess = outer
         results = zip(*sides, site.operation.results, strict=True)
         return [selected(task, condition, a, b, result.type) for a, b, result in results]
 
@@ -150,9 +143,12 @@ def _branch(site: Site) -> Compute:
 
 @means("cf.cond_br", ignoring="branch_weights")
 def _conditional_branch(site: Site) -> Compute:
-    def compute(task: Task, *operands: Any) -> Jump:
-        side = 0 if task.number(operands[0]) else 1
-        return Jump(site.operation.successors[side], site.grouped(operands)[1 + side])
+    def compute(task: Task, *operands: Any) -> Jump | Fork:
+        sides = list(map(Jump, site.operation.successors, site.grouped(operands)[1:]))
+        try:
+            return sides[0 if task.number(operands[0]) else 1]
+        except Undecided as undecided:
+            return Fork(sides, undecided)
 
     return compute
 

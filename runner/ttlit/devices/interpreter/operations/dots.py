@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from ttlit.base.formats import BF16, F16, F32, FLOATS, UE8M0, Float
+from ttlit.base.formats import BF16, F16, F32, FLOATS, UE8M0, Array, Float, Values
 from ttlit.devices.interpreter import doubts
 from ttlit.devices.interpreter.bounds import Interval, distance
 from ttlit.devices.interpreter.doubts import gravest, some
@@ -20,24 +21,36 @@ SCALED_FORMATS = {
     number: FLOATS[name]
     for number, name in enumerate(("e4m3", "e5m2", "e2m3", "e3m2", "e2m1", "bf16", "f16"))
 }
-# The bits of an f32 that a tensor core takes at once, the share of an operand that is lost, and the passes.
-_SHORTENED = {
-    "tf32": (10, 2.0**-10, 1),
-    "tf32x3": (10, 2.0**-20, 3),
-    "bf16x3": (7, 2.0**-15, 3),
-    "bf16x6": (7, 2.0**-22, 6),
-}
+# For an f32 that is split into shorter ones: the bits of each, the share that is lost, and the passes.
+_SPLIT = {"tf32x3": (10, 2.0**-20, 3), "bf16x3": (7, 2.0**-15, 3), "bf16x6": (7, 2.0**-22, 6)}
 # On these architectures the tensor cores keep only so many bits of a sum of fp8 products.
 _SHORT_FP8_SUMS = {89: 13, 90: 13}
+_SATURATED = doubts.Cause(doubts.UNDETERMINED, "an integer dot that may overflow")
 _FAST_NAN = doubts.Cause(doubts.UNDETERMINED, "a NaN scale under `fastMath`")
 
 
-def _shortened(tensor: Tensor, precision: str) -> Factor:
-    factor, (bits, share, passes) = Factor.of(tensor, F32), _SHORTENED[precision]
-    cut = distance(
-        F32.values(tensor.data & np.uint32(0xFFFFFFFF << 23 - bits & 0xFFFFFFFF)), factor.numbers.centre
+def _as_tf32(bits: Array) -> Values:
+    """Along a new first axis: truncated, and rounded with ties away from zero and to even."""
+    return F32.values(
+        np.stack([bits, bits + 0x1000, bits + 0xFFF + (bits >> 13 & 1)]) & np.uint32(0xFFFFE000)
     )
-    lost = cut if passes == 1 else np.where(cut == 0, 0, share * factor.size)
+
+
+def _shortened(tensor: Tensor) -> Factor:
+    factor = Factor.of(tensor, F32)
+    if tensor.error is None and not (tensor.data & 0x1FFF).any():
+        return factor
+    (numbers, radius), short = factor.numbers, _as_tf32(tensor.data)
+    if radius is not None:
+        low, high = (np.abs(_as_tf32(F32.round(end)) - short).max(0) for end in factor.numbers.ends())
+        radius = np.fmax(radius, np.fmax(low, high))
+    cuts = np.where(np.isfinite(numbers), short - numbers, 0)
+    return replace(factor, numbers=Interval(numbers, radius), cuts=cuts)
+
+
+def _split(tensor: Tensor, precision: str) -> Factor:
+    factor, (bits, share, _) = Factor.of(tensor, F32), _SPLIT[precision]
+    lost = share * factor.size * (tensor.data & (1 << 23 - bits) - 1 != 0)
     if tensor.error is not None:
         lost = np.where(tensor.error == 0, lost, share * (factor.size + tensor.error))
     return factor.widened(some(lost))
@@ -51,15 +64,21 @@ def product(
         wide = np.float64 if max(a.size, b.size) <= 2 else np.int64  # which is exact, and much faster
 
         def whole(x: Tensor, y: Tensor, z: Tensor) -> Tensor:
-            total = (signed(x.data).astype(wide) @ signed(y.data).astype(wide)).astype(np.int64) + z.data
-            return Tensor(wrapped(total, c.dtype), None, product_doubt(x.doubt, y.doubt, z.doubt))
+            first, second = signed(x.data).astype(wide), signed(y.data).astype(wide)
+            total = (first @ second).astype(np.int64) + z.data
+            doubt = product_doubt(x.doubt, y.doubt, z.doubt)
+            if a.size == 1:  # a tensor core saturates, where other code wraps
+                peak = np.abs(first) @ np.abs(second) + np.abs(z.data.astype(np.float64))
+                doubt = gravest(doubt, _SATURATED.where(peak >= 2.0 ** (c.type.bits - 1), site.line))
+            return Tensor(wrapped(total, c.dtype), None, doubt)
 
         return whole
     left, right, format_ = a.format, b.format, c.format
-    if left is F32 and precision != "ieee":
-        passes = _SHORTENED[precision][2]
+    if left is F32 and precision == "tf32":
+        return lambda x, y, z: multiply_add(_shortened(x), _shortened(y), z, format_, site.line)
+    if left is F32 and precision in _SPLIT:
         return lambda x, y, z: multiply_add(
-            _shortened(x, precision), _shortened(y, precision), z, format_, site.line, passes=passes
+            _split(x, precision), _split(y, precision), z, format_, site.line, passes=_SPLIT[precision][2]
         )
     kept = _SHORT_FP8_SUMS.get(site.code.target.architecture, 23) if left.bits == right.bits == 8 else 23
     return lambda x, y, z: multiply_add(Factor.of(x, left), Factor.of(y, right), z, format_, site.line, kept)
@@ -73,12 +92,18 @@ def _dot(site: Site) -> Compute:
 
 
 def scaled(
-    tensor: Tensor, format_: Float, scale: Tensor | None, depth_axis: int, packed_axis: int = 0
+    tensor: Tensor,
+    format_: Float,
+    scale: Tensor | None,
+    depth_axis: int,
+    packed_axis: int = 0,
+    narrow: Float | None = None,
 ) -> Factor:
     """A microscaled operand, whose K is its `depth_axis`, -1 or -2. A scale always has K last.
 
     fp4 has two elements in a byte along `packed_axis`, which is K unless it is given.
     A scale held in integers is e8m0, and one held in floats e4m3.
+    Without hardware for it, an operand is scaled in a `narrow` type, where it may overflow or vanish.
     """
     tensor = Tensor(unsigned(tensor.data), tensor.error, tensor.doubt)
     if format_.bits == 4:
@@ -93,18 +118,16 @@ def scaled(
     by = (UE8M0 if scale.data.dtype.kind == "i" else FLOATS["e4m3"]).values(unsigned(scale.data))
     numbers, radius = factor.numbers
     inexact = None if scale.error is None else doubts.INEXACT_BITS.where(scale.error > 0, None)
-    return Factor(
-        Interval(numbers * by, None if radius is None else radius * np.abs(by)),
-        factor.size * np.abs(by),
-        gravest(factor.doubt, scale.doubt, inexact),
-    )
+    exact = Interval(numbers * by, None if radius is None else radius * np.abs(by))
+    if narrow:
+        exact = exact.widened(some(_lost_in(narrow, exact.centre) + np.abs(numbers) * _lost_in(narrow, by)))
+    return Factor(exact, factor.size * np.abs(by), gravest(factor.doubt, scale.doubt, inexact))
 
 
-def _emulable(factor: Factor, format_: Float) -> Factor:
-    """Without hardware for it, an operand is scaled in a 16-bit type, where it may overflow or vanish."""
-    numbers = factor.numbers.centre
-    lost = Interval(numbers, some(distance(format_.values(format_.round(numbers)), numbers)))
-    return factor.widened((lost.flushable(BF16) if format_ is BF16 else lost).radius)
+def _lost_in(format_: Float, numbers: Values) -> Values:
+    lost = distance(format_.values(format_.round(numbers)), numbers)
+    is_flushed = (format_ is BF16) & (np.abs(numbers) < 2.0**format_.min_exponent)
+    return np.where(is_flushed, np.abs(numbers), lost)
 
 
 @means("tt.dot_scaled")
@@ -123,12 +146,10 @@ def _dot_scaled(site: Site) -> Compute:
     def compute(task: Task, *operands: Tensor) -> Tensor:
         (a,), (b,), (c,), a_scale, b_scale = site.grouped(operands)
         factors = (
-            scaled(a, left, a_scale[0] if a_scale else None, -1, left_packed),
-            scaled(b, right, b_scale[0] if b_scale else None, -2, right_packed),
+            scaled(a, left, a_scale[0] if a_scale else None, -1, left_packed, narrow),
+            scaled(b, right, b_scale[0] if b_scale else None, -2, right_packed, narrow),
         )
-        result = multiply_add(
-            _emulable(factors[0], narrow), _emulable(factors[1], narrow), c, format_, site.line
-        )
+        result = multiply_add(*factors, c, format_, site.line)
         if is_fast:
             return result.doubting(_FAST_NAN.where(~np.isfinite(format_.values(result.data)), site.line))
         return result

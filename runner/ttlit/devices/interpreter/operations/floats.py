@@ -10,37 +10,14 @@ from typing import Any
 import numpy as np
 
 from ttlit.base.formats import F64, Array, Float, Values
-from ttlit.devices.interpreter import doubts
+from ttlit.devices.interpreter import doubts, liberties
 from ttlit.devices.interpreter.bounds import Interval, bits_of, distance, image, plus, rounded, roundoff
 from ttlit.devices.interpreter.doubts import gravest, some
 from ttlit.devices.interpreter.operations import dots
 from ttlit.devices.interpreter.table import Compute, Site, means
 from ttlit.devices.interpreter.tasks import Task
 from ttlit.devices.interpreter.values import Tensor
-from ttlit.ir.model import Operation, Value
-
-_ADDERS = ("arith.addf", "arith.subf", "tt.reduce", "tt.scan")
-# A product that goes only through these is still in a register, unrounded for all that anyone can tell.
-_TRANSPARENT = frozenset(
-    [
-        "arith.negf",
-        "arith.select",
-        "arith.extf",
-        "tt.splat",
-        "tt.unsplat",
-        "tt.broadcast",
-        "tt.expand_dims",
-        "tt.reshape",
-        "tt.trans",
-        "tt.join",
-        "tt.split",
-        "tt.cat",
-        "tt.gather",
-        "tt.map_elementwise",
-        "ttg.convert_layout",
-        "gluon.set_auto_layout",
-    ]
-)
+from ttlit.ir.model import Value
 
 
 def float_format(site: Site) -> Float:
@@ -64,32 +41,42 @@ def correctly_rounded(
     return compute
 
 
+def _rival(site: Site) -> Value | None:
+    """The `new` of `old - max(old, new)`, by which a running maximum rescales what it has summed."""
+    old, highest = site.operation.operands
+    made = site.code.definitions.get(highest)
+    if site.name != "arith.subf" or old in site.code.definitions or not made or old not in made.operands:
+        return None
+    return (
+        made.operands[made.operands[0] is old] if made.name in ("arith.maxnumf", "arith.maximumf") else None
+    )
+
+
 @means("arith.addf", "arith.subf")
 def _add(site: Site) -> Compute:
     format_, function = float_format(site), np.add if site.name == "arith.addf" else np.subtract
     if site.name == "arith.addf" and (into_dot := dots.with_other_accumulator(site)):
         return into_dot
+    rival, may_join = _rival(site), liberties.may_join_its_reduction(site.code, site.operation)
 
     def compute(task: Task, a: Tensor, b: Tensor) -> Tensor:
-        exact = Interval(function(format_.values(a.data), format_.values(b.data)), plus(a.error, b.error))
-        return rounded(exact, format_, gravest(a.doubt, b.doubt), site.line)
+        x = format_.values(a.data)
+        centre, radius = function(x, format_.values(b.data)), plus(a.error, b.error)
+        if rival and radius is not None and a.error is not None:
+            # Where the maximum is surely the old one, the two errors are the same, and cancel.
+            radius = radius * ~(x - a.error > Interval.of(task.frame[rival], format_).ends()[-1])
+        if may_join:
+            lost = plus(radius, distance(format_.values(format_.round(centre)), centre))
+            is_inexact = np.isfinite(centre) & (lost != 0)
+            radius = plus(radius, some(np.where(is_inexact, 2 * roundoff(format_) * np.abs(centre), 0)))
+        return rounded(Interval(centre, radius), format_, gravest(a.doubt, b.doubt), site.line)
 
     return compute
 
 
-def _may_be_fused(site: Site) -> bool:
-    def onwards(user: Operation, _: Value) -> tuple[Value, ...]:
-        inner = user.blocks[0].arguments if user.regions else ()
-        return (*user.results, *inner) if user.name in _TRANSPARENT else ()
-
-    flow = site.code.flow
-    reached = flow.reach(site.operation.results, onwards)
-    return any(user.name in _ADDERS for value in reached for user in flow.users.get(value, ()))
-
-
 @means("arith.mulf")
 def _multiply(site: Site) -> Compute:
-    if not _may_be_fused(site):
+    if not liberties.may_be_fused(site.code, site.operation):
         return correctly_rounded(site, np.multiply)
     format_ = float_format(site)
 

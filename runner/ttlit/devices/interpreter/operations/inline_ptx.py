@@ -95,7 +95,7 @@ def _inline(site: Site) -> Compute:
     lone = re.fullmatch(r"\s*(\w+)\.(?:approx|full)(?:\.ftz)?\.f32\s+\$0,\s*\$1(?:,\s*\$2)?;\s*", text)
     if lone and lone[1] in _APPROXIMATIONS and all(each.type.text == "f32" for each in given + made):
         return functions.approximated(site, _APPROXIMATIONS[lone[1]])
-    if _UNSTEADY.search(text):
+    if _UNSTEADY.search(text) or "$" not in text:
         return lambda task, *operands: [
             each.filled(_shape(site, operands), 0, _OPEN.at(site.line)) for each in made
         ]

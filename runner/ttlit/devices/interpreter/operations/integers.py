@@ -110,7 +110,8 @@ def _arithmetic(site: Site) -> Compute:
             first, second = (
                 (signed(x.data) == absorbing) & (x.doubt is None or x.doubt == 0) for x in (a, b)
             )
-            doubt = some(doubt * (~(first | second) | (doubt >= POISON)))
+            # A false half of a mask guards the other half, as in `(n != 0) & (i % n == 0)`.
+            doubt = some(doubt * (~(first | second) | (dtype.kind != "b") & (doubt >= POISON)))
         for cause, applies in hazards:
             known = is_known(b.doubt if cause in (_BY_ZERO, _LONG_SHIFT) else doubt)
             doubt = gravest(doubt, cause.where(applies(a.data, b.data) & known, site.line))

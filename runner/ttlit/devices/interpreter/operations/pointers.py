@@ -10,6 +10,7 @@ import numpy as np
 
 from ttlit.devices.interpreter import doubts
 from ttlit.devices.interpreter.doubts import gravest
+from ttlit.devices.interpreter.operations import atomics
 from ttlit.devices.interpreter.table import Compute, Site, means
 from ttlit.devices.interpreter.tasks import Task
 from ttlit.devices.interpreter.values import Tensor, element_of, signed
@@ -93,7 +94,8 @@ def _load(site: Site) -> Compute:
     def compute(task: Task, pointers: Any, mask: Tensor | None = None, other: Tensor = filler) -> Tensor:
         if pointee.is_tensor:
             pointers, mask = pointers.window(pointee, checked)
-        task.polls += polls
+        if polls:
+            task.note_poll()
         value = task.run.memory.load(task, pointers, mask, other, element)
         return value.doubting(doubts.ATOMIC_ORDER.at(site.line)) if polls and task.run.is_rerun else value
 
@@ -107,6 +109,9 @@ def _store(site: Site) -> Compute:
     def compute(task: Task, pointers: Any, value: Tensor, mask: Tensor | None = None) -> None:
         if pointee.is_tensor:
             pointers, mask = pointers.window(pointee, checked)
-        task.run.memory.store(task, pointers, mask, value, element)
+        if site.name == "tt.atomic_store":
+            atomics.update(task, "exch", pointers, mask, [value], element, is_used=False)
+        else:
+            task.run.memory.store(task, pointers, mask, value, element)
 
     return compute

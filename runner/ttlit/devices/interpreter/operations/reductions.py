@@ -1,29 +1,27 @@
-"""Reductions, scans and mapped functions. The compiler may bracket a combiner in any way."""
+"""Reductions and scans. The compiler may bracket a combiner in any way."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ttlit.base.formats import F64, Array, Float
-from ttlit.devices.interpreter.bounds import Interval, either, image, largest, plus, rounded, roundoff
-from ttlit.devices.interpreter.doubts import UNDETERMINED, Cause, Undecided, some
+from ttlit.devices.interpreter.bounds import Interval, image, largest, rounded, roundoff
+from ttlit.devices.interpreter.doubts import some
+from ttlit.devices.interpreter.operations.combiners import Combiner
 from ttlit.devices.interpreter.operations.floats import EXTREMES
 from ttlit.devices.interpreter.operations.integers import FUNCTIONS
 from ttlit.devices.interpreter.sums import any_order, grain
 from ttlit.devices.interpreter.table import Compute, Site, means
-from ttlit.devices.interpreter.tasks import Divergent, Task
-from ttlit.devices.interpreter.values import Element, Tensor, combined, wrapped
-from ttlit.ir.model import Operation, Value
+from ttlit.devices.interpreter.tasks import Task
+from ttlit.devices.interpreter.values import Element, Tensor, wrapped
 
-_BRACKETING = Cause(UNDETERMINED, "the order in which a combiner is applied")
 _COMMUTING = [
     f"arith.{name}" for name in ["addi", "muli", "andi", "ori", "xori", "maxsi", "minsi", "maxui", "minui"]
 ]
-_ROUNDING = ("arith.addf", "arith.subf", "arith.mulf", "arith.divf", "math.fma")
 
 # Applies a ufunc along the last axis, and keeps either every partial result or only the last.
 Fold = Callable[[Any, Array], Array]
@@ -93,119 +91,18 @@ def _lone_operations(site: Site) -> list[str | None]:
     return names or [None] * count
 
 
-def on_lanes(
-    task: Task, site: Site, arguments: Sequence[Tensor], elements: Sequence[Element]
-) -> list[Tensor]:
-    """Runs a scalar region for all elements at once, or for each group of them that takes one path."""
-    shape = arguments[0].data.shape
-    flat = [each.reshaped((-1,)) for each in arguments]
-    outer, task.in_lanes, lanes = task.in_lanes, True, (flat[0].data.size,)
-    results, pending = [element.filled(lanes) for element in elements], [np.arange(lanes[0])]
-    try:
-        while pending:
-            chosen = pending.pop()
-            is_all = chosen.size == lanes[0]
-            try:
-                next(site.body().run(task, flat if is_all else [each[chosen] for each in flat]))
-                raise task.lacks("waiting inside a combiner or a mapped function")
-            except StopIteration as end:
-                made = end.value
-            except Undecided as undecided:
-                made = [element.filled((1,), 0, undecided.code) for element in elements]
-            except Divergent as split:
-                pending += [chosen[split.mask], chosen[~split.mask]]
-                continue
-            pairs = zip(results, made, strict=True)
-            results = [
-                part.spread(lanes) if is_all else whole.replaced(chosen, part) for whole, part in pairs
-            ]
-    finally:
-        task.in_lanes, task.operation = outer, site.operation
-    return [each.reshaped(shape) for each in results]
-
-
-def _roundings(site: Site) -> list[int]:
-    """For each operand, how many of the combiner's operations round something that comes from it."""
-
-    def onwards(user: Operation, _: Value) -> tuple[Value, ...]:
-        return () if user.name == "arith.cmpf" else user.results
-
-    flow, arguments, count = site.code.flow, site.operation.blocks[0].arguments, len(site.operation.results)
-    outside = set(site.operation.results)
-    counts = []
-    for index in range(count):
-        reached = flow.reach(
-            arguments[index::count], lambda user, value: () if value in outside else onwards(user, value)
-        )
-        users = {user for value in reached - outside for user in flow.users.get(value, ())}
-        counts.append(sum(user.name in _ROUNDING for user in users))
-    return counts
-
-
-def _disturbed(x: Tensor, element: Element, roundings: int) -> Tensor:
-    """Sums and products in any order give what exact ones would, of operands that are off by this much."""
-    if not roundings or not element.type.is_float:
-        return x
-    size = np.abs(element.format.values(x.data))
-    share = np.expm1(roundings * roundoff(element.format))
-    return Tensor(x.data, plus(x.error, some(np.where(np.isfinite(size), size * share, 0))), x.doubt)
-
-
-_Combine = Callable[[Sequence[Tensor], Sequence[Tensor]], list[Tensor]]
-
-
-def _reduce_by(pairing: str, combine: _Combine, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-    while (size := tensors[0].data.shape[-1]) > 1:
-        half = size // 2
-        sides = [slice(0, 2 * half, 2), slice(1, 2 * half, 2)]
-        sides = {"forwards": sides, "backwards": sides[::-1], "halves": [slice(half), slice(half, 2 * half)]}[
-            pairing
-        ]
-        made = combine(*([each[..., side] for each in tensors] for side in sides))
-        if size % 2:
-            pairs = zip(made, tensors, strict=True)
-            made = [combined(lambda a, b: np.concatenate([a, b[..., -1:]], -1), *pair) for pair in pairs]
-        tensors = made
-    return tensors
-
-
-def _scan_by(pairing: str, combine: _Combine, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-    places, span = np.arange(tensors[0].data.shape[-1]), 1
-    while span < places.size:
-        later = places[span:] if pairing == "sliding" else places[places & span != 0]
-        earlier = later - span if pairing == "sliding" else later // span * span - 1
-        made = combine([each[..., earlier] for each in tensors], [each[..., later] for each in tensors])
-        tensors = [each.replaced((..., later), part) for each, part in zip(tensors, made, strict=True)]
-        span *= 2
-    return tensors
-
-
 @means("tt.reduce", "tt.scan")
 def _combine(site: Site) -> Compute:
     axis, is_scan, names = site.attribute("axis"), site.name == "tt.scan", _lone_operations(site)
     direction = slice(None, None, -1 if site.attribute("reverse") else 1)
     elements = [site.result(index) for index in range(len(names))]
-    roundings = [] if all(names) else _roundings(site)
-    bracket = _scan_by if is_scan else _reduce_by
-    pairings = ("sliding", "blocks") if is_scan else ("forwards", "backwards", "halves")
-
-    def general(task: Task, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-        """What differs between a few bracketings is undetermined, as a tie is that nothing breaks."""
-        depth = tensors[0].data.shape[-1] - 1
-        given = [_disturbed(x, e, n * depth) for x, e, n in zip(tensors, elements, roundings, strict=True)]
-        results, *others = (
-            bracket(each, lambda a, b: on_lanes(task, site, [*a, *b], elements), given) for each in pairings
-        )
-        for other in others:
-            samples = zip(results, other, elements, strict=True)
-            results = [either(a, b, e, _BRACKETING.at(site.line), only_these=False) for a, b, e in samples]
-        return results
+    general = None if all(names) else Combiner(site)
 
     def compute(task: Task, *operands: Tensor) -> list[Tensor]:
         tensors = [
             each.moved(lambda array: np.moveaxis(array, axis, -1)[..., direction]) for each in operands
         ]
-        results = list(tensors if all(names) else general(task, tensors))
+        results = list(general.apply(task, tensors) if general else tensors)
         for index, name in enumerate(names):
             if name:
                 results[index] = folded(
@@ -216,19 +113,5 @@ def _combine(site: Site) -> Compute:
                 each.moved(lambda array: np.moveaxis(array[..., direction], -1, axis)) for each in results
             ]
         return [each.reshaped(site.shape) for each in results]
-
-    return compute
-
-
-@means("tt.map_elementwise")
-def _map(site: Site) -> Compute:
-    pack, count = site.attribute("pack"), len(site.operation.results)
-    elements = [site.result(index) for index in range(count) for _ in range(pack)]
-
-    def compute(task: Task, *operands: Tensor) -> list[Tensor]:
-        arguments = [each.reshaped((-1, pack))[:, at] for each in operands for at in range(pack)]
-        made = on_lanes(task, site, arguments, elements)
-        groups = (made[index * pack : (index + 1) * pack] for index in range(count))
-        return [combined(lambda *parts: np.stack(parts, -1), *group).reshaped(site.shape) for group in groups]
 
     return compute

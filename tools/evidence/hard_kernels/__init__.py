@@ -1,0 +1,1 @@
+"""Launches that are hard on the interpreter's bounds, as a program for `ttlit capture`."""
