@@ -16,12 +16,13 @@ from pathlib import Path
 
 import numpy as np
 
+from tools.evidence import corpus
 from ttlit.base.arrays import Array, numeric
 from ttlit.base.targets import Target
 from ttlit.devices.device import Conditions, Outcome
 from ttlit.devices.emulator.device import Emulator
 from ttlit.header.model import Case
-from ttlit.header.parse import SUFFIXES, read_test
+from ttlit.header.parse import read_test
 from ttlit.header.variants import list_cases
 from ttlit.launch.arguments import Argument
 from ttlit.launch.launch import Launch
@@ -99,11 +100,12 @@ def survivors(case: Case, options: Options) -> list[str] | None:
     return passing if tried else None
 
 
-def examine(path: Path, releases: Sequence[str | None]) -> str:
+def examine(path: Path, releases: Sequence[str | None], *, by_interpreter: bool) -> str:
     for release in releases:
         options = Options(device=Emulator.name, triton=release, locate_pass=False)
         for case in list_cases(read_test(path), host_for(options)):
-            passing = in_worker("tools.evidence.corrupt_stores:survivors", case, options)
+            judged = corpus.interpreted(case) if by_interpreter else case
+            passing = in_worker("tools.evidence.corrupt_stores:survivors", judged, options)
             if passing:
                 print(f"{path} [{case.label}] still passes with: {', '.join(passing)}", flush=True)
             if passing is not None:
@@ -120,16 +122,19 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="+", type=Path)
     parser.add_argument("--triton", nargs="+", default=[None], help="releases to try, until a variant passes")
+    parser.add_argument(
+        "--interpreted", action="store_true", help="put `interpreted(...)` for each reference"
+    )
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
     arguments = parser.parse_args()
-    os.environ["PYTHONPATH"] = os.pathsep.join(
-        [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")]
-    )
-    os.environ["PYTHONPATH"] = os.environ["PYTHONPATH"].rstrip(os.pathsep)
-    found = [file for path in arguments.paths for file in (path.rglob("*") if path.is_dir() else [path])]
-    files = sorted(file for file in found if file.suffix in SUFFIXES and "Output" not in file.parts)
+    corpus.share_with_workers()
+    files = corpus.files_under(arguments.paths)
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        verdicts = Counter(pool.map(lambda file: examine(file, arguments.triton), files))
+        verdicts = Counter(
+            pool.map(
+                lambda file: examine(file, arguments.triton, by_interpreter=arguments.interpreted), files
+            )
+        )
     print(f"{len(files)} files: " + ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items()))
     return int(bool(verdicts["stayed green"] or verdicts["could not be tried"] or not files))
 

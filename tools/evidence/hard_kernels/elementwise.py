@@ -80,7 +80,8 @@ def elementwise(a, b, c, d, results, NAME: tl.constexpr, MODULE: tl.constexpr, A
 def _launch(module: str, name: str, dtypes: tuple[torch.dtype, ...]) -> None:
     operands = [operand(dtype, at) for at, dtype in enumerate((dtypes * 4)[:4])]
     results = tuple(torch.empty(_COUNT, dtype=dtype, device="cuda") for dtype in (*_FLOATS, *_INTEGERS))
-    with contextlib.suppress(CompilationError):  # it is not defined for these types
+    # It may not be defined for these types. If the compiler fails on it, capture has kept that as a test.
+    with contextlib.suppress(CompilationError, RuntimeError):
         elementwise[(_COUNT // 128,)](*operands, results, name, module, len(dtypes))
 
 
@@ -119,12 +120,12 @@ def casts() -> None:
         x = operand(source)
         if source.is_floating_point and not dtype.is_floating_point:  # what does not fit is undefined
             limits, wide = torch.iinfo(dtype), x.cpu().double()
-            x = torch.where((wide > limits.min - 1) & (wide < limits.max), wide, 0).to(source).cuda()
+            x = torch.where((wide > limits.min - 1.0) & (wide < float(limits.max)), wide, 0).to(source).cuda()
         is_narrowing = (
             dtype.is_floating_point and source.is_floating_point and dtype.itemsize < source.itemsize
         )
         if (source in _FP8 or dtype in _FP8) and not {source, dtype} & set(_FLOATS[:3]):
             continue  # Triton has no such conversion
-        has_rtz = source == torch.float32 and dtype != _FP8[0] or (source, dtype) == (_FLOATS[0], _FP8[1])
+        has_rtz = (source == torch.float32 and dtype != _FP8[0]) or (source, dtype) == (_FLOATS[0], _FP8[1])
         for rounding in (None, "rtz") if is_narrowing and has_rtz else (None,):
             cast[(_COUNT // 512,)](x, torch.empty(_COUNT, dtype=dtype, device="cuda"), rounding)

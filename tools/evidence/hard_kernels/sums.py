@@ -92,7 +92,10 @@ def combine(source, first, second, trips, KIND: tl.constexpr, WIDTH: tl.constexp
 
 
 def reductions() -> None:
-    kinds = [(kind, torch.float32) for kind in "cumsum recurrence welford log_sum_exp argmax running".split()]
+    kinds = [
+        (kind, torch.float32)
+        for kind in ["cumsum", "recurrence", "welford", "log_sum_exp", "argmax", "running"]
+    ]
     kinds += [("sum", dtype) for dtype in (torch.float16, torch.float32, torch.float64)]
     for (kind, dtype), width, name in itertools.product(kinds, (16, 1024), DATA):
         if (dtype == torch.float16 or kind == "running") and width > 16:

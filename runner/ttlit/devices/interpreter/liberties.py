@@ -47,10 +47,12 @@ def may_be_fused(code: Code, product: Operation) -> bool:
     return any(user.name in _ADDERS for value in reached for user in code.flow.users.get(value, ()))
 
 
-def may_join_its_reduction(code: Code, add: Operation) -> bool:
-    """For `total += sum(x)` in a loop, which may become one sum after the loop."""
-    sources = {getattr(code.definitions.get(each), "name", "argument") for each in add.operands}
-    return add.name == "arith.addf" and sources == {"argument", "tt.reduce"}
+def joinable_reduction(code: Code, add: Operation) -> Operation | None:
+    """The sum of `total += sum(x)` in a loop, which may become one sum after the loop."""
+    makers = [code.definitions[each] for each in add.operands if each in code.definitions]
+    if add.name != "arith.addf" or [each.name for each in makers] != ["tt.reduce"]:
+        return None
+    return makers[0] if makers[0].blocks[0].operations[0].name == "arith.addf" else None
 
 
 def keeps_signs_of_zeros(code: Code) -> bool:

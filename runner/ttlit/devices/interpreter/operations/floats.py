@@ -17,7 +17,7 @@ from ttlit.devices.interpreter.operations import dots
 from ttlit.devices.interpreter.table import Compute, Site, means
 from ttlit.devices.interpreter.tasks import Task
 from ttlit.devices.interpreter.values import Tensor
-from ttlit.ir.model import Value
+from ttlit.ir.model import Operation, Value
 
 
 def float_format(site: Site) -> Float:
@@ -52,12 +52,37 @@ def _rival(site: Site) -> Value | None:
     )
 
 
+def _running_total(site: Site, reduction: Operation) -> Compute:
+    """Each trip may round a total for each element, so it is charged for the sizes of all terms so far."""
+    format_, memo = float_format(site), Value(site.operation.results[0].type)
+    (made,) = set(site.operation.operands).intersection(reduction.results)
+    source, axis = reduction.operands[reduction.results.index(made)], reduction.attribute("axis")
+
+    def compute(task: Task, a: Tensor, b: Tensor) -> Tensor:
+        x, y = format_.values(a.data), format_.values(b.data)
+        size = np.abs(format_.values(task.frame[source].data)).sum(axis)
+        last, earlier = task.frame.get(memo, (None, 0))
+        size = size + (earlier if last is a or last is b else 0)
+        radius = plus(a.error, b.error)
+        lost = plus(radius, distance(format_.values(format_.round(x + y)), x + y))
+        charge = np.where(np.isfinite(x + y) & (lost != 0), roundoff(format_) * (size + np.abs(x + y)), 0)
+        result = rounded(
+            Interval(x + y, plus(radius, some(charge))), format_, gravest(a.doubt, b.doubt), site.line
+        )
+        task.frame[memo] = result, size
+        return result
+
+    return compute
+
+
 @means("arith.addf", "arith.subf")
 def _add(site: Site) -> Compute:
     format_, function = float_format(site), np.add if site.name == "arith.addf" else np.subtract
     if site.name == "arith.addf" and (into_dot := dots.with_other_accumulator(site)):
         return into_dot
-    rival, may_join = _rival(site), liberties.may_join_its_reduction(site.code, site.operation)
+    if reduction := liberties.joinable_reduction(site.code, site.operation):
+        return _running_total(site, reduction)
+    rival = _rival(site)
 
     def compute(task: Task, a: Tensor, b: Tensor) -> Tensor:
         x = format_.values(a.data)
@@ -65,10 +90,6 @@ def _add(site: Site) -> Compute:
         if rival and radius is not None and a.error is not None:
             # Where the maximum is surely the old one, the two errors are the same, and cancel.
             radius = radius * ~(x - a.error > Interval.of(task.frame[rival], format_).ends()[-1])
-        if may_join:
-            lost = plus(radius, distance(format_.values(format_.round(centre)), centre))
-            is_inexact = np.isfinite(centre) & (lost != 0)
-            radius = plus(radius, some(np.where(is_inexact, 2 * roundoff(format_) * np.abs(centre), 0)))
         return rounded(Interval(centre, radius), format_, gravest(a.doubt, b.doubt), site.line)
 
     return compute

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from ttlit.base.formats import F64, Values
+from ttlit.base.formats import F32, F64, Values
 from ttlit.devices.interpreter import doubts
-from ttlit.devices.interpreter.bounds import Interval, image, rounded, roundoff
+from ttlit.devices.interpreter.bounds import Interval, distance, image, plus, rounded, roundoff
 from ttlit.devices.interpreter.doubts import Mask, gravest
-from ttlit.devices.interpreter.operations.floats import correctly_rounded, float_format
+from ttlit.devices.interpreter.operations.floats import correctly_rounded, float_format, fused
 from ttlit.devices.interpreter.table import Compute, Site, means
 from ttlit.devices.interpreter.tasks import Task
 from ttlit.devices.interpreter.values import Tensor
@@ -190,17 +190,24 @@ def _precise(site: Site) -> Compute:
 
 @means("arith.remf")
 def _remainder(site: Site) -> Compute:
-    """LLVM computes it on GPUs as `x - trunc(x / y) * y`, with the roundings of that."""
+    """LLVM computes it on GPUs as `x - trunc(x / y) * y`, fused or not, and as `x` if `y` is infinite."""
     format_ = float_format(site)
-    unit = 2 * roundoff(format_)
+    wide = F64 if format_ is F64 else F32
+
+    def nearest(numbers: Values) -> Values:
+        return wide.values(wide.round(numbers))
 
     def compute(task: Task, a: Tensor, b: Tensor) -> Tensor:
         x, y = Interval.of(a, format_), Interval.of(b, format_)
-        exact = image(np.fmod, [x, y])
-        is_reduced = np.isfinite(exact.centre) & (np.abs(x.centre) * (1 + 3 * unit) >= np.abs(y.centre))
-        lost = np.where(is_reduced, unit * np.abs(x.centre), 0)
-        may_jump = jumps(x.widened(3 * lost), y) & (is_reduced | (exact.radius is not None))
-        doubt = gravest(a.doubt, b.doubt, doubts.NEAR_TIE.where(may_jump, site.line))
-        return rounded(exact.widened(lost), format_, doubt, site.line)
+        exact, doubt = image(np.fmod, [x, y]), gravest(a.doubt, b.doubt)
+        times = np.trunc(nearest(x.centre / y.centre))
+        for formula in (x.centre - nearest(times * y.centre), fused(wide)(-times, y.centre, x.centre)):
+            apart = distance(np.where(np.isinf(y.centre), x.centre, nearest(formula)), exact.centre)
+            exact = exact._replace(radius=apart if exact.radius is None else np.maximum(exact.radius, apart))
+        if (given := plus(a.error, b.error)) is not None:
+            lost = np.where(np.isfinite(exact.centre) & (given > 0), 2 * roundoff(wide) * np.abs(x.centre), 0)
+            may_jump = jumps(x.widened(lost), y) & (given > 0)
+            exact, doubt = exact.widened(lost), gravest(doubt, doubts.NEAR_TIE.where(may_jump, site.line))
+        return rounded(exact, format_, doubt, site.line)
 
     return compute

@@ -1,0 +1,31 @@
+"""What the tools share that go through a folder of tests."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ttlit.header.model import Case
+from ttlit.header.parse import SUFFIXES
+
+
+def files_under(paths: Sequence[Path]) -> list[Path]:
+    found = [file for path in paths for file in (path.rglob("*") if path.is_dir() else [path])]
+    return sorted(file for file in found if file.suffix in SUFFIXES and "Output" not in file.parts)
+
+
+def share_with_workers() -> None:
+    """Lets the warm workers import `tools`."""
+    folders = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+
+
+def interpreted(case: Case) -> Case:
+    """With `interpreted(...)` in place of each reference."""
+    expects = tuple(
+        replace(each, form="interpreted", reference="", keywords=(), text=f"interpreted({each.subject})")
+        for each in case.file.expects
+    )
+    return replace(case, file=replace(case.file, expects=expects))
