@@ -44,19 +44,33 @@ def roles(path):
     return {argument.name: argument.role for argument in read_test(path).arguments}
 
 
-def test_a_bare_dump_keeps_its_bytes_and_cannot_pass_until_it_is_filled_in(command, tmp_path):
+def test_a_bare_dump_keeps_its_bytes_and_expects_what_it_means(command, tmp_path):
     path, ir = tmp_path / "copy.ttir", b"// caf\xe9\r\n" + copy_kernel().replace("\n", "\r\n").encode()
     path.write_bytes(codecs.BOM_UTF8 + ir)
     assert command("new", path)[0] == 0
     data = path.read_bytes()
     assert data.startswith(codecs.BOM_UTF8) and data.endswith(ir) and data.count(b"\n") == data.count(b"\r\n")
     assert list(tmp_path.iterdir()) == [path]
-    assert compiled(path).status == "compiled"
-
-    path.write_bytes(data := data.replace(b"shift = 64", b"shift = 0"))
-    assert results(path)[0].status == "bad test"
-    path.write_bytes(data.replace(b"== ...", b"== x"))
+    assert [(result.status, result.elements) for result in results(path)] == [("passed", 64)]
+    path.write_bytes(data.replace(b"interpreted(y)", b"y == x"))
     assert results(path)[0].status == "passed"
+
+
+def test_what_the_interpreter_cannot_judge_is_a_blank_that_cannot_pass(command, tmp_path):
+    assembly = '"mov.b32 $0, %clock;" {constraints = "=r", packed_element = 1 : i32, pure = false}'
+    clock = f"tt.elementwise_inline_asm {assembly} -> tensor<64xf32>"
+    path = write(tmp_path, re.sub("tt.load.*", clock, copy_kernel()))
+    assert "no numbers are expected yet" in command("new", path)[1]
+    assert "EXPECT: y == ..." in path.read_text()
+    assert results(path)[0].exit_status
+
+
+@pytest.mark.parametrize("margin", ["", "> "])
+def test_a_function_in_prose_and_fences(command, tmp_path, margin):
+    quoted = textwrap.indent(f"```mlir{copy_kernel()}```\n", margin)
+    report = write(tmp_path, f"My tt.func (it's \"simple) gives:\n\n{quoted}\nThanks! {{\n", "report.txt")
+    assert command("new", report)[0] == 0
+    assert results(tmp_path / "report.ttir")[0].status == "passed"
 
 
 def test_arguments_fit_every_kind_of_parameter(command, tmp_path):
@@ -140,7 +154,7 @@ def test_names_come_from_locations_and_strings_stay_inert(command, tmp_path):
         ("Segmentation fault\n", [], "no `tt.func`"),
         (copy_kernel().replace("tt.splat %n", "tt.splot %n"), [], ":4: error: Triton"),
         ("oops\nmodule {" + copy_kernel(), [], ":2: error: this module is cut off"),
-        (copy_kernel() + copy_kernel().replace("@copy", "@other"), [], "2 kernels"),
+        (2 * copy_kernel().replace("tt.splat", "tt.splot"), [], "none of its 2 functions"),
         (FAILS_LATE, ["--target", "sm_90"], "the module is for sm_100"),
         (copy_kernel(), ["-o", "out.ttgir"], "must end in .ttir"),
         (copy_kernel(), ["-o", "other.ttir"], "exists"),

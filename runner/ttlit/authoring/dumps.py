@@ -12,6 +12,10 @@ from ttlit.ir import scanner
 
 _MODULE = re.compile(r'(module\s*(@\S+\s*)?(attributes\b|\{)|"builtin\.module"\()')
 _ALIAS = re.compile(r"[#!][\w$.-]+\s*=.*|\s*")
+_ONLY_ON = {
+    "sm_100": r"ttng\.(tensor_memory|tc_gen5|clc_|async_tma_(gather|scatter))",
+    "sm_90": r"versionMajor = 3",
+}
 _BRACE = re.compile(rf"{scanner.STRING}|//.*|[{{}}()]")
 _PIPELINE = re.compile(r'\{-#(?=(?:(?!#-\}).)*?\bpipeline:\s*"([^"]*))', re.S)
 
@@ -27,7 +31,10 @@ class Dump:
         return int(found[1]) if found else None
 
     def stage(self, suffix: str) -> str:
-        if not re.search(r"ttg\.num-warps|#ttg\.", scanner.without_comments(self.ir)):
+        code = scanner.without_comments(self.ir)
+        # TTIR may name its warps too, but its tensors have no layout.
+        is_plain = re.search(r"(?<!<)tensor<[^,<>]*(<[^<>]*>)?>", code) or "ttg.num-warps" not in code
+        if is_plain and not re.search(r"#(ttg|ttng|gluon)\.", code):
             return "ttir"
         is_gluon = "resolve-auto-encodings" in self.pipeline or "#gluon." in self.ir
         return "glir" if is_gluon or (suffix in (".glir", ".source") and not self.pipeline) else "ttgir"
@@ -39,7 +46,9 @@ class Dump:
         if found := re.search(r"(?:target=cuda:|compute-capability=)(\d+)", self.pipeline):
             return parse_target(f"sm_{found[1]}", 1)
         # Triton adds this pass only for targets that have no TMA.
-        return TARGETS["sm_80"] if "rewrite-tensor-descriptor-to-pointer" in self.pipeline else None
+        if "rewrite-tensor-descriptor-to-pointer" in self.pipeline:
+            return TARGETS["sm_80"]
+        return next((TARGETS[name] for name, sign in _ONLY_ON.items() if re.search(sign, self.ir)), None)
 
     @property
     def options(self) -> dict[str, int]:

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from ttlit.ir.respell import Respelled, Untranslatable
 
 _SHOWN_MESSAGES = 8
+_LOWERED_BEFORE_TTGIR = re.compile(r"\b(?:tt\.(?:descriptor_\w+|make_tensor_descriptor)|nvws\.[\w.]+)")
 
 
 @dataclass
@@ -214,7 +215,7 @@ class Compiler:
 
     def _report(
         self, request: Request, attempt: _Attempt, changes: tuple[str, ...], timeout: float
-    ) -> CompileFailure | Unparsable:
+    ) -> CompileFailure | BadTest:
         refusal = attempt.refusal
         log = refusal.error if refusal else attempt.log
         reading = diagnostics.read(log, attempt.exception)
@@ -257,6 +258,13 @@ class Compiler:
         in_pass = f", pass {names[0]}" + (f" ({', '.join(names[1:])})" if names[1:] else "") if names else ""
         head = f"Triton {self.triton.version}, stage {attempt.stage}{in_pass}: {summary}"
         line = line or (attempt.signature.line if attempt.signature else None)
+        if attempt.signature and (why := attempt.signature.why_no_kernel()):
+            message = (
+                f"@{attempt.signature.name} {why}; `ttlit new` makes a kernel of such a function\n{head}"
+            )
+            if kind == "compile error":  # which EXPECT-ERROR may ask for
+                return Unparsable(message, attempt.signature.line, diagnosis)
+            return BadTest(message, attempt.signature.line)
         return CompileFailure(kind, "\n".join([head, *details, *_advice(request)]), line, diagnosis)
 
 
@@ -266,6 +274,8 @@ def _advice(request: Request) -> list[str]:
     )
     if request.stage == "ttir" and needs_frontend and not request.frontend_passes:
         return ["block pointers, and descriptors below sm_90, need `// FRONTEND-PASSES: on`"]
+    if request.stage == "ttgir" and (early := _LOWERED_BEFORE_TTGIR.search(request.ir)):
+        return [f"`{early[0]}` is lowered by passes that a .ttgir file comes after; start from TTIR"]
     if request.stage != "ttir" and "ttg.target" not in request.ir:
         return [
             f'the module has no `ttg.target = "{request.target.module_attribute}"`, which some passes need'

@@ -42,9 +42,17 @@ class Signature:
     name: str
     parameters: tuple[KernelParameter, ...]
     line: int
+    returns_values: bool = False
 
     def __str__(self) -> str:
         return f"@{self.name}({', '.join(map(str, self.parameters))})"
+
+    def why_no_kernel(self) -> str:
+        """Empty if it is one."""
+        for parameter in self.parameters:
+            if parameter.type.kind in ("tensor", "!ttg.memdesc"):
+                return f"takes a `{parameter.type.kind}`, and not only pointers, descriptors and scalars"
+        return "returns a value, but a kernel can only store its results" if self.returns_values else ""
 
 
 @dataclass(frozen=True)
@@ -104,6 +112,11 @@ class Kernel:
     cached: bool = False
     seconds: float = field(default=0.0, compare=False)  # when it was compiled, even if now from the cache
 
+    @staticmethod
+    def uncompiled(signature: Signature) -> Kernel:
+        """Enough for the interpreter, which can run what the compiler crashes on."""
+        return Kernel(signature, signature.name, {}, b"", "", 0, 0, 0, 0, (0, 0), False, ())
+
 
 def launch_facts(metadata: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of a Kernel that come from Triton's metadata, of which older releases have less."""
@@ -141,7 +154,7 @@ class CompileFailure(Failure):
 
 
 class Unparsable(BadTest):
-    """This Triton cannot parse or verify the IR, even after respelling."""
+    """This Triton cannot parse or verify the IR, even after respelling, or refuses what is no kernel."""
 
     def __init__(self, message: str, line: int | None, diagnosis: Diagnosis) -> None:
         super().__init__(message, line)

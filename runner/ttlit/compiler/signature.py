@@ -19,7 +19,10 @@ def kernels(text: str) -> list[Signature]:
     for match in _KERNEL.finditer(text):
         end = scanner.closing_bracket(text, match.end() - 1)
         parameters = tuple(map(_parameter, scanner.split_commas(text[match.end() : end])))
-        found.append(Signature(match[1].strip('"'), parameters, scanner.line_at(text, match.start())))
+        returns = bool(end and re.compile(r"\s*->(?!\s*\(\s*\))").match(text, end + 1))
+        found.append(
+            Signature(match[1].strip('"'), parameters, scanner.line_at(text, match.start()), returns)
+        )
     return found
 
 
@@ -48,4 +51,6 @@ def the_kernel(printed: str, written: str) -> Signature:
     if len(as_written) != 1 or len(as_written[0].parameters) != len(kernel.parameters):
         return replace(kernel, line=1)
     pairs = zip(kernel.parameters, as_written[0].parameters, strict=True)
-    return Signature(kernel.name, tuple(replace(p, name=w.name) for p, w in pairs), as_written[0].line)
+    return replace(
+        kernel, parameters=tuple(replace(p, name=w.name) for p, w in pairs), line=as_written[0].line
+    )
