@@ -12,7 +12,7 @@ def device(request):
 
 @pytest.fixture(scope="module")
 def captured(capture, device):
-    return capture("arguments.py", device=device)
+    return capture("--expect", "observed", "arguments.py", device=device)
 
 
 def roles(text):

@@ -10,6 +10,7 @@ import triton
 
 FOUR = ["gluon_scale.ttgir", "matmul.ttir", "softmax.ttir", "tuned_add.ttir"]
 OTHER_ARITHMETIC = (("arith.divf", "arith.mulf"), ("arith.mulf", "arith.addf"), ("arith.addf", "arith.subf"))
+OBSERVED = ("--expect", "observed")  # or an edit of the IR would change what is expected too
 ON_A_GPU = pytest.param("cuda", marks=pytest.mark.gpu)
 FROM_AN_H100 = Path(__file__).with_name("from_h100")
 
@@ -26,18 +27,18 @@ def device(request):
 
 @pytest.fixture(scope="module")
 def four(capture, origin):
-    return capture("four_kernels.py", device=origin)
+    return capture(*OBSERVED, "four_kernels.py", device=origin)
 
 
 @pytest.fixture(scope="module")
 def rounding(capture, origin):
-    return capture("rounding.py", device=origin)
+    return capture(*OBSERVED, "rounding.py", device=origin)
 
 
 @pytest.fixture(scope="module")
 def inductor(capture, tmp_path_factory):
     cache = {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path_factory.mktemp("inductor"))}
-    return capture("compiled.py", device="cuda", env=cache)
+    return capture(*OBSERVED, "compiled.py", device="cuda", env=cache)
 
 
 def assert_passes_until_edited(files, replay, edited, device):
@@ -126,7 +127,7 @@ def test_lit_runs_them(four, repository, tmp_path):
     ],
 )
 def test_other_stages_and_targets(capture, replay, edited, flags, suffixes):
-    captured = capture(*flags, "four_kernels.py")
+    captured = capture(*flags, *OBSERVED, "four_kernels.py")
     assert [file.suffix for file in captured.tests] == suffixes, captured.stderr
     assert f"TARGETS: {flags[-1]}" in captured.text("matmul")
     assert_passes_until_edited(captured.tests, replay, edited, "emu")

@@ -61,4 +61,4 @@ WORDS = [
 
 @given(st.lists(st.sampled_from([*WORDS, " ", " ", "w" * 100]) | st.text(max_size=3), max_size=12))
 def test_prose_holds_no_directive(words):
-    assert scan("".join(f"// {line}\n" for line in prose("".join(words)))) == []
+    assert scan("".join(f"// {line}\n" for line in prose("".join(words))), Path()) == []

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ttlit.base.arrays import Array
 from ttlit.base.dtypes import DTYPES, DType
+from ttlit.base.errors import Failure, Problem
 from ttlit.capture.call import Call, Unsupported, regions_of
+from ttlit.capture.plan import OBSERVED
 from ttlit.capture.rounding import Spread
 from ttlit.capture.values import Values, is_all_nan, number, sizes
+from ttlit.devices.interpreter.meaning import Meaning
 from ttlit.launch.arguments import Argument, View
 from ttlit.launch.memory import Bytes
 from ttlit.verdict.numbers import wrong_elements
+from ttlit.workload.expectation import Tolerance
+
+# Where the interpreter determines a smaller share of an output, the observed values are expected as well.
+_ENOUGH = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +37,8 @@ class Observation:
     # What runs with the programs in other orders left.
     reordered: Sequence[Sequence[Bytes]] = ()
     caveats: Sequence[str] = ()  # why another run may differ all the same
+    # Gives what the IR means, when the regions that it is given start undefined. May raise a Problem.
+    interpret: Callable[[Collection[int]], Meaning] | None = None
 
 
 def _is_contiguous(view: View) -> bool:
@@ -60,12 +69,17 @@ class BufferLines:
         self.expectations: list[str] = []
         self.unordered: list[str] = []  # outputs that are not checked, because they depend on timing
         self.is_exact = True
+        self.observed: list[str] = []  # outputs that are held to what was observed
+        self.spare: list[str] = []  # such expectations for the others, which are held to the interpreter
+        self.wrong: list[str] = []  # how outputs differ from what the IR means
+        self.gap = ""  # why the interpreter cannot judge
 
         call.require_views_in_bounds()
         for index in range(len(call.regions)):
             self._assign_roles(index)
         if observation is None and self._views and not self.outputs:
             self._roles[next(iter(self._views))] = "OUTPUT"  # only a test with an output is launched
+        self._meaning = self._interpret()
         for name in self.outputs:
             self._expect(name, self._views[name])
         self.definitions = [line for argument in call.arguments for line in self._define(argument)]
@@ -124,6 +138,31 @@ class BufferLines:
         if writers and not is_covered():
             raise Unsupported(f"it writes outside `{writers[0].name}`, where no EXPECT can look")
 
+    def _interpret(self) -> Meaning | None:
+        try:
+            seen = self._observation
+            return seen.interpret(self._empty) if seen and seen.interpret and self.outputs else None
+        except Problem as problem:
+            kind = f"{problem.kind}, " if isinstance(problem, Failure) else ""
+            self.gap = kind + problem.message.partition("\n")[0]
+            return None
+
+    def _judge(self, name: str, view: View, seen: Observation) -> tuple[float, bool]:
+        """The share of the written elements that the IR determines, and whether any is wrong."""
+        if not self._meaning:
+            return 0, False
+        reading, after = self._meaning.read(view), np.array(view.values(seen.after[view.storage]))
+        wrong, written = reading.wrong(after), np.ones(view.shape, bool)
+        if view.storage in self._empty:
+            written = np.asarray(view.bits(seen.written[view.storage]) != 0)
+            wrong = np.where(written, wrong | reading.unwritten, ~reading.undetermined)
+        if wrong.any():
+            self.wrong.append(f"{np.count_nonzero(wrong):,} of {wrong.size:,} elements of `{name}`")
+        determined = np.count_nonzero(written & ~reading.undetermined)
+        if written.any() and not determined and not wrong.any():
+            self.gap = f"it determines no element of `{name}`, for {reading.causes()[0][1]}"
+        return int(determined) / max(int(written.sum()), 1), bool(wrong.any())
+
     def _expect(self, name: str, view: View) -> None:
         seen = self._observation
         if seen is None:
@@ -134,26 +173,36 @@ class BufferLines:
         if view.storage in self._empty:
             subject, chosen = self._written_part(name, np.asarray(view.bits(seen.written[view.storage]) != 0))
             observed = np.asarray(observed[chosen])
-        if not observed.size:
+        share, is_wrong = self._judge(name, view, seen)
+        if not observed.size and not is_wrong:
             self._roles[name] = "INPUT"
             return
         tolerance = seen.spread.tolerance(observed)
         others = [np.asarray(view.values(after[view.storage])[chosen]) for after in seen.reordered]
-        if any(wrong_elements(other, observed, tolerance).any() for other in others):
+        is_unordered = any(wrong_elements(other, observed, tolerance).any() for other in others)
+        if is_unordered and not (share or is_wrong):
             self._roles[name] = "SCRATCH"
             self.unordered.append(name)
-        elif is_all_nan(observed):
-            self.expectations.append(f"EXPECT: {subject} == nan")
-        else:
-            reference = self._new_name(f"{name}_observed")
-            self.expectations.append(
-                f"LET: {reference} = {self._values.expression(observed, view.dtype, reference)}"
-            )
-            if tolerance.rtol:
-                self.is_exact = False
-                self.expectations.append(f"EXPECT: close({subject}, {reference}, {tolerance})")
-            else:
-                self.expectations.append(f"EXPECT: {subject} == {reference}")
+            return
+        claim = self._observed_claim(name, subject, observed, tolerance) if observed.size else ""
+        if share or is_wrong:
+            self.expectations.append(f"EXPECT: interpreted({name if is_wrong else subject})")
+        if share < _ENOUGH and not (is_wrong or is_unordered):
+            self.expectations.append(f"EXPECT: {claim}")
+            self.observed.append(name)
+            self.is_exact &= not claim.startswith("close(")
+        elif claim:
+            self.spare.append(claim)
+
+    def _observed_claim(self, name: str, subject: str, observed: Array, tolerance: Tolerance) -> str:
+        if is_all_nan(observed):
+            return f"{subject} == nan"
+        reference = self._new_name(f"{name}{OBSERVED}")
+        values = self._values.expression(observed, self._views[name].dtype, reference)
+        self.expectations.append(f"LET: {reference} = {values}")
+        return (
+            f"close({subject}, {reference}, {tolerance})" if tolerance.rtol else f"{subject} == {reference}"
+        )
 
     def _written_part(self, name: str, written: Array) -> tuple[str, tuple[slice, ...] | Array]:
         if written.all():

@@ -17,6 +17,7 @@ from ttlit.compiler import signature, stages
 from ttlit.compiler.model import Kernel, Signature, launch_facts
 from ttlit.ir import scanner
 from ttlit.ir.flow import Flow
+from ttlit.ir.model import Module
 from ttlit.ir.reader import read_generic
 
 # Defaults differ between releases, so these are written even when they are the default.
@@ -97,12 +98,16 @@ class Code:
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
     @functools.cached_property
-    def flow(self) -> Flow | None:
+    def module(self) -> Module | None:
         """None if Triton cannot read back what it printed."""
         from ttlit.compiler.inside.printing import reprint
 
         printed = reprint(self.text, True, self.backend)
-        return Flow(read_generic(printed)) if printed else None
+        return read_generic(printed) if printed else None
+
+    @functools.cached_property
+    def flow(self) -> Flow | None:
+        return Flow(self.module) if self.module else None
 
     @functools.cached_property
     def effects(self) -> Effects:

@@ -62,16 +62,32 @@ def compose(
 
 
 def observed_notes(device: str, lines: BufferLines, spread: Spread, caveats: Sequence[str]) -> list[str]:
-    notes = [
-        f"The expected values were observed {device} with Triton {triton.__version__}. "
-        "They show what that run gave, and not that it was right."
-    ]
+    run, notes = f"{device} with Triton {triton.__version__}", []
+    if lines.wrong:
+        notes.append(f"When it ran {run}, {wrong_numbers(lines)}.")
+    if lines.spare:
+        spare = " and ".join(f"`{claim}`" for claim in lines.spare)
+        notes.append(f"It expects what its IR means. To expect the values observed {run}, write {spare}.")
+    if lines.gap:
+        notes.append(f"The interpreter cannot judge {'all of ' * bool(lines.spare)}it ({lines.gap}).")
+    if lines.observed:
+        names = ", ".join(f"`{name}`" for name in lines.observed)
+        notes.append(
+            f"The expected values{f' of {names}' * bool(lines.spare)} were observed {run}. "
+            "They show what that run gave, and not that it was right."
+        )
     if not lines.is_exact:
         notes.append(f"The tolerance allows for {spread.cause}; atol is rtol times the median magnitude.")
     if lines.unordered:
         names = ", ".join(f"`{name}`" for name in lines.unordered)
         notes.append(f"Nothing checks {names}, which changed with the order of the kernel's atomics.")
-    return notes + [f"The kernel {caveat}, so another run may rightly differ." for caveat in caveats]
+    return notes + [
+        f"The kernel {caveat}, so another run may rightly differ." for caveat in caveats if lines.observed
+    ]
+
+
+def wrong_numbers(lines: BufferLines) -> str:
+    return f"{' and '.join(lines.wrong)} differed from what the IR means" if lines.wrong else ""
 
 
 def trouble_notes(trouble: str, device: str, lines: BufferLines | None, has_data: bool) -> list[str]:
@@ -94,7 +110,7 @@ def _constant(value: Any) -> str:
 def prose(text: str) -> list[str]:
     """A program's own words must not become directives, so they lose their colons and control characters."""
     text = re.sub(r"[^ -~]", "?", " ".join(text.split())).replace("END.", "END .").replace("${", "$ {")
-    text = re.sub(r"(?<=[A-Z]):+|(?<!:):(?!:)", ";", text).replace("\\", "/")
+    text = re.sub(r"(?<=[A-Z]):+|(?<!:):(?![:\d,\]])", ";", text).replace("\\", "/")
     lines = textwrap.wrap(text, _WIDTH - 2, break_long_words=False, break_on_hyphens=False)
     # Nor may a line start with what looks like a directive that lacks its colon.
     return [re.sub(r"^([A-Z][A-Z-]+)(?= )", r"`\1`", line) for line in lines]

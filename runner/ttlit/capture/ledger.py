@@ -88,7 +88,7 @@ class TestFiles:
         self.path: Path | None = None
         self._data: bytes | None = None
 
-    def write(self, suffix: str, text: str, data: bytes | None, failure: str) -> None:
+    def write(self, suffix: str, text: str, data: bytes | None, failure: str, gap: str = "") -> None:
         earlier, self.path = self.path, self._stem.with_suffix(f".{suffix}")
         if data is not None and data != self._data:
             write_atomically(self.data_path, data)
@@ -98,7 +98,7 @@ class TestFiles:
         if earlier and earlier != self.path:
             earlier.unlink(missing_ok=True)
         self._data = data
-        self._ledger.note(stem=self._stem.name, file=self.path.name, failure=failure)
+        self._ledger.note(stem=self._stem.name, file=self.path.name, failure=failure, gap=gap)
 
     def discard(self) -> None:
         self._ledger.note(stem=self._stem.name, file=None)
@@ -111,6 +111,7 @@ class TestFiles:
 class Totals:
     tests: dict[str, str]  # a file's name, and the failure that it holds, if any
     left_out: Counter[tuple[str, str]]  # distinct launches, by reason and kernel
+    gaps: dict[str, str]  # a file's name, and why the interpreter cannot judge it
 
 
 def totals(ledger: Path) -> Totals:
@@ -123,4 +124,6 @@ def totals(ledger: Path) -> Totals:
         else:
             latest.pop(entry["stem"], None)
             latest[entry["stem"]] = entry
-    return Totals({entry["file"]: entry["failure"] for entry in latest.values() if entry["file"]}, left_out)
+    written = [entry for entry in latest.values() if entry["file"]]
+    gaps = {entry["file"]: entry["gap"] for entry in written if entry["gap"]}
+    return Totals({entry["file"]: entry["failure"] for entry in written}, left_out, gaps)

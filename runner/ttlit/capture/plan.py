@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from ttlit.base.waivers import Waiver
 
 VARIABLE = "TTLIT_CAPTURE"  # also spelt in boot/sitecustomize.py, which may not be able to import this
+OBSERVED = "_observed"  # ends the name of an output's recorded values
 STAGES = ("source", "ttir", "ttgir")
 
 
@@ -28,6 +29,7 @@ class Plan:
     timeout: float
     exact_mma: bool
     allow: list[Waiver]
+    interprets: bool  # or else the tests expect what was observed
 
     def wants(self, kernel: str) -> bool:
         return not self.kernels or any(fnmatch.fnmatchcase(kernel, pattern) for pattern in self.kernels)

@@ -6,6 +6,7 @@ A test is written before the step that may never return, and is completed or rem
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,14 +19,14 @@ from ttlit.capture import devices, replay
 from ttlit.capture.argument_lines import BufferLines
 from ttlit.capture.call import Call, Unsupported
 from ttlit.capture.code import Code, Compiled
-from ttlit.capture.compose import compose, observed_notes, trouble_notes
+from ttlit.capture.compose import compose, observed_notes, trouble_notes, wrong_numbers
 from ttlit.capture.ledger import Ledger
 from ttlit.capture.modes import outside_the_program
 from ttlit.capture.plan import Plan
 from ttlit.capture.values import Values
 from ttlit.launch import binding
 from ttlit.launch.memory import Bytes
-from ttlit.running.result import Finding
+from ttlit.running.result import Finding, printable
 
 _UNFINISHED_LAUNCH = "the program ended before this launch did"
 _RAW_ADDRESSES = "it follows addresses that are held in data, which no other process could use"
@@ -38,9 +39,15 @@ class LaunchError(RuntimeError):
 class Draft:
     """A test that is being written. No fault in writing it may stop the program."""
 
-    def __init__(self, recorder: Recorder, kernel: str, slots: list[Path]) -> None:
+    def __init__(self, recorder: Recorder, kernel: str, slots: list[Path], cap: str = "") -> None:
+        """Past a `cap`, it is kept only if it fails."""
+        self.cap = cap
         self._plan, self._ledger, self._kernel = recorder.plan, recorder.ledger, kernel
         self.files = self._ledger.new_test(kernel, slots)
+
+    def begin(self, code: Code, call: Call, before: Sequence[Bytes] | None, device: str) -> None:
+        if not self.cap:
+            self.write_trouble(code, call, before, _UNFINISHED_LAUNCH, device)
 
     def write_trouble(
         self,
@@ -65,6 +72,8 @@ class Draft:
         self, compiled: Compiled, call: Call, before: Sequence[Bytes], after: Sequence[Bytes], device: str
     ) -> None:
         try:
+            if self.cap and not replay.may_be_wrong(self._plan, compiled, call, before, after):
+                raise Unsupported(self.cap)
             if compiled.code.effects.follows_raw_addresses:
                 raise Unsupported(_RAW_ADDRESSES)
             call.require_views_in_bounds()
@@ -72,6 +81,8 @@ class Draft:
             observation = replay.observe(self._plan, compiled, call, before, after)
             values = Values(self.files.data_path.name)
             lines = BufferLines(call, values, observation.before, observation)
+            if self.cap and not lines.wrong:
+                raise Unsupported(self.cap)
             if not lines.outputs:
                 raise Unsupported(
                     "all that it writes depends on the order of atomics"
@@ -80,7 +91,15 @@ class Draft:
                 )
             notes = observed_notes(device, lines, observation.spread, observation.caveats)
             text = compose(compiled.code, call, lines, notes, self._plan.allow)
-            self.files.write(compiled.code.suffix, text, values.file_contents(), "")
+            self.files.write(
+                compiled.code.suffix, text, values.file_contents(), wrong_numbers(lines), lines.gap
+            )
+            if lines.wrong and self.files.path:
+                saved = f"this launch is saved as {os.path.relpath(self.files.path)}"
+                message = (
+                    f"ttlit capture: wrong numbers from `{self._kernel}`: {wrong_numbers(lines)}; {saved}"
+                )
+                print(printable(message), file=sys.__stderr__, flush=True)
         except Exception as error:
             self.files.discard()
             self._ledger.leave_out(self._kernel, _reason(error))
@@ -111,6 +130,9 @@ class Recorder:
         slots = self.ledger.reserve(kernel)
         if isinstance(slots, list):
             return Draft(self, kernel, slots)
+        # With no room at all, failures are what is wanted, and wrong numbers are one.
+        if not self.plan.max_tests and self.plan.interprets and not is_trial:
+            return Draft(self, kernel, [], f"of {slots}")
         if not is_trial:
             self.ledger.leave_out(kernel, f"of {slots}")
         return None
@@ -130,7 +152,7 @@ class Recorder:
             return
         draft.files.discard()
         if not is_trial:
-            self.ledger.leave_out(compiled.name, "its buffers are over --max-size")
+            self.ledger.leave_out(compiled.name, draft.cap or "its buffers are over --max-size")
 
     def launch_on_gpu(
         self,
@@ -161,7 +183,7 @@ class Recorder:
                 except BaseException:  # of earlier work
                     draft.files.discard()
                     raise
-                draft.write_trouble(compiled.code, call, before, _UNFINISHED_LAUNCH, device)
+                draft.begin(compiled.code, call, before, device)
         if draft is None:
             return launch()
         try:
@@ -199,7 +221,7 @@ class Recorder:
             contents = [region.read() for region in call.regions]
             before = contents if call.size <= self.plan.max_bytes else None
             if draft := self._draft(name, call, is_trial):
-                draft.write_trouble(compiled.code, call, before, _UNFINISHED_LAUNCH, device)
+                draft.begin(compiled.code, call, before, device)
             try:
                 after = devices.run_in_emulator(self.plan, compiled, call, contents)
             except Problem as problem:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ttlit.base.errors import NotApplicable, Problem
+from ttlit.base.errors import CannotJudge, NotApplicable, Problem
 from ttlit.base.targets import Target
 from ttlit.base.waivers import WAIVABLE
 from ttlit.capture.argument_lines import Observation
@@ -19,12 +20,15 @@ from ttlit.capture.rounding import may_depend_on_order, spread_of
 from ttlit.devices.cuda.device import Cuda
 from ttlit.devices.device import Conditions
 from ttlit.devices.emulator.device import Emulator
+from ttlit.devices.interpreter.device import Interpreter
+from ttlit.devices.interpreter.meaning import Meaning
 from ttlit.launch.launch import Launch, prepare_launch
 from ttlit.launch.memory import Allocation, Bytes
 
 _CIRCUMSTANCES = re.compile(r"%(?:n?smid|clock|globaltimer)")
 _OTHER_ORDERS = (1, 2, 3)
 _SECONDS_FOR_A_GUESS = 10.0
+_SECONDS_TO_INTERPRET = 30.0
 
 
 def make_launch(compiled: Compiled, call: Call, contents: Sequence[Bytes]) -> Launch:
@@ -40,6 +44,36 @@ def make_launch(compiled: Compiled, call: Call, contents: Sequence[Bytes]) -> La
 
 def contents_of(launch: Launch) -> list[Bytes]:
     return [allocation.data for allocation in launch.allocations]
+
+
+def interpret(
+    plan: Plan, compiled: Compiled, call: Call, before: Sequence[Bytes], empty: Collection[int] = ()
+) -> Meaning:
+    """Raises a Problem if the interpreter cannot judge. The regions in `empty` start undefined."""
+    code, launch = compiled.code, make_launch(compiled, call, before)
+    if not code.module:
+        raise CannotJudge("Triton cannot read back the IR that it printed")
+    if "fpsan" in code.options.get("instrumentation_mode", ""):
+        raise CannotJudge("FpSan changes what floats mean")
+    allocations = tuple(
+        Allocation(each.name, each.data, each.writable, index not in empty)
+        for index, each in enumerate(launch.allocations)
+    )
+    conditions = Conditions(min(plan.timeout, _SECONDS_TO_INTERPRET), frozenset(plan.allow))
+    launch = replace(launch, allocations=allocations, module=code.module)
+    return Interpreter(code.target).run(launch, conditions).meaning
+
+
+def may_be_wrong(
+    plan: Plan, compiled: Compiled, call: Call, before: Sequence[Bytes], after: Sequence[Bytes]
+) -> bool:
+    """A first look, which costs no second launch."""
+    try:
+        meaning = interpret(plan, compiled, call, before)
+    except Problem:
+        return False
+    views = (argument.view for argument in call.writers if argument.view)
+    return any(meaning.read(view).wrong(np.array(view.values(after[view.storage]))).any() for view in views)
 
 
 def observe(
@@ -62,7 +96,8 @@ def observe(
     caveats = ["uses what its atomics return"] if is_racy else []
     if _CIRCUMSTANCES.search(ptx):
         caveats.append("reads a clock, or which SM it runs on")
-    return Observation(start, after, spread_of(flow, ptx), written, reordered, caveats)
+    meaning = functools.partial(interpret, plan, compiled, call, start) if plan.interprets else None
+    return Observation(start, after, spread_of(flow, ptx), written, reordered, caveats, meaning)
 
 
 def _written_bytes(

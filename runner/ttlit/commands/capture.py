@@ -83,6 +83,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--max-per-kernel", type=at_least(0), metavar="N", help="at most N tests of each kernel name")
     add("--max-size", type=_size, default="256M", metavar="SIZE", help="of a launch's buffers (default 256M)")
     add("--every-config", action="store_true", help="keep each config that an autotuner tries")
+    add(
+        "--expect",
+        choices=("interpreted", "observed"),
+        default="interpreted",
+        help="what the IR means, where the interpreter can judge (the default); or what the launch gave",
+    )
     add_timeout_flag(parser, "seconds after which a launch counts as hung")
     add("--allow", choices=WAIVABLE, action="append", default=[], help="emulator: waive this kind of check")
     add_exact_mma_flag(parser)
@@ -121,6 +127,7 @@ def main(arguments: argparse.Namespace) -> int:
             timeout=arguments.timeout,
             exact_mma=arguments.exact_mma,
             allow=arguments.allow,
+            interprets=arguments.expect == "interpreted",
         )
         status = _run(command, _environment(plan, [triton.package.parent] if triton.chosen else []))
         print(printable("\n".join(_summary(totals(Path(ledger)), plan, output, status))), file=sys.stderr)
@@ -197,7 +204,9 @@ def _summary(found: Totals, plan: Plan, output: Path, status: int) -> list[str]:
     if status < 0:
         lines.append(f"  the program was ended by {signal.strsignal(-status) or f'signal {-status}'}")
     observed = [name for name, failure in found.tests.items() if not failure]
-    lines += [f"  {output / name}" for name in observed[:_LISTED]]
+    for name in observed[:_LISTED]:
+        gap = found.gaps.get(name)
+        lines.append(f"  {output / name}" + (f" (expects observed values: {gap})" if gap else ""))
     if len(observed) > _LISTED:
         lines.append(f"  and {len(observed) - _LISTED} more")
     lines += [f"  {output / name}: {failure}" for name, failure in found.tests.items() if failure]
