@@ -11,7 +11,7 @@ FAULTY = {
     "misspelt suffix": (copy_test(RUN, "PTX-NXT: ret"), 7, "NEXT"),
     "absent target": (copy_test(RUN, "TARGETS: sm_90", "PTX-SM100: ret"), 8, "no variant"),
     "no FileCheck": (copy_test(RUN, "CHECK: ret"), 7, "never runs"),
-    "bare prefix": (copy_test(PIPE, "CHECK: ret", "HOPPER: st.global.b32 [{{.*}}]"), 8, "never runs"),
+    "bare prefix": (copy_test(PIPE, "CHECK: ret", "HOPPER: st.global.b32 [{{.*}}]"), 8, "would ignore"),
     "no RUN": (copy_test(), 1, "no RUN line"),
     "only expands": (copy_test("RUN: ttlit expand %s"), 6, "never checked"),
     "never launches": (copy_test("RUN: ttlit run %s \\", "RUN: --device=none"), 6, "never runs"),
@@ -26,6 +26,9 @@ FAULTY = {
     "one variant": (copy_test(RUN, "PARAM: A = 0, 9", expect="close(y, x, atol=A)"), 5, "A=9"),
     "needs a GPU": (copy_test(RUN, "REQUIRES: cuda", expect=WIDE), 5, "zeros would pass"),
     "idle": (copy_test(RUN, **IDLE), 5, "did nothing"),
+    "vacuous pattern": (copy_test(RUN, r"PTX-NEVER: st.b{{\d+}}"), 7, "[0-9]"),
+    "vacuous classic pattern": (copy_test(PIPE, r"CHECK-NOT: st\.global"), 7, "braces"),
+    "misspelt feature": (copy_test(RUN, "RUN: %if sm90 %{ true %}"), 7, "sm_90"),
     "bare XFAIL": (copy_test("Copies a vector of floats.", RUN, "XFAIL: *"), 8, "no reason"),
     "captured XFAIL": (copy_test("Values observed here with Triton 3.9.0.", RUN, "XFAIL: *"), 8, "no reason"),
     "nowhere": (copy_test(RUN, "TARGETS: sm_90", "REQUIRES: sm_100"), 8, "anywhere"),
@@ -61,6 +64,16 @@ def test_finds(command, tmp_path, name):
 @pytest.mark.parametrize("name", SOUND)
 def test_accepts(command, tmp_path, name):
     assert command("lint", write(tmp_path, SOUND[name])) == (0, "1 file: clean\n")
+
+
+def test_observed_values_alone_get_a_note(command, tmp_path):
+    def lint(*lines):
+        text = "// LET: y_observed = arange(64.0)\n" + copy_test(*lines, expect="close(y, y_observed, ulp=1)")
+        return command("lint", write(tmp_path, text))
+
+    status, output = lint(RUN)
+    assert status == 0 and "test.ttir:6: note: " in output and "interpreted(y)" in output
+    assert lint(RUN, "EXPECT: interpreted(y)") == lint(f"{RUN} --validate") == (0, "1 file: clean\n")
 
 
 def test_a_folder_is_searched_as_lit_searches_it(command, tmp_path):

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from ttlit.authoring import block
 from ttlit.base.errors import BadTest
+from ttlit.capture.plan import OBSERVED
 from ttlit.header import comments
 from ttlit.header.model import TestFile
 from ttlit.header.run_lines import Command
@@ -90,3 +91,12 @@ def unexplained_xfails(file: TestFile) -> Iterator[BadTest]:
         below = next(other for other in range(line, max(run) + 2) if other not in run)
         if all(len(prose.get(other, "").split()) < 3 for other in (above, below)):
             yield BadTest("this XFAIL has no reason; add a comment that links the bug, or explains it", line)
+
+
+def observed_only(file: TestFile, runs: Sequence[OwnRun]) -> Iterator[tuple[int, str]]:
+    """Such a test shows that nothing changed. If the captured run was wrong, it passes the wrong numbers."""
+    claims = [expect for expect in file.expects if expect.reference != "nan"]
+    is_observed = all(re.fullmatch(rf"\w+{OBSERVED}_*", expect.reference.strip()) for expect in claims)
+    if claims and is_observed and not any("--validate" in run.command.words for run in runs):
+        fix = f"write `EXPECT: interpreted({claims[0].subject})`, or a reference in torch"
+        yield claims[0].line, f"the test expects only observed values, which may be wrong themselves; {fix}"

@@ -16,7 +16,7 @@ from ttlit.devices.cuda.device import Cuda
 from ttlit.devices.device import Device
 from ttlit.devices.emulator.device import Emulator
 from ttlit.devices.registry import DEVICES
-from ttlit.header import features
+from ttlit.header import comments, features
 from ttlit.header.model import Case, TestFile
 from ttlit.header.scope import Scope
 from ttlit.header.variants import list_cases
@@ -24,6 +24,7 @@ from ttlit.running.options import Options
 from ttlit.running.own_runs import OwnRun
 from ttlit.running.trial import Trial
 from ttlit.verdict.numbers import wrong_elements
+from ttlit.verdict.usable_patterns import require_usable, require_usable_classic
 from ttlit.workload.expectation import Expectation
 
 _GPU_SMS = 132
@@ -67,6 +68,7 @@ def _places(file: TestFile) -> list[_Place]:
 def variant_faults(file: TestFile, runs: Sequence[OwnRun]) -> Iterator[BadTest]:
     places = _places(file)
     cases = list_cases(file, places[0])
+    features.require_spelt_right(file, _Place.device_names)
 
     def supported(case: Case) -> list[Scope]:
         return [scope for place in places if not features.obstacle(scope := Scope(case, place))]
@@ -102,10 +104,15 @@ def _number_faults(file: TestFile, scopes: Iterator[Scope], runs: Sequence[OwnRu
     numeric_lines = [d.text for d in file.directives if d.keyword in _NUMERIC_KEYWORDS]
     words = set(re.findall(r"\w+", " ".join(numeric_lines)))
     by_target = bool(words & {"target", *(when.name for when in file.whens)})
+    prefixes = comments.filecheck_prefixes(file.directives, file.path)
     seen, idle, wide = set(), [], dict[int | None, BadTest]()
     for scope in scopes:
         scope.expanded()
         scope.options()
+        for check in map(scope.resolved, filter(scope.applies, file.checks)):
+            negative = check.kind in ("NOT", "NEVER", "TOTAL-0")
+            require_usable(check.pattern, check.line, negative=negative, literal=check.literal)
+        require_usable_classic(scope, prefixes)
         identity = (by_target and scope.case.target, scope.case.values)
         if scope.expected_errors() or identity in seen or not file.arguments:
             continue

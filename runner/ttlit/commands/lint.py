@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from ttlit.authoring import lint_text
@@ -13,7 +14,7 @@ from ttlit.commands import common
 from ttlit.header.parse import SUFFIXES, read_test
 from ttlit.header.run_lines import possible_commands
 from ttlit.running.own_runs import own_runs
-from ttlit.running.result import Finding, count
+from ttlit.running.result import Finding, count, printable
 
 # lit looks for no tests in these.
 _SKIPPED_FOLDERS = ("Inputs", "Output")
@@ -33,6 +34,8 @@ def main(arguments: argparse.Namespace) -> int:
             finding = Finding("bad test", "error", problem.message, problem.line or 1)
             common.write_out(finding.render(str(path)) + "\n")
             total += 1
+        for line, note in _notes(path):
+            common.write_out(printable(f"{path}:{line}: note: {note}") + "\n")
     print(f"{count(len(paths), 'file')}: {count(total, 'finding') if total else 'clean'}", file=sys.stderr)
     return int(total > 0)
 
@@ -51,6 +54,15 @@ def _test_files(path: Path) -> list[Path]:
     if not files:
         raise BadTest(f"{path} has no {', '.join(SUFFIXES)} files; name the folder that holds the tests")
     return files
+
+
+def _notes(path: Path) -> Iterator[tuple[int, str]]:
+    """What is weak but legal, and so leaves the exit status alone."""
+    with suppress(Problem):
+        file = read_test(path)
+        yield from lint_text.observed_only(
+            file, own_runs(possible_commands(file.directives, file.path), file.path)
+        )
 
 
 def _faults(path: Path) -> Iterator[Problem]:

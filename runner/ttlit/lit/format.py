@@ -20,7 +20,6 @@ from ttlit.base.errors import BadTest, CannotJudge, Problem
 from ttlit.base.files import write_atomically
 from ttlit.base.targets import Target
 from ttlit.header import features, run_lines
-from ttlit.header.keywords import is_classic_check, is_negative
 from ttlit.header.model import Case
 from ttlit.header.parse import SUFFIXES, read_test, read_text
 from ttlit.header.scope import Scope
@@ -32,7 +31,7 @@ from ttlit.running.options import Options
 from ttlit.running.pool import compile_ahead, runner_service
 from ttlit.running.result import Finding, printable
 from ttlit.verdict.check_lines import PYTHON_COMMAND
-from ttlit.verdict.usable_patterns import require_usable
+from ttlit.verdict.usable_patterns import require_usable_classic
 from ttlit.workers.session import session_folder
 from ttlit.workers.wire import REPORT_VARIABLE
 
@@ -190,7 +189,7 @@ class TtlitFormat(lit.formats.FileBasedTest):  # type: ignore[misc]
         commands = run_lines.read_commands(
             case.file.directives, case.file.path, test.config.available_features, scope.substitute, suite
         )
-        _require_usable_patterns(scope, run_lines.filecheck_prefixes(commands))
+        require_usable_classic(scope, run_lines.filecheck_prefixes(commands))
         completed = script.completed(commands, case, flags, filecheck, check_file)
         lines = script.shell_lines(completed) or [":"]
         # lit makes the folder of `%t`. Unless a command uses it, the test's own folder may be read-only.
@@ -208,14 +207,6 @@ class TtlitFormat(lit.formats.FileBasedTest):  # type: ignore[misc]
         with processes.watching(direct=direct) as started:
             result = lit.TestRunner._runShTest(test, lit_config, False, lines, base)
         return outcome.settle(test, scope, result, report.read_text(), steps_of(commands, completed, started))
-
-
-def _require_usable_patterns(scope: Scope, prefixes: set[str]) -> None:
-    """Of the classic lines. FileCheck itself tells of a positive one that cannot match."""
-    for directive in scope.case.file.classic_checks:
-        if is_classic_check(directive.keyword, prefixes) and is_negative(directive.keyword):
-            pattern = scope.substitute(directive.text, directive.line)
-            require_usable(pattern, directive.line, negative=True, literal="{" in directive.keyword)
 
 
 def _upcoming(own: Case) -> Iterator[Case]:

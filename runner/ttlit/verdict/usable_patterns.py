@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from ttlit.base.errors import BadTest
+from ttlit.header.keywords import is_classic_check, is_negative
+from ttlit.header.scope import Scope
 from ttlit.verdict.patterns import Piece, Regex, Sum, Text, Use, is_global, read_pattern
 from ttlit.verdict.posix_regex import BadPattern, Unsupported
 
@@ -35,6 +37,14 @@ def require_usable(pattern: str, line: int, *, negative: bool, literal: bool = F
     if slips:
         effect = ", and so the line would hold on any code" if negative else ""
         raise BadTest(f"`{pattern}` cannot match as meant{effect}: {slips[0]}", line)
+
+
+def require_usable_classic(scope: Scope, prefixes: set[str]) -> None:
+    """Of the classic lines. FileCheck itself tells of a positive one that cannot match."""
+    for directive in scope.case.file.classic_checks:
+        if is_classic_check(directive.keyword, prefixes) and is_negative(directive.keyword):
+            pattern = scope.substitute(directive.text, directive.line)
+            require_usable(pattern, directive.line, negative=True, literal="{" in directive.keyword)
 
 
 def _foreign_characters(pattern: str) -> Iterator[str]:
