@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--good",
         metavar="WHAT",
-        help="where the test passes: a release, a folder, a pass to skip, llvm-opt-off, ptxas-O0 or "
-        "emulator (default: search for one)",
+        help="where the test passes: a release, a folder, a pass to skip, llvm-opt-off, ptxas-O0, "
+        "emulator or interpreter (default: the interpreter for wrong numbers, or else search for one)",
     )
     flags.add_jobs_flag(parser)
     investigation.add_flags(parser)

@@ -22,6 +22,7 @@ def test_wrong_numbers_are_traced_to_their_pass(bisect, ttlit, regressions, tmp_
     )
     assert "convert-triton-gpu-to-llvm#1" in facts["required"]
     assert facts["experiments"] == {"llvm-opt-off": "bad"}
+    assert facts["changes_meaning"]
     assert "may only expose" in done.stdout
 
     before, after = ((tmp_path / facts[side]).read_text() for side in ("ir_before", "ir_after"))
@@ -62,6 +63,16 @@ def test_a_failure_that_survives_lies_in_the_lowering(bisect, tmp_path):
     done = bisect("passes", "flip.ttir", "--triton", plant(tmp_path / "wrong", WRONG_XOR), "--device", "emu")
     assert (done.returncode, done.facts["pass"], done.facts["location"]) == (0, None, "lowering")
     assert "survives with every optional pass off" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "slip", [("x ^ 5", "x ^ 6"), ("start = 0 : i32, end = 512", "start = 1 : i32, end = 513")]
+)
+def test_a_slip_in_the_test_is_not_blamed_on_the_lowering(bisect, tmp_path, slip):
+    (tmp_path / "flip.ttir").write_text(FLIP.replace(*slip))
+    done = bisect("passes", "flip.ttir", "--device", "emu")
+    assert (done.returncode, done.facts["pass"], done.facts["location"]) == (0, None, "test")
+    assert "fails in the interpreter too" in done.stdout
 
 
 def test_a_classic_check_line_is_traced_to_the_pass_that_breaks_it(bisect, tmp_path):

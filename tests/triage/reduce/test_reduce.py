@@ -95,6 +95,22 @@ def test_a_swept_ttgir_file_with_data_stands_alone_in_another_folder(reduce, tmp
     assert set(map(str, left)) == {"out/small.ttgir", *done.facts["data_files"]}
 
 
+def test_wrong_numbers_need_no_good_configuration(reduce, ttlit, tmp_path):
+    (tmp_path / "flip.ttir").write_text(FLIP)
+    done = reduce("flip.ttir", "--triton", plant(tmp_path / "wrong", WRONG_XOR), "--device=emu")
+    assert (done.returncode, done.facts["good"], statuses(done)) == (0, "interpreter", [1, 0]), done.stderr
+    assert done.facts["operations"]["after"] < done.facts["operations"]["before"]
+    text = (tmp_path / "flip.reduced.ttir").read_text()
+    assert "arith.xori" in text and "EXPECT: interpreted(y)" in text
+    assert ttlit("run", "flip.reduced.ttir", cwd=tmp_path).returncode == 0
+
+
+def test_the_interpreter_is_no_guide_where_the_expectation_is_wrong(reduce, tmp_path):
+    (tmp_path / "flip.ttir").write_text(FLIP.replace("x ^ 5", "x ^ 6"))
+    done = reduce("flip.ttir", "--good", "interpreter")
+    assert done.returncode == 2 and "the outputs are what the IR means" in done.stderr
+
+
 def test_a_good_pass_is_found_for_a_failed_check_line(reduce, tmp_path):
     (tmp_path / "flip.ttir").write_text(FLIP.replace("PTX:", "PTX-SM90-NEVER:"))
     done = reduce("flip.ttir", *OLD)

@@ -48,7 +48,8 @@ def pass_report(findings: PassFindings, folder: Path) -> Report:
         "occurrence": culprit.occurrence if culprit else None,
         "pass_classes": list(failing.symptom.pass_classes),
         "location": findings.location,
-        "confirmed": findings.evidence == "fails" or bool(findings.cure),
+        "confirmed": findings.evidence in ("fails", "meaning") or bool(findings.cure),
+        "changes_meaning": findings.evidence == "meaning",
         "only_layouts_changed": findings.only_layouts,
         "first_to_fail": findings.first_to_fail.id if findings.first_to_fail else None,
         "hidden_by": findings.hidden_by,
@@ -92,6 +93,7 @@ def _title(findings: PassFindings) -> str:
     if findings.location == "pass":
         return f"{name} fails" if findings.evidence == "fails" else f"the failure comes in with {name}"
     return {
+        "test": "the fault is in the test, and not in the compiler",
         "ptxas": "the evidence points to `ptxas`",
         "llvm": "the failure comes in with LLVM's optimizer",
         "lowering": "the failure lies in the lowering",
@@ -102,6 +104,10 @@ def _title(findings: PassFindings) -> str:
 def _evidence(findings: PassFindings) -> Iterator[str]:
     culprit, symptom = findings.culprit, findings.failing.symptom
     works = "compiles" if symptom.in_compiler else "passes"
+    if findings.own_fault:
+        yield f"The IR as written fails in the interpreter too: {code(findings.own_fault)}."
+        yield "Correct the IR or the header. `--device ir` shows the line."
+        return
     if culprit and findings.evidence == "fails":
         classes = " inside ".join(map(code, reversed(symptom.pass_classes)))
         yield f"The failing pass is {code(culprit.id)}{f' ({classes})' * bool(classes)}."
@@ -136,6 +142,12 @@ def _evidence(findings: PassFindings) -> Iterator[str]:
 
 
 def _blame(findings: PassFindings, culprit: PassRun, works: str) -> Iterator[str]:
+    if findings.change:
+        yield f"After {code(culprit.id)}, the IR means something else: {code(findings.change)}."
+        if findings.cure:
+            yield f"With only {code(findings.cure)} left out, the test {works}."
+        yield "Before it, the IR means what the input does. But a pass may only expose a false attribute."
+        return
     if first := findings.first_to_fail:
         yield f"As they are turned on in order, {code(first.id)} is the first with which it fails."
         if findings.evidence == "hides":

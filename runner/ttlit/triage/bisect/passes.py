@@ -6,17 +6,27 @@ import itertools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
+from ttlit.base.errors import Problem
 from ttlit.compiler import stages
 from ttlit.compiler.model import PassRun
 from ttlit.devices.emulator.device import Emulator
+from ttlit.devices.interpreter.device import Interpreter
+from ttlit.devices.registry import NONE
 from ttlit.running.options import Options
+from ttlit.running.pool import in_worker
 from ttlit.running.result import count
 from ttlit.running.run import host_for
 from ttlit.triage.bisect.layouts import changes_only_layouts
 from ttlit.triage.bisect.pass_search import PassSearch
 from ttlit.triage.probe import LLVM_OFF, PTXAS_OFF, Observation, Probe
 from ttlit.triage.subject import Failing, NoAnswer, say
+from ttlit.triage.symptom import Symptom, symptoms
+from ttlit.workers.service import WorkerDied
+
+if TYPE_CHECKING:
+    from ttlit.triage.each_pass import AfterPass
 
 
 @dataclass(frozen=True)
@@ -36,8 +46,11 @@ class PassFindings:
     failing: Failing
     probe: Probe
     culprit: PassRun | None = None
-    # How it was found: it "fails" itself, is the "first" to bring the failure in, or "hides" it if left out.
+    # How it was found: it "fails" itself, changes the IR's "meaning", is the "first" to bring the failure
+    # in, or "hides" it if left out.
     evidence: str = ""
+    own_fault: Symptom | None = None  # how the IR as written fails in the interpreter
+    change: str = ""  # what the interpreter finds after the culprit
     first_to_fail: PassRun | None = None
     only_layouts: bool = False  # the culprit changed nothing else
     cure: str = ""  # the value of --skip-pass with which the test was seen to pass
@@ -52,6 +65,8 @@ class PassFindings:
 
     @property
     def location(self) -> str | None:
+        if self.own_fault or self.change:
+            return "test" if self.own_fault else "pass"
         # Where the emulator finds a fault too, -O0 has only changed the timing or hidden it.
         ptx_is_wrong = any(
             experiment.name == "emulator" and experiment.observation.result.status == "failed"
@@ -86,24 +101,52 @@ def bisect_passes(failing: Failing, jobs: int) -> PassFindings:
         findings.hidden_by = hiding_passes(probe, baseline.active, jobs)
         return findings
 
+    changed = None
+    if baseline.result.device != NONE:
+        as_written = probe.observe(replace(probe.options, device=Interpreter.name), repeat=1).result
+        if own := [symptom for symptom in symptoms(as_written) if symptom.kind != "timeout"]:
+            findings.own_fault = own[0]
+            return findings
+        changed = _first_to_change(probe, baseline)
+
     search = PassSearch(baseline, lambda passes: _traced(probe, passes))
     say(f"{len(baseline.active)} of {len(baseline.passes)} passes change the IR; trying without them")
     findings.all_off = search.all_off().verdict
     if findings.all_off == "good":
         say("the test passes with them all off; adding them back in order")
         findings.first_to_fail = search.first_to_fail()
-    if first := findings.first_to_fail:
+    first = findings.first_to_fail
+    if changed and changed.problem:
+        findings.culprit, findings.evidence = changed.run, "meaning"
+        findings.change = changed.problem.message.partition("\n")[0]
+        findings.cure = _cure(changed.run, probe, baseline)
+    elif first:
         findings.culprit, findings.evidence, findings.cure = first, "first", _cure(first, probe, baseline)
         _trace_layouts_back(findings, search)
     if not findings.cure:
         say("leaving out each optional pass alone")
         findings.hidden_by = hiding_passes(probe, search.optional, jobs)
-        if first or failing.symptom.is_check:
+        if not changed and (first or failing.symptom.is_check):
             _blame_hiding_pass(findings, search)
     findings.optional = [run.id for run in search.optional]
     findings.required = [name for name in search.order if name in search.required]
     findings.experiments = back_end_experiments(probe, baseline)
     return findings
+
+
+def _first_to_change(probe: Probe, baseline: Observation) -> AfterPass | None:
+    say("interpreting the IR after each pass")
+    try:
+        changed: AfterPass | None = in_worker(
+            "ttlit.triage.interpretation:first_to_change", probe.case, probe.options, baseline.passes
+        )
+    except (Problem, WorkerDied) as problem:
+        say(f"the interpreter cannot judge: {str(problem).splitlines()[0]}")
+        return None
+    say(
+        f"{changed.run.id} changes what the IR means" if changed else "it finds none that changes its meaning"
+    )
+    return changed
 
 
 def _cure(run: PassRun, probe: Probe, baseline: Observation) -> str:

@@ -8,13 +8,17 @@ from pathlib import Path
 
 from ttlit.base.errors import BadTest
 from ttlit.devices.emulator.device import Emulator
+from ttlit.devices.interpreter.device import Interpreter
 from ttlit.running.options import Options
+from ttlit.running.pool import run_isolated
 from ttlit.running.run import host_for
 from ttlit.triage import tritons
 from ttlit.triage.bisect.passes import bisect_passes
-from ttlit.triage.probe import LLVM_OFF, PTXAS_OFF, Probe
+from ttlit.triage.probe import LLVM_OFF, PTXAS_OFF, Probe, narrowed
 from ttlit.triage.subject import Failing, NoAnswer, say
+from ttlit.triage.symptom import WRONG_NUMBERS, Symptom, symptoms, why_not_judged
 
+INTERPRETER = "interpreter"
 _SWITCHES = {"llvm-opt-off": LLVM_OFF, "ptxas-O0": PTXAS_OFF}
 
 
@@ -23,6 +27,26 @@ class Good:
     name: str  # as `--good` takes it
     phrase: str  # completes "It passes ..."
     options: Options
+
+    @property
+    def interprets(self) -> bool:
+        return self.name == INTERPRETER
+
+
+def by_interpreter(failing: Failing) -> tuple[Good, Symptom]:
+    """Also how the outputs differ from what the IR means. Raises NoAnswer with the reason if they do not."""
+    case, options = narrowed(failing)
+    if failing.symptom.kind not in WRONG_NUMBERS:
+        raise NoAnswer("the test does not fail by its numbers")
+    unexpected = replace(case, file=replace(case.file, expects=()))
+    result = run_isolated(unexpected, replace(options, validate=True, compare=None))
+    outputs = [argument.name for argument in case.file.arguments if argument.role == "OUTPUT"]
+    found = [each for each in symptoms(result) if each.kind in WRONG_NUMBERS and each.gist in outputs]
+    if not found:
+        reasons = [*map(str, symptoms(result)), why_not_judged(result) or "the outputs are what the IR means"]
+        raise NoAnswer(reasons[0])
+    good = Good(INTERPRETER, Interpreter.place, replace(options, device=Interpreter.name))
+    return good, min(found, key=lambda each: each.gist != failing.symptom.gist)
 
 
 def _good(name: str, options: Options) -> Good:

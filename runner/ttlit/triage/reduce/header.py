@@ -84,6 +84,15 @@ class Header:
                 kept.insert(0, definition)
         return replace(self, definitions=tuple(kept))
 
+    def held_to_the_ir(self, output: str) -> Header:
+        """That output is all that is checked, and the interpreter says what it must be."""
+        definitions = tuple(
+            replace(d, role="SCRATCH") if d.role == "OUTPUT" and d.name != output else d
+            for d in self.definitions
+        )
+        references = (Reference(output, f"interpreted({output})"),)
+        return replace(self, definitions=definitions, references=references).pruned()
+
     def with_definition(self, name: str, **changes: str) -> Header:
         definitions = tuple(replace(d, **changes) if d.name == name else d for d in self.definitions)  # type: ignore[arg-type]
         outputs = {definition.name for definition in definitions if definition.role == "OUTPUT"}

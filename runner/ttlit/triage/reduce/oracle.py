@@ -44,6 +44,7 @@ class Oracle:
     def __init__(self, path: Path, symptom: Symptom, bad: Options, good: Good | None, preface: str) -> None:
         """`path` is in a scratch folder that has the test's data files."""
         self.path, self.symptom, self.bad, self.good, self.preface = path, symptom, bad, good, preface
+        self.interprets = bool(good and good.interprets)
         self.run_flags = replace(bad, triton=None).flags()
         self.timeout = bad.timeout
         self.slack = 0.0
@@ -80,7 +81,7 @@ class Oracle:
         ir = ir or self._tidy(draft.module)
         if ir is None:
             raise Rejected("does not verify")
-        header, good, holds = draft.header, self.good, False
+        header, good, holds = draft.header, None if self.interprets else self.good, False
         launches = self.bad.device != NONE
         if self.vets_in_emulator:  # first, so that the GPU is not given a kernel that hangs
             self._require_defined(header, ir)

@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ttlit.base.errors import BadTest
 from ttlit.devices.cuda.device import Cuda
 from ttlit.devices.registry import AUTO, NONE
 from ttlit.header.model import Case
@@ -19,7 +20,7 @@ from ttlit.triage import report
 from ttlit.triage.probe import narrowed, patience
 from ttlit.triage.reduce import definedness, good_configuration
 from ttlit.triage.reduce.draft import Draft, steps
-from ttlit.triage.reduce.good_configuration import Good
+from ttlit.triage.reduce.good_configuration import INTERPRETER, Good
 from ttlit.triage.reduce.oracle import Confirmed, Oracle, Rejected
 from ttlit.triage.reduce.output import Output
 from ttlit.triage.reduce.search import Search
@@ -45,7 +46,7 @@ class _Outcome:
 
 def reduce_test(failing: Failing, path: Path, good_name: str | None, jobs: int) -> Report:
     case, options = narrowed(failing)
-    good = good_configuration.named_good(good_name, failing) if good_name else _any_good(failing, jobs)
+    good, failing = _held_against(failing, good_name, jobs)
     # Under the run's folder, which is cleared however the run ends.
     scratch = Path(tempfile.mkdtemp(prefix="reduce-", dir=session_folder()))
 
@@ -65,6 +66,23 @@ def reduce_test(failing: Failing, path: Path, good_name: str | None, jobs: int) 
     output = Output(case.file.path, path, oracle.path.parent)
     outcome = _shrink(case, oracle, output, jobs)
     return _report(failing, outcome, output, options, good)
+
+
+def _held_against(failing: Failing, name: str | None, jobs: int) -> tuple[Good | None, Failing]:
+    """The interpreter comes first: it needs no search, and it knows when a candidate is undefined."""
+    if name not in (None, INTERPRETER):
+        return good_configuration.named_good(str(name), failing), failing
+    if name or failing.symptom.kind in WRONG_NUMBERS:
+        try:
+            good, symptom = good_configuration.by_interpreter(failing)
+        except NoAnswer as reason:
+            if name:
+                raise BadTest(f"--good {name}: {reason}; name a release or a pass that cures it") from None
+            say(f"the interpreter cannot guide this reduction: {reason}")
+        else:
+            say(f"`{symptom.gist}` is not what the IR means, so each candidate is held to the interpreter")
+            return good, replace(failing, symptom=symptom)
+    return _any_good(failing, jobs), failing
 
 
 def _any_good(failing: Failing, jobs: int) -> Good | None:
@@ -88,6 +106,8 @@ def _preface(failing: Failing, good: Good | None) -> str:
     place = f" in {symptom.pass_name}" if symptom.pass_name else ""
     works = "compiles" if symptom.in_compiler else "passes"
     text = f"With Triton {failing.result.triton}, this kernel fails{place} ({symptom.kind})."
+    if good and good.interprets:
+        return f"{text} Its output is not what its IR means."
     return text + (f" It {works} {good.phrase}." if good else "")
 
 
@@ -96,7 +116,8 @@ def _shrink(case: Case, oracle: Oracle, output: Output, jobs: int) -> _Outcome:
     module = host_for(oracle.bad).compiler.read_module(start.ir, respell=oracle.bad.respell)
     if module is None:
         raise NoAnswer("this Triton cannot parse and print the IR, so there is nothing to edit")
-    draft = Draft(output.adopt_data(start.header), module)
+    header = start.header.held_to_the_ir(oracle.symptom.gist) if oracle.interprets else start.header
+    draft = Draft(output.adopt_data(header), module)
     first = _calibrate(oracle, draft)
     output.save(first)
     compile_seconds = _one_compile(oracle.case_of(first), oracle.bad)
@@ -144,7 +165,7 @@ def _calibrate(oracle: Oracle, draft: Draft) -> Confirmed:
             raise NoAnswer(f"once printed again, the test {reason}") from None
         oracle.timeout = patience(oracle.bad, time.perf_counter() - began)
 
-    if is_numeric:
+    if is_numeric and not oracle.interprets:
         undescribed = replace(draft, header=replace(draft.header, references=()))
         for oracle.slack in _SLACKS:
             if oracle.judge(undescribed, remember=False):
@@ -157,7 +178,9 @@ def _calibrate(oracle: Oracle, draft: Draft) -> Confirmed:
     if oracle.symptom.kind != "timeout":
         oracle.timeout = patience(oracle.bad, time.perf_counter() - began)
 
-    if launches and oracle.good:
+    if oracle.interprets:  # which finds what is undefined itself, but not a race between threads
+        oracle.vets_in_emulator = oracle.bad.device == Cuda.name and oracle.is_defined(first.draft, ())
+    elif launches and oracle.good:
         if oracle.is_defined(first.draft, definedness.HAZARDS):
             oracle.hazards = definedness.HAZARDS
         else:  # a masked lane, say, may well divide by zero
@@ -203,11 +226,15 @@ def _report(
     ]
     lines = [f"{rerun_command(reduced.case, options)}  # fails"]
     if good:
-        notes.insert(1, f"Confirmed: it does not fail with {code('--good ' + good.name)}.")
+        confirmed = f"Confirmed: it does not fail with {code('--good ' + good.name)}."
+        notes.insert(
+            1,
+            "Its output is not what the interpreter says that it means." if oracle.interprets else confirmed,
+        )
         lines.append(f"{rerun_command(reduced.case, good.options)}  # does not")
     if options.device != NONE and not good:
         notes.append("No configuration passes the test, so the fault may be the kernel's own.")
-    elif options.device != NONE and not oracle.hazards:
+    elif options.device != NONE and not oracle.hazards and not oracle.interprets:
         notes.append("The emulator could not check that this kernel's behaviour is defined.")
     flags = [*failing.case.flags, *failing.options.flags(), *(["--good", good.name] if good else [])]
     lines.append(report.command("ttlit", "reduce", failing.case.file.path, "-o", output.path, *flags))
