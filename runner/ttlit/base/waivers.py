@@ -8,6 +8,7 @@ Hazard = Literal[
     "proxy fence",
     "cp.async fence",
     "refill fence",
+    "overwrite fence",
     "global proxy fence",
     "wgmma operand",
     "wgmma fence",

@@ -56,6 +56,13 @@ def test_a_refill_needs_a_proxy_fence_by_the_readers_or_by_its_issuer(here, not_
     breaks_rule(code, "refill fence", "first", "second", harmful=True)
 
 
+def test_a_load_over_an_ordinary_write_needs_one_too():
+    code = (
+        f"{READY} st.shared.b32 [%my_smem], %t; // #first\nfence.proxy.async; // #fix\nbar.sync 0; {load()}"
+    )
+    breaks_rule(code, "overwrite fence", "first", "second", harmful=False)
+
+
 def test_waiving_a_rule_hides_no_other_race():
     code = REFILL.replace("BEFORE\n    bar.sync 0;\n    AFTER", "")
     assert "not ordered" in fails(code, "race", "first", "second", allow=["refill fence"])

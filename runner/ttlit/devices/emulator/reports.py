@@ -145,7 +145,11 @@ _RULES: dict[Hazard, tuple[str, str]] = {
     ),
     "refill fence": (
         "no proxy fence",
-        "TMA can overtake an ordinary access unless `fence.proxy.async` comes between them.",
+        "TMA can overtake an ordinary load unless `fence.proxy.async` comes between them.",
+    ),
+    "overwrite fence": (
+        "no proxy fence",
+        "TMA is ordered after an ordinary write only by `fence.proxy.async`.",
     ),
     "global proxy fence": (
         "no proxy fence",

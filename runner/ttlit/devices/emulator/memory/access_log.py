@@ -117,6 +117,8 @@ class AccessLog:
                     if touched.high <= footprint.low or footprint.high <= touched.low:
                         continue
                     earlier = Access(other, touched, earlier_mode)
+                    if earlier_mode == "read" and _builds_tensor_map(other):
+                        continue
                     if touched.bits & cells and (found := _uncovered(earlier, later, cells, shift)):
                         return found
         return None
@@ -211,6 +213,11 @@ class AccessLog:
             for log in logs.values():
                 footprint, actor = next(reversed(log.entries.items()))
                 yield Access(actor, footprint, mode)
+
+
+def _builds_tensor_map(actor: Actor) -> bool:
+    """It counts as a write of its bytes, and as no load."""
+    return actor.cta.reporter.instructions[actor.pc].name.startswith("tensormap")
 
 
 def _uncovered(earlier: Access, later: Access, cells: int, shift: int) -> Conflict | None:

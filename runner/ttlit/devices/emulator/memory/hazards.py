@@ -78,7 +78,7 @@ class SharedHazards:
             return []
         found = self._log.uncovered(access, modes, cells, stream, shift)
         # What `cp.async` wrote has been misread on a B200, and never yet on an H100.
-        harmful = self._has_tmem if hazard == "cp.async fence" else hazard != "barrier order"
+        harmful = self._has_tmem if hazard == "cp.async fence" else hazard in ("proxy fence", "refill fence")
         return [(hazard, found, harmful)] if found else []
 
     def _unfenced(self, access: Access) -> list[Breach]:
@@ -86,7 +86,9 @@ class SharedHazards:
         copied = self._search("cp.async fence", access, _WRITES, cells & self._copied, CP_ASYNC, 1)
         if access.mode == "read":
             return self._search("proxy fence", access, _WRITES, cells & self._ordinary, None, shift) + copied
-        return self._search("refill fence", access, _DATA, self.but_for_slots(cells), None, shift) + copied
+        cells = self.but_for_slots(cells)
+        refilled = self._search("refill fence", access, ("read",), cells, None, shift)
+        return refilled + copied + self._search("overwrite fence", access, _WRITES, cells, None, shift)
 
     def _among_lanes(self, read: Access) -> list[Breach]:
         """A lane reads what another lane of its warp wrote since they last met at a barrier."""
