@@ -21,21 +21,13 @@ CUDA = Backend("cuda", 32, ("ttir", "ttgir", "llir", "ptx", "sass"))
 
 
 @dataclass(frozen=True)
-class Newcomer:
-    """What marks a Triton that knows a recent target. A source build's version would not tell."""
-
-    release: str  # the first
-    sign: str  # a path in the package
-
-
-@dataclass(frozen=True)
 class Target:
     name: str
     backend: Backend
     architecture: int
     shared_bytes: int  # the most that one CTA can have
     tensor_memory_columns: int = 0
-    newcomer: Newcomer | None = None
+    first_triton: tuple[int, ...] = ()  # the oldest release that compiles for it
 
     def __str__(self) -> str:
         return self.name
@@ -54,8 +46,8 @@ class Target:
         return self.architecture >= 90
 
 
-def _nvidia(capability: int, shared_kib: int, columns: int = 0, newcomer: Newcomer | None = None) -> Target:
-    return Target(f"sm_{capability}", CUDA, capability, shared_kib * 1024, columns, newcomer)
+def _nvidia(capability: int, shared_kib: int, columns: int = 0, first_triton: tuple[int, ...] = ()) -> Target:
+    return Target(f"sm_{capability}", CUDA, capability, shared_kib * 1024, columns, first_triton)
 
 
 TARGETS = {
@@ -70,7 +62,7 @@ TARGETS = {
         _nvidia(90, 227),
         _nvidia(100, 227, 512),
         _nvidia(103, 227, 512),
-        _nvidia(107, 327, 576, Newcomer("3.9.0", "experimental/gluon/language/nvidia/rubin")),
+        _nvidia(107, 327, 576, first_triton=(3, 9, 0)),
         _nvidia(110, 227, 512),
         _nvidia(120, 99),
         _nvidia(121, 99),

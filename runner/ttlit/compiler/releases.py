@@ -38,8 +38,8 @@ class Triton:
         return tuple(map(int, re.findall(r"\d+", self.version)[:3]))
 
     def require_target(self, target: Target) -> None:
-        if target.newcomer and not (self.package / target.newcomer.sign).exists():
-            fix = f"pass --triton {target.newcomer.release} or later"
+        if self.version_numbers < target.first_triton:
+            fix = f"pass --triton {'.'.join(map(str, target.first_triton))} or later"
             raise NotApplicable(f"Triton {self.version} does not know {target}; {fix}")
 
     def fingerprint(self, environment: Mapping[str, str]) -> str:

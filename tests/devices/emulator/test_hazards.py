@@ -172,6 +172,9 @@ def test_a_device_assertion_names_its_line_and_what_was_printed(run):
     assert "seen: 0" in report
 
 
+FENCING_PASS = "triton-nvidia-gpu-proxy-fence-insertion"
+
+
 def regression(ttlit, repository, name, *flags):
     return ttlit("run", repository / "ir_tests/regressions" / f"{name}.ttir", "--device", "emu", *flags)
 
@@ -186,7 +189,7 @@ def test_a_breach_that_no_gpu_has_shown_is_a_note_unless_strict(ttlit, repositor
 
 
 def test_a_refill_races_without_the_pass_that_fences_it(ttlit, repository):
-    done = regression(ttlit, repository, "refill_no_proxy_fence", "--skip-pass", "proxy-fence-insertion")
+    done = regression(ttlit, repository, "refill_no_proxy_fence", "--skip-pass", FENCING_PASS)
     assert done.returncode == 1
     assert "ALLOW: refill fence" in done.stderr
 

@@ -23,17 +23,22 @@ class SharedHazards:
         self._has_tmem = has_tmem
         self._ordinary = 0  # the cells whose last write was an ordinary one
         self._copied = 0  # those whose last write was a `cp.async`
-        self._slots = 0  # those whose last ordinary write was a `tcgen05.alloc`
+        self._slots = 0  # those in which a `tcgen05.alloc` has left its address
         self._last_write = 0  # the time of the last ordinary one
 
     def add_slot(self, footprint: Footprint) -> None:
-        """Where `tcgen05.alloc` leaves its address. Every Triton reuses those bytes with no fence."""
+        """Every Triton reuses these bytes with no fence, also after handing the address on through them."""
         self._slots |= footprint.bits
         self._ordinary &= ~footprint.bits
 
-    def but_for_slots(self, cells: int) -> int:
+    def _but_for_slots(self, cells: int) -> int:
         slots = cells & self._slots
         return cells ^ slots if slots else cells
+
+    def but_for_addresses(self, cells: int) -> int:
+        """Leaves out the slots that no ordinary write has turned into data."""
+        slots = cells & self._slots
+        return cells ^ slots ^ slots & self._ordinary if slots else cells
 
     def check(self, access: Access) -> list[Breach]:
         actor, footprint, mode = access
@@ -47,7 +52,7 @@ class SharedHazards:
             found = self._among_lanes(access)
         if clocks.columns.strong:
             modes = [each for each in CONFLICTS[mode] if each in _DATA]
-            cells = self.but_for_slots(footprint.bits)
+            cells = self._but_for_slots(footprint.bits)
             found += self._search("barrier order", access, modes, cells, None, clocks.columns.strong)
         if mode != "read":
             self._wrote(stream, footprint.bits)
@@ -57,7 +62,6 @@ class SharedHazards:
     def _wrote(self, stream: Stream | None, cells: int) -> None:
         if stream is None:
             self._ordinary |= cells
-            self._slots ^= self._slots & cells
         else:
             self._ordinary ^= self._ordinary & cells
         if stream is CP_ASYNC:
@@ -86,7 +90,7 @@ class SharedHazards:
         copied = self._search("cp.async fence", access, _WRITES, cells & self._copied, CP_ASYNC, 1)
         if access.mode == "read":
             return self._search("proxy fence", access, _WRITES, cells & self._ordinary, None, shift) + copied
-        cells = self.but_for_slots(cells)
+        cells = self._but_for_slots(cells)
         refilled = self._search("refill fence", access, ("read",), cells, None, shift)
         return refilled + copied + self._search("overwrite fence", access, _WRITES, cells, None, shift)
 

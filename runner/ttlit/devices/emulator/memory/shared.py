@@ -64,7 +64,7 @@ class SharedMemory(Scratchpad):
     def contested(self, actor: Actor, footprint: Footprint, mode: Mode) -> int:
         """To a tile, the address that `tcgen05.alloc` left is as good as unwritten, whenever it came."""
         if actor.stream is not None and mode == "read":
-            return self.hazards.but_for_slots(footprint.bits)
+            return self.hazards.but_for_addresses(footprint.bits)
         return footprint.bits
 
     def check_hazards(self, actor: Actor, footprint: Footprint, mode: Mode) -> None:
