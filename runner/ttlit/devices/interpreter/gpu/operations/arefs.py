@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,21 +17,33 @@ from ttlit.devices.interpreter.values import Tensor
 from ttlit.ir.model import Operation, Value
 
 _QUEUES = {"tc5mma": "tensor_core", "tmem_copy": "tensor_core", "cp_async": "copies", "wgmma": "dots"}
+_SIGNALLED = {"nvws.aref.put.exit": "full", "nvws.producer_commit": "full"}
+_SIGNALLED |= {"nvws.aref.get.exit": "empty", "nvws.consumer_release": "empty"}
 
 
 class _Channel:
     """A ring of stages. Each is full once all producers have left it, and empty once all consumers have."""
 
-    def __init__(self, site: Site, depth: int, buffers: Sequence[Any], leavers: tuple[int, int]) -> None:
+    def __init__(self, site: Site, depth: int, buffers: Sequence[Any], owners: Mapping[Operation, Hashable]) -> None:
         made = site.operation.results[0]
         name = f"`%{made.name}`" if made.name else f"the channel of line {site.line or '?'}"
         self.depth, self.buffers = depth, buffers
-        self.entries: Counter[Hashable] = Counter()
+        self._owners = owners
+        self._entries: dict[str, Counter[Hashable]] = {"full": Counter(), "empty": Counter()}
+        leavers = {(_SIGNALLED.get(user.name), owner) for user, owner in owners.items() if owner is not None}
+        counts = Counter(state for state, _ in leavers)
         self._barriers = {
-            (state, stage): Barrier(f"the `{state}` of stage {stage} of {name}", (made, state, stage), count)
-            for state, count in zip(("full", "empty"), leavers, strict=True)
+            (state, stage): Barrier(f"the `{state}` of stage {stage} of {name}", (made, state, stage), counts[state] or 1)
+            for state in self._entries
             for stage in range(depth)
         }
+
+    def next_turn(self, entering: Operation, state: str) -> tuple[int, int]:
+        """The lap and the stage. Each partition goes round on its own, and what is in none moves them all."""
+        entries, owner = self._entries[state], self._owners.get(entering)
+        turn = max(entries.values(), default=0) if owner is None else max(entries[owner], entries[None])
+        entries[owner] = turn + 1
+        return divmod(turn, self.depth)
 
     def barrier(self, task: Task, state: str, stage: int) -> Barrier:
         if not 0 <= stage < self.depth:
@@ -52,8 +64,8 @@ class _Entered:
     stage: int
 
 
-def _users(holder: Operation, channel: set[Value], owner: Hashable) -> Iterator[tuple[str, Hashable]]:
-    """The name of each operation on the channel, and its partition: by its region, or else by its mark."""
+def _users(holder: Operation, channel: set[Value], owner: Hashable) -> Iterator[tuple[Operation, Hashable]]:
+    """Each operation on the channel, and its partition: by its region, or else by its mark."""
     for number, region in enumerate(holder.regions):
         is_partition = holder.name in ("nvws.warp_group", "ttg.warp_specialize.partitions")
         inner = number + (holder.name != "nvws.warp_group") if is_partition else owner
@@ -64,7 +76,7 @@ def _users(holder: Operation, channel: set[Value], owner: Hashable) -> Iterator[
                     pairs = zip(operation.operands or partitions.operands, block.arguments, strict=True)
                     channel.update(argument for given, argument in pairs if given in channel)
             elif operation.operands and operation.operands[0] in channel:
-                yield operation.name, _mark(operation) if inner is None else inner
+                yield operation, _mark(operation) if inner is None else inner
             yield from _users(operation, channel, inner)
 
 
@@ -73,30 +85,24 @@ def _mark(operation: Operation) -> Hashable:
     return mark
 
 
-def _leavers(site: Site, producing: str, consuming: str) -> tuple[int, int]:
-    users = set(_users(site.code.module.root, {site.operation.results[0]}, None))
-    counts = Counter(name for name, owner in users if owner is not None)
-    return counts[producing] or 1, counts[consuming] or 1
+def _owners(site: Site) -> dict[Operation, Hashable]:
+    return dict(_users(site.code.module.root, {site.operation.results[0]}, None))
 
 
 @means("nvws.aref.create")
 def _create(site: Site) -> Compute:
-    leavers, first = (
-        _leavers(site, "nvws.aref.put.exit", "nvws.aref.get.exit"),
-        site.operation.operands[0].type,
-    )
+    owners, first = _owners(site), site.operation.operands[0].type
     depth = 1 if "tensor_memory_scales_encoding" in first.text else first.shape[0]
-    return lambda task, *buffers: _Channel(site, depth, buffers, leavers)
+    return lambda task, *buffers: _Channel(site, depth, buffers, owners)
 
 
 @means("nvws.aref.put.enter", "nvws.aref.get.enter")
 def _enter(site: Site) -> Compute:
-    state, mark = "empty" if ".put." in site.name else "full", _mark(site.operation)
+    state = "empty" if ".put." in site.name else "full"
 
     def compute(task: Task, channel: _Channel, *given: Tensor) -> Steps:
-        """With no stage and phase, each partition goes round the ring, which starts empty."""
-        lap, stage = divmod(channel.entries[state, task.name, mark], channel.depth)
-        channel.entries[state, task.name, mark] += 1
+        """Until a pass gives it a stage and a phase, it takes the next. The ring starts empty."""
+        lap, stage = channel.next_turn(site.operation, state)
         stage, parity = [task.number(each, "a stage") for each in given] or (stage, lap + (state == "empty"))
         yield from channel.barrier(task, state, stage).wait(task, parity)
         return [*channel.views(task, stage, site.operation.results[:-1]), _Entered(stage)]
@@ -121,7 +127,7 @@ def _buffer(site: Site) -> Compute:
 
 @means("nvws.aref.put.exit", "nvws.aref.get.exit")
 def _exit(site: Site) -> Compute:
-    state = "full" if ".put." in site.name else "empty"
+    state = _SIGNALLED[site.name]
     kinds = {kind for each in site.attribute("async_ops") for kind in each.fields} - {"none", "tma_load"}
     if unknown := kinds.difference(_QUEUES):
         raise site.lacks(f"after `{min(unknown)}`")
@@ -135,11 +141,8 @@ def _exit(site: Site) -> Compute:
 
 @means("nvws.create_token", ignoring="loadType")
 def _create_token(site: Site) -> Compute:
-    depth, leavers = (
-        site.attribute("numBuffers"),
-        _leavers(site, "nvws.producer_commit", "nvws.consumer_release"),
-    )
-    return lambda task: _Channel(site, depth, (), leavers)
+    depth, owners = site.attribute("numBuffers"), _owners(site)
+    return lambda task: _Channel(site, depth, (), owners)
 
 
 @means("nvws.producer_acquire", "nvws.consumer_wait")
@@ -155,7 +158,7 @@ def _acquire(site: Site) -> Compute:
 
 @means("nvws.producer_commit", "nvws.consumer_release")
 def _release(site: Site) -> Compute:
-    state = "full" if "producer" in site.name else "empty"
+    state = _SIGNALLED[site.name]
     return lambda task, channel, stage: channel.barrier(task, state, task.number(stage, "a stage")).arrive(
         task, 1
     )
