@@ -88,7 +88,7 @@ class GlobalMemory:
     def store(
         self, task: Task, pointers: Tensor, mask: Tensor | None, value: Tensor, element: Element
     ) -> None:
-        parts, doubt = self.locate(task, pointers, mask, element, writes=True)
+        parts, doubt = self.locate(task, pointers, mask, element, writes=True, stored=value)
         value = value.doubting(doubts.ADDRESS.at(task.line)) if element.type.pointee else value
         value = value.doubting(doubt)
         for buffer, lanes, index in parts:
@@ -97,12 +97,19 @@ class GlobalMemory:
             buffer.write(index, value[lanes], element, task.line)
 
     def locate(
-        self, task: Task, pointers: Tensor, mask: Tensor | None, element: Element, *, writes: bool
+        self,
+        task: Task,
+        pointers: Tensor,
+        mask: Tensor | None,
+        element: Element,
+        *,
+        writes: bool,
+        stored: Tensor | None = None,
     ) -> tuple[list[Part], Any]:
         """Checks an access. Also gives the doubt of the lanes that may not happen, or happen elsewhere."""
         parts, doubt = self._locate(task, pointers, mask, element, writes)
         if task.program.on_access:
-            task.program.on_access(task, parts, element, writes)
+            task.program.on_access(task, parts, element, writes, stored)
         return parts, doubt
 
     def _locate(

@@ -35,7 +35,7 @@ def interpret(
     code, deadline = Code(module, target), time.monotonic() + conditions.timeout
     runs: list[Run] = []
     with np.errstate(all="ignore"):
-        arguments = [_argument(bound) for bound in launch.arguments]
+        arguments = _as_parameters([_argument(bound) for bound in launch.arguments], module)
         for order in range(Run.ORDERS):
             runs.append(run := Run(launch, conditions, deadline, order, None if order else observer))
             try:
@@ -65,3 +65,27 @@ def _argument(bound: Bound) -> Any:
         return Tensor(np.array([base]))
     pads_with_nan = argument.padding == "nan"
     return descriptors.Descriptor(base, view.shape, view.strides, pads_with_nan, argument.round_f32_to_tf32)
+
+
+def _as_parameters(arguments: list[Any], module: Module) -> list[Any]:
+    """Without TMA, a pass turns each descriptor into a pointer, its shape and strides, and some flags."""
+    parameters = module.kernel.blocks[0].arguments
+    found = [each for each in arguments if isinstance(each, descriptors.Descriptor)]
+    if not found or any(parameter.type.is_descriptor for parameter in parameters):
+        return arguments
+    flags = (len(parameters) - len(arguments) - sum(2 * len(each.shape) for each in found)) // len(found)
+
+    def parts(given: descriptors.Descriptor) -> list[Tensor]:
+        numbers = (
+            given.base,
+            *given.shape,
+            *given.strides,
+            *(given.pads_with_nan, given.rounds_to_tf32)[:flags],
+        )
+        return [Tensor(np.array([number])) for number in numbers]
+
+    return [
+        part
+        for each in arguments
+        for part in (parts(each) if isinstance(each, descriptors.Descriptor) else [each])
+    ]

@@ -35,11 +35,15 @@ class Wait:
 
     is_over: Callable[[], bool] | None = None
     reason: Callable[[], str] = str  # follows "waits for", in the report of a deadlock
+    # The lines that end that report. Those of the first task that has any are shown.
+    diagnosis: Callable[[], Sequence[str]] = tuple
 
 
 Steps = Generator[Wait, None, Any]
 # Is shown an operation's results each time that it has been executed.
 Observer = Callable[["Task", Operation, Sequence[Any]], None]
+# Is shown each access to global memory: whether it writes, and for a plain store what.
+AccessObserver = Callable[["Task", Sequence[Part], Element, bool, Tensor | None], None]
 
 
 class Divergent(Exception):
@@ -138,8 +142,7 @@ class Program:
     position: tuple[int, int, int]
     tasks: list[Task] = field(default_factory=list)
     has_polled: bool = False
-    on_access: Callable[[Task, Sequence[Part], Element, bool], None] | None = None  # to global memory
-    remarks: dict[Operation, str] = field(default_factory=dict)  # what may explain a deadlock or a race
+    on_access: AccessObserver | None = None
     _states: dict[Any, Any] = field(default_factory=dict)
 
     def state(self, kind: Callable[[Program], _State]) -> _State:
@@ -237,12 +240,20 @@ class Run:
     def _revisit(self, parked: list[Program]) -> list[Program]:
         """Sweeps one way and then the other, so that a chain of waits in either direction ends at once."""
         if not sum(program.advance() for program in reversed(parked)):
-            tasks = [task for program in parked for task in program.tasks]
-            waits = [
-                f"  {task.place}: waits for {task.wait.reason()}"
-                for task in tasks[:_SHOWN_WAITS]
-                if task.wait
-            ]
-            remarks = [f"  {remark}" for remark in parked[0].remarks.values()]
-            raise Failure("deadlock", "\n".join(["nothing can go on", *waits, *remarks]), tasks[0].line)
+            raise _deadlock([task for program in parked for task in program.tasks])
         return [program for program in reversed(parked) if program.tasks]
+
+
+def _deadlock(tasks: Sequence[Task]) -> Failure:
+    """Programs mostly wait alike, so only the first is shown that waits at each place."""
+    firsts: dict[tuple[str, Operation], tuple[Task, Wait]] = {}
+    for task in sorted(tasks, key=lambda task: task.program.number):
+        assert task.wait
+        firsts.setdefault((task.name, task.operation), (task, task.wait))
+    shown = list(firsts.values())[:_SHOWN_WAITS]
+    lines = [f"{task.place}: waits for {wait.reason()}" for task, wait in shown]
+    lines += [f"and {len(tasks) - len(shown):,} more wait too"] if len(tasks) > len(shown) else []
+    blamed, diagnosis = next(
+        ((task, said) for task, wait in shown if (said := wait.diagnosis())), (tasks[0], ())
+    )
+    return Failure("deadlock", "\n  ".join(["nothing can go on", *lines, *diagnosis]), blamed.line)

@@ -51,7 +51,7 @@ def finding(tmp_path):
             problems = trial.judge(kernel, host.device_for(case.target))
         except Problem as problem:
             problems = [problem]
-        assert problems or trial.elements
+        assert problems or (trial.elements and not trial.undetermined)
         return Finding.of(problems[0]) if problems else None
 
     return interpret

@@ -3,6 +3,7 @@
 import pytest
 
 WAITS, STORES = "wgmma/written_waits.ttgir", "tma/store_ring.ttgir"
+FEEDING = "warp_specialize/ring_feeding_wgmma.ttgir"
 DIRECT = (r"%ready = ttg.memdesc_index %slots\[%now\]", "%ready = ttg.memdesc_index %slots[%k]")
 
 # A file, the mistake, the kind, what is on the line that is blamed, and what the report says.
@@ -21,7 +22,7 @@ MISTAKES = {
         "ring.ttgir",
         ("24576", "16384"),
         *("race", "tc_gen5_mma"),
-        ["`%bs[0]`", "16,384 bytes were expected and 24,576 sent"],
+        ["`%bs[0]`", "a wrong byte count", "16,384 bytes were expected and 24,576 sent"],
     ),
     "too many bytes expected": (
         "ring.ttgir",
@@ -32,20 +33,44 @@ MISTAKES = {
     "an accumulator read with no wait": (
         "ring.ttgir",
         ("ttng.wait_barrier %done.*", ""),
-        *("race", "tc_gen5_mma|tmem_load"),
-        ["`%acc`", "`ttng.tmem_load` reads", "`ttng.tc_gen5_mma` writes"],
+        *("race", "tmem_load"),
+        ["`ttng.tmem_load` reads `%acc`, but is not ordered after the `ttng.tc_gen5_mma`", "a missing wait"],
     ),
     "a refill with no wait": (
         "ring.ttgir",
         ("ttng.wait_barrier %empty.*", ""),
         *("race", "async_tma_copy"),
-        ["`%as[0]`", "%k = 2"],
+        ["`%as[0]`", "%k = 2", "a missing wait before the buffer is filled again"],
     ),
     "a stage freed before its MMA ends": (
         "ring.ttgir",
         (r", %empty\[%t\] \{is_async\}(.*), !bar", r" {is_async}\1\n ttng.arrive_barrier %empty, 1 : !bar"),
         *("race", "async_tma_copy"),
-        ["`%as[0]`", "is not ordered after the `ttng.tc_gen5_mma`"],
+        ["`%as[0]`", "is not ordered after the `ttng.tc_gen5_mma`", "an arrival too soon: line 101"],
+    ),
+    "a consumer that does not wait": (
+        FEEDING,
+        ("ttng.wait_barrier %full, %phase.*", ""),
+        *("race", "warp_group_dot"),
+        ["`%a_ring[0]`", "a missing wait, for phase 0 of `%fulls[0]`", "sends 8,192 bytes in phase 0"],
+    ),
+    "a consumer with a stale parity": (
+        FEEDING,
+        ("%full, %phase", "%full, %zero"),
+        *("deadlock|race", "wait_barrier|warp_group_dot"),
+        ["a stale parity", "%n = 3: `ttng.wait_barrier` on `%fulls[0]`"],
+    ),
+    "a consumer that does not free its stage": (
+        FEEDING,
+        ("ttng.arrive_barrier %free.*", ""),
+        *("deadlock", "wait_barrier"),
+        ["%n = 3: waits for `%frees[0]`", "nothing has lately signalled `%frees[0]`", "a missing arrival"],
+    ),
+    "a consumer that frees its stage too soon": (
+        FEEDING,
+        (r"(.*warp_group_dot_wait.*\n)(.*arrive_barrier.*\n)", r"\2\1"),
+        *("race", "async_tma_copy"),
+        ["`%a_ring[0]`", "signals `%frees[0]` before the `ttng.warp_group_dot` is over"],
     ),
     "a barrier never initialized": (
         "ring.ttgir",
@@ -93,7 +118,13 @@ MISTAKES = {
         *("race", "ttg.local_load"),
         ["`async_commit_group`"],
     ),
-    "an index past its ring": ("prefetch.ttgir", DIRECT, "out of bounds", "%ready =", ["`[2]` of `%slots`"]),
+    "an index past its ring": (
+        "prefetch.ttgir",
+        DIRECT,
+        "out of bounds",
+        "%ready =",
+        ["`[2]` of `%slots`", "an index outside its ring"],
+    ),
     "a stage that runs past the end": (
         "prefetch.ttgir",
         ("maxStage 1 stage 0", "maxStage 1 stage 1"),
@@ -110,7 +141,7 @@ MISTAKES = {
         "handover.ttgir",
         (r"(.*%part =.*\n)(.*get.exit.*\n)", r"\2\1"),
         *("race", "ttg.local_store"),
-        ["`%slots[0]`", "in partition1", "%n = 2"],
+        ["`%slots[0]`", "in partition1", "%n = 2", "an arrival too soon"],
     ),
     "a stage never left": (
         "handover.ttgir",
@@ -194,3 +225,53 @@ def test_buffers_that_a_pass_has_placed_share_memory(edited, finding):
     over = r"%over = ttg.local_alloc %zeros {allocation.offset = 20480 : i32} : (!sums) -> !out_buffer\n\g<0>"
     assert "has written over it" in finding(placed(8192, "ttng.barrier_expect", over)).message
     assert finding(placed(36864)).kind == "out of bounds"
+
+
+def test_two_partitions_may_store_the_same_values(edited, finding):
+    def with_early_store(value):
+        first = (
+            r"%own = tt.splat %y : !tt.ptr<i32> -> !pointers\n%also = tt.addptr %own, %i : !pointers, !row\n"
+        )
+        store = rf"{first}tt.store %also, {value} : !pointers\n\g<0>"
+        changes = (
+            "      nvws.warp_group.return",
+            store,
+            "%to, %total",
+            "%to, %i",
+            r"2 \* x.sum\(0\)",
+            "arange(128)",
+        )
+        return finding(edited("handover.ttgir", *changes))
+
+    assert with_early_store("%i") is None
+    assert with_early_store("%zeros").kind == "race"
+
+
+def test_tokens_order_a_ring_as_an_aref_does(edited, finding):
+    def through(counter, verb, view):
+        return rf"""%stage = arith.remsi {counter}, %c2 : i32
+            %lap = arith.divsi {counter}, %c2 : i32
+            %parity = arith.trunci %lap : i32 to i1
+            nvws.{verb} %ring, %stage, %parity : tensor<2x!nvws.token>, i32, i1
+            {view} = ttg.memdesc_index %slots[%stage] : !slots -> !slot"""
+
+    text = edited(
+        "handover.ttgir",
+        *(
+            "nvws.aref.create.*",
+            "nvws.create_token {loadType = 3 : i32, numBuffers = 2 : i32} : tensor<2x!nvws.token>",
+        ),
+        *("%taken, .*", through("%k", "consumer_wait", "%taken")),
+        *("%given, .*", through("%n", "producer_acquire", "%given")),
+        *("nvws.aref.get.exit.*", "nvws.consumer_release %ring, %stage : tensor<2x!nvws.token>, i32"),
+        *("nvws.aref.put.exit.*", "nvws.producer_commit %ring, %stage : tensor<2x!nvws.token>, i32"),
+    )
+    assert finding(text) is None
+    assert finding(text.replace("nvws.producer_acquire", "// ")).kind == "race"
+
+
+def test_what_a_tma_store_writes_is_not_there_before_a_full_wait(edited, finding):
+    again = r"\g<0>\n%back = tt.descriptor_load %out[%c0, %c0] : !desc -> !tile"
+    text = edited(STORES, "ttg.local_dealloc.*", again)
+    assert "not `read_only`" in finding(text).message
+    assert finding(text.replace("pendings = 0 : i32, read_only", "pendings = 0 : i32")) is None

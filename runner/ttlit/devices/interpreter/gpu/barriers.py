@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from ttlit.base.errors import Failure
@@ -17,6 +17,7 @@ from ttlit.devices.interpreter.gpu.ordering import (
     strand_of,
     ticket,
 )
+from ttlit.devices.interpreter.gpu.reports import Journal, Step
 from ttlit.devices.interpreter.gpu.storage import usable
 from ttlit.devices.interpreter.tasks import Steps, Task, Wait
 from ttlit.devices.interpreter.values import Tensor
@@ -30,6 +31,7 @@ class _Phase:
     arrivals: int = 0
     expected: int = 0
     sent: int = 0
+    overflow: int = 0  # bytes sent after it had enough, by one who did not know that it had ended
     expecter: Deed | None = None
     events: Knowledge = field(default_factory=dict)  # it is over once these are
     told: Knowledge = field(default_factory=dict)  # to those who wait for it
@@ -47,84 +49,118 @@ class Barrier:
     def _current(self) -> _Phase:
         return self._phases[-1]
 
-    def hold(self, task: Task, *queues: Queue) -> None:
-        """Makes the current phase last until now, and until all that the queues have been given is over."""
+    def _signal(self, task: Task, verb: str, events: Knowledge) -> None:
+        """Makes the current phase last until now, and until these events."""
         strand, phase = strand_of(task), self._current
-        events: Knowledge = {queue: queue.issue().number for queue in queues}
         events[strand] = strand.now.number
+        task.program.state(Journal).steps.append(Step(Deed.of(task), self.name, phase.number, verb, events))
         learn(phase.events, events)
         learn(phase.told, strand.release() | events)
-
-    def arrive(self, task: Task, count: int, *queues: Queue) -> None:
-        self.hold(task, *queues)
-        self._current.arrivals += count
-        if self._current.arrivals > self._count:
-            raise task.undefined(f"{self.name} gets more arrivals than it awaits: {self._state()}")
-        self._advance(task)
-
-    def expect(self, task: Task, size: int) -> None:
-        self._current.expected += size
-        self._current.expecter = Deed.of(task)
-        self.arrive(task, 1)
-
-    def transfer(self) -> Event:
-        """The end of a copy that is about to `deliver`."""
-        before, phase = self._phases[-2], self._current
-
-        def ending() -> str:
-            text = f"the copy is over only for those who wait for phase {phase.number} of {self.name}"
-            if before.expecter and not phase.expecter:
-                text += f"\n  {before.expecter} ended the phase before it: {_tally(before, phase.sent)}"
-            elif phase.expected != phase.sent:
-                text += f", where {_tally(phase)}"
-            return text
-
-        return Event(self._agent, phase.ticket, ending)
-
-    def deliver(self, task: Task, size: int) -> None:
-        self.hold(task)
-        self._current.sent += size
-        self._current.events[self._agent] = self._current.ticket
-        self._advance(task)
-
-    def _advance(self, task: Task) -> None:
-        phase = self._current
+        if phase.arrivals > self._count:
+            mistake = self._miscount(phase) or "too low a count, or a missing wait"
+            lines = task.program.state(Journal).diagnosis([self.name], mistake)
+            head = f"{self.name} gets more arrivals than it awaits: {self._state()}"
+            raise Failure("undefined", "\n  ".join([head, *lines]), task.line)
         if phase.arrivals == self._count and phase.sent == phase.expected:
             phase.told[self._agent] = phase.ticket
             self._phases.append(_Phase(phase.number + 1, told=dict(phase.told)))
             task.run.clock.ticks += 1
 
+    def arrive(self, task: Task, count: int, *queues: Queue) -> None:
+        """It arrives once all is over that the queues have been given."""
+        self._current.arrivals += count
+        self._signal(task, "arrives in", {queue: queue.issue().number for queue in queues})
+
+    def expect(self, task: Task, size: int) -> None:
+        phase = self._current
+        phase.expected, phase.arrivals, phase.expecter = (
+            phase.expected + size,
+            phase.arrivals + 1,
+            Deed.of(task),
+        )
+        self._signal(task, f"expects {size:,} bytes in", {})
+
+    def transfer(self) -> Event:
+        """The end of a copy that is about to `deliver`."""
+        phase = self._current
+        ending = f"the copy is over only for those who wait for phase {phase.number} of {self.name}"
+        return Event(self._agent, phase.ticket, ending)
+
+    def deliver(self, task: Task, size: int) -> None:
+        before, phase = self._phases[-2], self._current
+        phase.sent += size
+        if (
+            before.expecter
+            and not phase.expecter
+            and strand_of(task).known.get(self._agent, 0) < before.ticket
+        ):
+            before.overflow += size
+            _suspect(task, before.expecter.operation, lambda: self._miscount(before))
+        self._signal(task, f"sends {size:,} bytes in", {self._agent: phase.ticket})
+
     def wait(self, task: Task, parity: int) -> Steps:
         """Learns only from the earliest phase that could have let it through, in any order of the tasks."""
-        strand = strand_of(task)
-        if self._current.number % 2 == parity % 2:
-            yield Wait(lambda: self._current.number % 2 != parity % 2, lambda: self._reason(parity))
-        (earlier, between, last, _), remark = self._phases, ""
+        strand, deed, parity, journal = (
+            strand_of(task),
+            Deed.of(task),
+            parity % 2,
+            task.program.state(Journal),
+        )
+        if self._current.number % 2 == parity:
+            journal.blocking[task] = self
+            yield Wait(
+                lambda: self._current.number % 2 != parity,
+                lambda: f"{self.name} to end a phase of parity {parity}; {self._state()}",
+                lambda: _deadlock_diagnosis(journal),
+            )
+            del journal.blocking[task]
+        earlier, between, last, _ = self._phases
         if not all(strand.known.get(agent, 0) >= number for agent, number in between.events.items()):
-            remark = (
-                f"can pass before phase {between.number} ends, and so does not wait for phase {last.number}"
+            early = (
+                f"can pass before phase {between.number} ends, so it does not wait for phase {last.number}"
             )
+            self._suspect_wait(deed, parity, "a stale parity, or a barrier that can get a lap ahead", early)
             last = earlier
-        elif last.number >= 0 and task.operation in last.passed:
-            remark = f"passed on phase {last.number} a second time, and so waited for nothing"
-        if remark and task.operation not in task.program.remarks:
-            task.program.remarks[task.operation] = (
-                f"{Deed.of(task)} on {self.name}, with parity {parity % 2}, {remark}"
-            )
-        last.passed.add(task.operation)
+        elif last.number >= 0 and deed.operation in last.passed:
+            again = f"passed on phase {last.number} a second time, and so waited for nothing"
+            self._suspect_wait(deed, parity, "a stale parity", again)
+        if last.number >= 0:
+            journal.steps.append(Step(deed, self.name, last.number, "sees the end of", None))
+        last.passed.add(deed.operation)
         learn(strand.known, last.told)
+
+    def _suspect_wait(self, deed: Deed, parity: int, mistake: str, oddity: str) -> None:
+        _suspect(
+            deed.task,
+            deed.operation,
+            lambda: f"{mistake}\n    {deed} on {self.name}, with parity {parity}, {oddity}",
+        )
 
     def _state(self) -> str:
         phase = self._current
-        text = f"phase {phase.number} has had {phase.arrivals} of {self._count} arrivals"
-        return f"{text}; {_tally(phase)}" if phase.expected or phase.sent else text
+        return f"phase {phase.number} has had {phase.arrivals} of {self._count} arrivals"
 
-    def _reason(self, parity: int) -> str:
-        return f"{self.name} to end a phase of parity {parity % 2}; {self._state()}"
+    def _miscount(self, phase: _Phase) -> str:
+        if phase.arrivals < self._count or phase.expected == (sent := phase.sent + phase.overflow):
+            return ""
+        place = f"{phase.expecter} on {self.name}" if phase.expecter else f"on {self.name}"
+        return f"a wrong byte count\n    {place}: {phase.expected:,} bytes were expected and {sent:,} sent"
+
+    @property
+    def miscount(self) -> str:
+        """Says so if all that its phase still awaits is bytes."""
+        return self._miscount(self._current)
 
 
-def _tally(phase: _Phase, more: int = 0) -> str:
-    return f"{phase.expected:,} bytes were expected and {phase.sent + more:,} sent"
+def _suspect(task: Task, operation: Operation, describe: Callable[[], str]) -> None:
+    task.program.state(Journal).suspicions.setdefault(operation, describe)
+
+
+def _deadlock_diagnosis(journal: Journal) -> list[str]:
+    barriers: list[Barrier] = list(journal.blocking.values())
+    miscount = next((barrier.miscount for barrier in barriers if barrier.miscount), None)
+    otherwise = miscount or "a missing arrival, too high a count, or a wait on the wrong parity"
+    return journal.diagnosis((barrier.name for barrier in barriers), otherwise)
 
 
 def barrier_in(task: Task, value: object) -> Barrier:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -9,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ttlit.devices.interpreter.global_memory import GlobalBuffer, Part
-from ttlit.devices.interpreter.gpu.ordering import Access, Deed, Event, race, strand_of
+from ttlit.devices.interpreter.gpu.ordering import Access, Deed, Event, strand_of
+from ttlit.devices.interpreter.gpu.reports import race
 from ttlit.devices.interpreter.memory import Index, overlapping
 from ttlit.devices.interpreter.tasks import Program, Task
-from ttlit.devices.interpreter.values import Element
+from ttlit.devices.interpreter.values import Element, Tensor
 
 
 class _Trace(NamedTuple):
@@ -31,21 +33,26 @@ class _Watch:
         if "race" not in program.run.conditions.allow:
             program.on_access = self._note
 
-    def _note(self, task: Task, parts: Sequence[Part], element: Element, writes: bool) -> None:
+    def _note(
+        self, task: Task, parts: Sequence[Part], element: Element, writes: bool, stored: Tensor | None
+    ) -> None:
         name, strand = task.operation.name, strand_of(task)
         # Atomics and volatile loads may order what follows them, in ways that are not followed here.
         self._has_atomics |= "atomic" in name or bool(task.operation.attribute("isVolatile"))
         verb = "reads" if not writes else "updates" if "reduce" in name else "writes"
         event = (writes and self.event) or strand.now
-        for buffer, _, places in () if self._has_atomics else parts:
+        for buffer, lanes, places in () if self._has_atomics else parts:
             if not buffer.allocation.writable:
                 continue
-            access = Access(Deed.of(task), event, verb, lambda named=buffer.name: f"`{named}`")  # type: ignore[misc]
+            access = Access(Deed.of(task), event, verb, functools.partial("`{}`".format, buffer.name))
             traces = self._traces.setdefault(buffer, {})
             for last, numbers, size in traces.values():
                 if last.may_clash(access, strand.known):
                     reached = numbers[overlapping(places, element.size, size)]
-                    if reached.max() > strand.known.get(last.event.agent, 0):
+                    clashes = reached.max(-1) > strand.known.get(last.event.agent, 0)
+                    if stored is not None and last.verb == "writes" and clashes.any():
+                        clashes &= buffer.read(places, element, None).data != stored[lanes].data
+                    if clashes.any():
                         raise race(last._replace(deed=last.deed._replace(trips=())), access)
             key = event.agent, task.operation, verb
             numbers = (

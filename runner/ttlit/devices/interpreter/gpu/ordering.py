@@ -8,7 +8,6 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ttlit.base.errors import Failure
 from ttlit.devices.interpreter.tasks import Program, Task, Trips, place_of
 from ttlit.ir.model import Operation
 
@@ -32,7 +31,7 @@ def learn(known: Knowledge, other: Knowledge) -> None:
 class Event(NamedTuple):
     agent: Hashable
     number: int
-    ending: Callable[[], str] | None = None  # of an asynchronous one: says how it would be waited for
+    ending: str = ""  # of an asynchronous one: says how it would be waited for
 
     def is_over(self, known: Knowledge) -> bool:
         return known.get(self.agent, 0) >= self.number
@@ -49,7 +48,7 @@ class Queue:
 
     def issue(self) -> Event:
         self.last = ticket()
-        return Event(self, self.last, lambda: self.ending)
+        return Event(self, self.last, self.ending)
 
     def close_group(self) -> None:
         self._groups.append(self.last)
@@ -130,15 +129,3 @@ class Access(NamedTuple):
             return False
         agent = self.event.agent
         return not (agent is later.event.agent and isinstance(agent, Queue) and agent.runs_in_order)
-
-
-def race(earlier: Access, later: Access) -> Failure:
-    mine, theirs = later.deed.operation, earlier.deed.operation
-    head = (
-        f"`{mine.name}` {later.verb} {later.subject()}, but is not ordered after the `{theirs.name}` "
-        f"of line {theirs.line or '?'}, which {earlier.verb} it"
-    )
-    places = [f"{each.deed} {each.verb} {each.subject()}" for each in (earlier, later)]
-    why = earlier.event.ending() if earlier.event.ending else "no barrier leads from the one to the other"
-    lines = [head, *places, why, *later.deed.task.program.remarks.values()]
-    return Failure("race", "\n  ".join(lines), mine.line)

@@ -11,7 +11,8 @@ import numpy as np
 from ttlit.devices.interpreter import doubts
 from ttlit.devices.interpreter.bounds import either
 from ttlit.devices.interpreter.doubts import POISON, UNDETERMINED, Cause
-from ttlit.devices.interpreter.gpu.ordering import Access, Deed, Event, race, strand_of
+from ttlit.devices.interpreter.gpu.ordering import Access, Deed, Event, strand_of
+from ttlit.devices.interpreter.gpu.reports import race
 from ttlit.devices.interpreter.gpu.windows import Window
 from ttlit.devices.interpreter.memory import Buffer
 from ttlit.devices.interpreter.tasks import Task
@@ -34,21 +35,30 @@ class Storage(Buffer):
         self.barrier_bytes = 0
         self._accesses: dict[Hashable, tuple[Access, int]] = {}
 
-    def note(self, task: Task, access: Access, footprint: int, key: Hashable) -> None:
+    def note(self, task: Task, access: Access, window: Window, key: Hashable, stored: Tensor | None) -> None:
         """An access takes the place of the last with the same agent, verb and key."""
-        strand = strand_of(task)
-        if "race" not in task.run.conditions.allow:
-            for earlier, covered in reversed(self._accesses.values()):
-                if earlier.may_clash(access, strand.known) and covered & footprint:
-                    raise race(earlier, access)
+        if "race" in task.run.conditions.allow:
+            return
+        known, footprint = strand_of(task).known, window.footprint
+        for earlier, covered in reversed(self._accesses.values()):
+            if earlier.may_clash(access, known) and covered & footprint:
+                self._clash(earlier, access, window, stored)
         self._accesses[access.event.agent, access.verb, key] = access, footprint
-        if (
-            access.verb == "writes"
-            and footprint & self.barrier_bytes
-            and "race" not in task.run.conditions.allow
-        ):
+        if access.verb == "writes" and footprint & self.barrier_bytes:
             self.barriers.update({bytes_: access for bytes_ in self.barriers if bytes_ & footprint})
             self.barrier_bytes &= ~footprint
+
+    def _clash(self, earlier: Access, later: Access, window: Window, stored: Tensor | None) -> None:
+        index, element = window.indices[0], window.element
+        is_unwritten = self.is_unwritten(index, element).all()
+        if earlier.verb == "reads" and is_unwritten and earlier.deed.task is not later.deed.task:
+            raise race(later, earlier)  # it only happened to come first, and was meant to see this write
+        if (
+            stored is None
+            or earlier.verb != "writes"
+            or (self.read(index, element, None).data != stored.data).any()
+        ):
+            raise race(earlier, later)
 
 
 @dataclass(eq=False)
@@ -76,10 +86,17 @@ class MemDesc:
     def viewed(self, window: Window, step: str = "") -> MemDesc:
         return replace(self, window=window, path=self.path + step)
 
-    def touch(self, task: Task, verb: str, event: Event | None = None, key: Hashable = None) -> None:
+    def touch(
+        self,
+        task: Task,
+        verb: str,
+        event: Event | None = None,
+        key: Hashable = None,
+        stored: Tensor | None = None,
+    ) -> None:
         """Raises a race, unless all that this access conflicts with is over. It lasts until the event."""
         access = Access(Deed.of(task), event or strand_of(task).now, verb, self.__str__)
-        self.allocation.storage.note(task, access, self.window.footprint, key or self.window)
+        self.allocation.storage.note(task, access, self.window, key or self.window, stored)
 
     def read(self, task: Task, event: Event | None = None, key: Hashable = None) -> Tensor:
         self.touch(task, "reads", event, key)
@@ -91,9 +108,10 @@ class MemDesc:
         return _packed(value) if self.window.spreads_fp4 else value
 
     def write(self, task: Task, value: Tensor, event: Event | None = None, key: Hashable = None) -> None:
-        self.touch(task, "writes", event, key)
+        """Two writes in no set order are harmless if they store the same."""
         element, value = self.window.element, _spread(value) if self.window.spreads_fp4 else value
         value = value.doubting(doubts.ADDRESS.at(task.line)) if element.type.pointee else value
+        self.touch(task, "writes", event, key, value)
         for index in self.window.indices:
             self.allocation.storage.write(index, value.spread(index.shape), element, task.line)
 

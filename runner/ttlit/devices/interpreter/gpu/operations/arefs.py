@@ -24,7 +24,9 @@ _SIGNALLED |= {"nvws.aref.get.exit": "empty", "nvws.consumer_release": "empty"}
 class _Channel:
     """A ring of stages. Each is full once all producers have left it, and empty once all consumers have."""
 
-    def __init__(self, site: Site, depth: int, buffers: Sequence[Any], owners: Mapping[Operation, Hashable]) -> None:
+    def __init__(
+        self, site: Site, depth: int, buffers: Sequence[Any], owners: Mapping[Operation, Hashable]
+    ) -> None:
         made = site.operation.results[0]
         name = f"`%{made.name}`" if made.name else f"the channel of line {site.line or '?'}"
         self.depth, self.buffers = depth, buffers
@@ -33,7 +35,9 @@ class _Channel:
         leavers = {(_SIGNALLED.get(user.name), owner) for user, owner in owners.items() if owner is not None}
         counts = Counter(state for state, _ in leavers)
         self._barriers = {
-            (state, stage): Barrier(f"the `{state}` of stage {stage} of {name}", (made, state, stage), counts[state] or 1)
+            (state, stage): Barrier(
+                f"the `{state}` of stage {stage} of {name}", (made, state, stage), counts[state] or 1
+            )
             for state in self._entries
             for stage in range(depth)
         }
@@ -128,7 +132,11 @@ def _buffer(site: Site) -> Compute:
 @means("nvws.aref.put.exit", "nvws.aref.get.exit")
 def _exit(site: Site) -> Compute:
     state = _SIGNALLED[site.name]
-    kinds = {kind for each in site.attribute("async_ops") for kind in each.fields} - {"none", "tma_load"}
+    kinds = {kind for each in site.attribute("async_ops") for kind in each.fields} - {
+        "none",
+        "tma_load",
+        "clc",
+    }
     if unknown := kinds.difference(_QUEUES):
         raise site.lacks(f"after `{min(unknown)}`")
 

@@ -37,6 +37,11 @@ def _try_cancel(site: Site) -> Compute:
     return lambda task, target, signalled: send(task, _response(task), target, signalled, _RESPONSE_BYTES)
 
 
+@means("nvws.clc_try_cancel")
+def _try_cancel_into(site: Site) -> Compute:
+    return lambda task, target: usable(task, target).write(task, _response(task))
+
+
 @means("ttng.clc_try_cancel_sync")
 def _try_cancel_and_wait(site: Site) -> Compute:
     return _response

@@ -54,10 +54,21 @@ def _expect(site: Site) -> Compute:
     return compute
 
 
+def _executions(site: Site) -> int:
+    """Until a pass gives each partition its own copy, an operation stands for all that it is marked for."""
+    marks = site.attribute("ttg.partition")
+    if not isinstance(marks, tuple) or len(marks) < 2:
+        return 1
+    is_split = any(
+        each.name in ("nvws.warp_group", "ttg.warp_specialize") for each in site.code.module.root.walk()
+    )
+    return 1 if is_split else len(marks)
+
+
 @means("ttng.arrive_barrier", ignoring="fromCTA")
 def _arrive(site: Site) -> Compute:
     multicast = site.attribute("multicastCTA", 0) | site.attribute("ctaMask", 0)
-    count = site.attribute("count") << multicast.bit_count()
+    count = site.attribute("count") * _executions(site) << multicast.bit_count()
 
     def compute(task: Task, barrier: Any, *predicate: Tensor) -> None:
         if holds(task, *predicate):

@@ -10,7 +10,8 @@ import numpy as np
 from ttlit.devices.interpreter.gpu.barriers import barrier_in
 from ttlit.devices.interpreter.gpu.layouts import copying_bits
 from ttlit.devices.interpreter.gpu.operations.common import cta_count, holds, tokens
-from ttlit.devices.interpreter.gpu.ordering import Access, Deed, learn, race, strand_of
+from ttlit.devices.interpreter.gpu.ordering import Access, Deed, learn, strand_of
+from ttlit.devices.interpreter.gpu.reports import race
 from ttlit.devices.interpreter.gpu.storage import usable
 from ttlit.devices.interpreter.operations.dots import SCALED_FORMATS, product, scaled
 from ttlit.devices.interpreter.sums import multiply_add

@@ -25,17 +25,20 @@ def _lazily_failing(view: Callable[..., MemDesc]) -> Compute:
     return compute
 
 
-def _outside(task: Task, source: MemDesc, step: str) -> Exception:
+def _outside(task: Task, source: MemDesc, step: str, mistake: str = "") -> Exception:
     if "out of bounds" in task.run.conditions.allow:
         return task.lacks(f"a meaning for `{step}` of {source}, which is out of bounds")
     shape = "x".join(map(str, source.window.shape))
     head = f"`{task.operation.name}` takes `{step}` of {source}, whose shape is {shape}"
-    return Failure("out of bounds", f"{head}\n  {task.place}", task.line)
+    lines = [head, task.place, *([f"the likely mistake is {mistake}"] if mistake else [])]
+    return Failure("out of bounds", "\n  ".join(lines), task.line)
 
 
 def slot(task: Task, ring: MemDesc, index: int) -> MemDesc:
     if not 0 <= index < ring.window.shape[0]:
-        raise _outside(task, ring, f"[{index}]")
+        raise _outside(
+            task, ring, f"[{index}]", f"an index outside its ring, not taken modulo {ring.window.shape[0]}"
+        )
     shape = ring.window.shape[1:] or (1,)
     return ring.viewed(ring.window.derived(index, lambda at: at[index].reshape(shape)), f"[{index}]")
 
