@@ -80,7 +80,7 @@ def against_triton() -> None:
                 best_seconds(interpretation(specimen)),
             )
             print(
-                f"{specimen.name}: {ours:.2f} s, {ours / theirs:.2f} times TRITON_INTERPRET=1's {theirs:.2f} s",
+                f"{specimen.name}: {ours:.2f} s, {ours / theirs:.2f} of TRITON_INTERPRET's {theirs:.2f} s",
                 flush=True,
             )
 

@@ -92,6 +92,10 @@ class Float(Format):
         """The bits for a fresh array of the type that `floats` gives, with the hardware's NaN."""
         return self.round(result.astype(np.float64))
 
+    def snapped(self, x: Values, mode: str = "rn", finite: bool = False) -> Array:
+        """What `round` gives, as `floats` would read it."""
+        return self.floats(self.round(x, mode, finite))
+
     def is_nan(self, bits: Array) -> Array:
         return (bits & (self.sign - 1)) > self.largest + 1
 
@@ -163,6 +167,10 @@ class _Native(Float):
         if mode == "rn" and not finite:
             return self.nearest(x.astype(self._dtype))
         return super().round(x, mode, finite)
+
+    def snapped(self, x: Values, mode: str = "rn", finite: bool = False) -> Array:
+        is_plain = mode == "rn" and not finite and self.name != "tf32"
+        return x.astype(self._dtype) if is_plain else super().snapped(x, mode, finite)
 
 
 class _Brain(Float):

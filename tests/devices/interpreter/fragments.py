@@ -56,7 +56,7 @@ def _pointers(name, array):
 def run(body, *, grid=1, allow=(), target="sm_90", triton=None, functions="", **arrays):
     """Returns a Reading of each array. The body's first line is line 1.
 
-    For an array `x`, `%x_base` points to it and `%x_at` to each element. `$x` is its type, and `$x_at` theirs.
+    For an array `x`, `%x_base` points to it and `%x_at` to each element. `$x` and `$x_at` are the types.
     If the body defines `%x`, that is stored at the end. If it only uses it, it is loaded at the start.
     """
     head, tail, types = "", "", {}

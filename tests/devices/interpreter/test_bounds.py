@@ -181,7 +181,8 @@ def test_a_sum_may_become_the_accumulator_of_a_dot(draw):
 def test_atomic_sums_in_any_order(chance, draw):
     x = draw(64, 64)
     body = """
-        %me = tt.get_program_id x : i32  %width = arith.constant 64 : i32  %start = arith.muli %me, %width : i32
+        %me = tt.get_program_id x : i32  %width = arith.constant 64 : i32
+        %start = arith.muli %me, %width : i32
         %row = tt.addptr %x_base, %start : !tt.ptr<f32>, i32  %first = tt.splat %row : !tt.ptr<f32> -> $y_at
         %from = tt.addptr %first, %y_i : $y_at, tensor<64xi32>  %terms = tt.load %from : $y_at
         %old = tt.atomic_rmw fadd, relaxed, gpu, %y_at, %terms : ($y_at, $y) -> $y"""
@@ -223,7 +224,8 @@ def test_a_linear_recurrence_in_any_order(chance):
     body = """
         %gain, %y = "tt.scan"(%z, %x) <{axis = 0 : i32, reverse = false}> ({
         ^bb0(%a: f32, %b: f32, %c: f32, %d: f32):
-          %both = arith.mulf %a, %c : f32  %kept = arith.mulf %b, %c : f32  %state = arith.addf %kept, %d : f32
+          %both = arith.mulf %a, %c : f32  %kept = arith.mulf %b, %c : f32
+          %state = arith.addf %kept, %d : f32
           tt.scan.return %both, %state : f32, f32
         }) : ($x, $x) -> ($x, $x)"""
     y, states = y_of(body, x=x, z=decay), [x[0]]

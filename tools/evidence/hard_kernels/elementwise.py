@@ -121,11 +121,7 @@ def casts() -> None:
         if source.is_floating_point and not dtype.is_floating_point:  # what does not fit is undefined
             limits, wide = torch.iinfo(dtype), x.cpu().double()
             x = torch.where((wide > limits.min - 1.0) & (wide < float(limits.max)), wide, 0).to(source).cuda()
-        is_narrowing = (
-            dtype.is_floating_point and source.is_floating_point and dtype.itemsize < source.itemsize
-        )
         if (source in _FP8 or dtype in _FP8) and not {source, dtype} & set(_FLOATS[:3]):
             continue  # Triton has no such conversion
-        has_rtz = (source == torch.float32 and dtype != _FP8[0]) or (source, dtype) == (_FLOATS[0], _FP8[1])
-        for rounding in (None, "rtz") if is_narrowing and has_rtz else (None,):
+        for rounding in (None, "rtz") if source == torch.float32 and dtype in _FLOATS[:2] else (None,):
             cast[(_COUNT // 512,)](x, torch.empty(_COUNT, dtype=dtype, device="cuda"), rounding)

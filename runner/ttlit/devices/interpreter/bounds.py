@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -37,7 +38,7 @@ class Interval(NamedTuple):
         """Also with zero in place of a subnormal."""
         size = np.abs(self.centre)
         is_small = size < 2.0**format_.min_exponent
-        return self.widened(some(np.where(is_small, size, 0))) if is_small.any() else self
+        return self.widened(some(np.where(is_small, size, 0))) if np.count_nonzero(is_small) else self
 
 
 def plus(a: Values | None, b: Values | None) -> Values | None:
@@ -49,6 +50,7 @@ def roundoff(format_: Float) -> float:
     return 2.0 ** -(format_.mantissa_bits + 1)
 
 
+@functools.cache
 def largest(format_: Float) -> float:
     return float(format_.values(np.array([format_.largest], format_.raw))[0])
 
@@ -69,6 +71,18 @@ def image(function: Callable[..., Values], operands: Sequence[Interval]) -> Inte
     return Interval(centre, radius)
 
 
+def times(a: Interval, b: Interval) -> Interval:
+    """As `image` gives it, in fewer steps."""
+    radius = None if b.radius is None else np.abs(a.centre) * b.radius
+    if a.radius is not None:
+        radius = plus(
+            radius, a.radius * (np.abs(b.centre) if b.radius is None else np.abs(b.centre) + b.radius)
+        )
+    if radius is None or radius.max() < np.inf:
+        return Interval(a.centre * b.centre, radius)
+    return image(np.multiply, [a, b])
+
+
 def rounded(
     exact: Interval, format_: Float, doubt: Any, line: int | None, mode: str = "rn", saturate: bool = False
 ) -> Tensor:
@@ -81,9 +95,7 @@ def rounded(
     if format_ is F64:  # the centre has been rounded already
         radius = radius + np.where((radius > 0) & np.isfinite(centre), np.spacing(np.abs(centre)), 0)
     value = format_.values(bits)
-    low, high = (
-        format_.values(format_.round(end, mode, saturate)) for end in Interval(centre, radius).ends()
-    )
+    low, high = (format_.snapped(end, mode, saturate) for end in (centre - radius, centre + radius))
     error = np.maximum(high - value, value - low)
     if not (widest := error.max()) < np.inf:
         is_bounded = np.isfinite(error)

@@ -37,7 +37,7 @@ class Cause:
         return np.uint32(self.code | (line or 0) & _LINE_MASK)
 
     def where(self, mask: Mask | np.bool_, line: int | None) -> Doubts | None:
-        return np.asarray(mask * self.at(line)) if mask.any() else None
+        return np.asarray(mask * self.at(line)) if np.count_nonzero(mask) else None
 
     def removed_from(self, doubts: Doubts | None) -> Doubts | None:
         return None if doubts is None else some(doubts * (doubts >> _LINE_BITS != self.code >> _LINE_BITS))
@@ -63,7 +63,7 @@ def explain(code: int) -> tuple[str, int | None]:
 
 def some(array: NDArray[Any] | None) -> NDArray[Any] | None:
     """None in place of all zeros."""
-    return array if array is not None and array.any() else None
+    return array if array is not None and np.count_nonzero(array) else None
 
 
 def gravest(*doubts: Doubts | np.uint32 | None) -> Any:

@@ -13,6 +13,7 @@ from ttlit.devices.interpreter.doubts import Doubts, gravest, some
 from ttlit.devices.interpreter.values import Tensor
 
 TF32_STEP = 2.0**-10
+_GLANCE = 8
 
 
 def grain(numbers: Values) -> Values:
@@ -20,6 +21,10 @@ def grain(numbers: Values) -> Values:
     sizes = np.abs(numbers)
     bits = sizes.view(np.int64)
     return np.where(bits, sizes - (bits & (bits - 1)).view(np.float64), np.inf)
+
+
+def _grain_of_products(left: Values, right: Values) -> Values:
+    return np.asarray(grain(left).min(-1, keepdims=True) * grain(right).min(-2, keepdims=True))
 
 
 def any_order(
@@ -59,7 +64,7 @@ class Factor:
         numbers = Interval.of(tensor, format_)
         size, normal = np.abs(numbers.centre), 2.0**format_.min_exponent
         # A tensor core goes by the exponent field, which overstates a subnormal.
-        return cls(numbers, np.where(size == 0, 0, np.maximum(size, normal)), tensor.doubt)
+        return cls(numbers, np.maximum(size, normal * (size != 0)), tensor.doubt)
 
     def widened(self, radius: Values | None) -> Factor:
         return replace(self, numbers=self.numbers.widened(radius))
@@ -92,11 +97,13 @@ def multiply_add(
     carried = plus(carried, c.error)
     total, size = Interval(left @ right + start, carried), size + np.abs(start)
 
+    unit = roundoff(format_) if format_ is F64 else max(2.0**-kept_bits, roundoff(format_))
     finest, depth, normal = None, left.shape[-1], 2.0**format_.min_exponent
     if carried is None:
-        finest = grain(left).min(-1, keepdims=True) * grain(right).min(-2, keepdims=True)
-        finest = np.minimum(np.where(finest < normal * roundoff(format_) * 4, 0, finest), grain(start))
-    unit = roundoff(format_) if format_ is F64 else max(2.0**-kept_bits, roundoff(format_))
+        finest = _grain_of_products(left[..., :_GLANCE], right[..., :_GLANCE, :])
+        if (size * (unit / 2) < finest).any():  # else no sum is exact, whatever the other terms are
+            finest = _grain_of_products(left, right)
+            finest = np.minimum(np.where(finest < normal * roundoff(format_) * 4, 0, finest), grain(start))
     total = any_order(total, size, finest, (depth + 1) * passes, unit, format_)
     if total.radius is not None:  # products may underflow
         total = total.widened(np.fmin(total.radius / unit, depth * normal * roundoff(format_) * 2))

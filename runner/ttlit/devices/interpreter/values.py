@@ -49,7 +49,7 @@ class Tensor:
         return self.moved(lambda array: array.reshape(shape or 1))
 
     def spread(self, shape: tuple[int, ...]) -> Tensor:
-        return self if self.data.shape == shape else self.moved(lambda array: np.broadcast_to(array, shape))
+        return self if self.data.shape == shape else self.moved(lambda array: _broadcast(array, shape))
 
     def replaced(self, index: Any, part: Tensor) -> Tensor:
         def put(whole: Array, new: Array) -> Array:
@@ -61,6 +61,12 @@ class Tensor:
 
     def doubting(self, doubt: Any) -> Tensor:
         return self if doubt is None else Tensor(self.data, self.error, gravest(self.doubt, doubt))
+
+
+def _broadcast(array: Array, shape: tuple[int, ...]) -> Array:
+    if array.size == 1:  # for which NumPy's function takes ten times as long
+        return np.ndarray(shape, array.dtype, array.tobytes(), 0, (0,) * len(shape))
+    return np.broadcast_to(array, shape)
 
 
 def combined(move: Callable[..., Array], *tensors: Tensor) -> Tensor:

@@ -11,7 +11,16 @@ import numpy as np
 
 from ttlit.base.formats import F64, Array, Float, Values
 from ttlit.devices.interpreter import doubts, liberties
-from ttlit.devices.interpreter.bounds import Interval, bits_of, distance, image, plus, rounded, roundoff
+from ttlit.devices.interpreter.bounds import (
+    Interval,
+    bits_of,
+    distance,
+    image,
+    plus,
+    rounded,
+    roundoff,
+    times,
+)
 from ttlit.devices.interpreter.doubts import gravest, some
 from ttlit.devices.interpreter.operations import dots
 from ttlit.devices.interpreter.table import Compute, Site, means
@@ -97,23 +106,25 @@ def _add(site: Site) -> Compute:
 
 @means("arith.mulf")
 def _multiply(site: Site) -> Compute:
-    if not liberties.may_be_fused(site.code, site.operation):
-        return correctly_rounded(site, np.multiply)
-    format_ = float_format(site)
+    format_, may_be_fused = float_format(site), liberties.may_be_fused(site.code, site.operation)
 
     def compute(task: Task, a: Tensor, b: Tensor) -> Tensor:
-        exact = image(np.multiply, [Interval.of(a, format_), Interval.of(b, format_)])
+        exact = times(Interval.of(a, format_), Interval.of(b, format_))
         result = rounded(exact, format_, gravest(a.doubt, b.doubt), site.line)
+        if not may_be_fused:
+            return result
         value = format_.values(result.data)
         lost = distance(exact.centre, value)
         if format_ is F64:
             lost = np.where(np.isfinite(value), np.abs(value) * roundoff(F64), 0)
         unrounded = lost if exact.radius is None else lost + exact.radius
-        is_bounded = np.isfinite(unrounded)
-        error = np.maximum(np.where(is_bounded, unrounded, 0), 0 if result.error is None else result.error)
-        return Tensor(
-            result.data, some(error), gravest(result.doubt, doubts.UNBOUNDED.where(~is_bounded, site.line))
-        )
+        doubt = result.doubt
+        if not unrounded.max() < np.inf:
+            is_bounded = np.isfinite(unrounded)
+            doubt = gravest(doubt, doubts.UNBOUNDED.where(~is_bounded, site.line))
+            unrounded = np.where(is_bounded, unrounded, 0)
+        error = some(unrounded) if result.error is None else np.maximum(unrounded, result.error)
+        return Tensor(result.data, error, doubt)
 
     return compute
 

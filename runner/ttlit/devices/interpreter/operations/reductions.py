@@ -39,7 +39,8 @@ def _sum(fold: Fold, terms: Interval, format_: Float) -> Interval:
     numbers, radius = terms
     counts = fold(np.add, ((numbers != 0) | (radius is not None and radius > 0)).astype(np.float64))
     total = Interval(fold(np.add, numbers), None if radius is None else fold(np.add, radius))
-    size, finest = fold(np.add, np.abs(numbers)), fold(np.minimum, grain(numbers))
+    size = fold(np.add, np.abs(numbers))
+    finest = fold(np.minimum, grain(numbers)) if total.radius is None or not total.radius.all() else None
     # The last rounding is left to the caller, so a sum of two is exact.
     return any_order(total, size, finest, (counts - 2).clip(0), roundoff(format_), format_)
 
@@ -96,12 +97,11 @@ def _combine(site: Site) -> Compute:
     axis, is_scan, names = site.attribute("axis"), site.name == "tt.scan", _lone_operations(site)
     direction = slice(None, None, -1 if site.attribute("reverse") else 1)
     elements = [site.result(index) for index in range(len(names))]
+    order = [*(each for each in range(len(site.operation.operands[0].type.shape)) if each != axis), axis]
     general = None if all(names) else Combiner(site)
 
     def compute(task: Task, *operands: Tensor) -> list[Tensor]:
-        tensors = [
-            each.moved(lambda array: np.moveaxis(array, axis, -1)[..., direction]) for each in operands
-        ]
+        tensors = [each.moved(lambda array: array.transpose(order)[..., direction]) for each in operands]
         results = list(general.apply(task, tensors) if general else tensors)
         for index, name in enumerate(names):
             if name:
@@ -110,7 +110,8 @@ def _combine(site: Site) -> Compute:
                 )
         if is_scan:
             return [
-                each.moved(lambda array: np.moveaxis(array[..., direction], -1, axis)) for each in results
+                each.moved(lambda array: array[..., direction].transpose(np.argsort(order)))
+                for each in results
             ]
         return [each.reshaped(site.shape) for each in results]
 

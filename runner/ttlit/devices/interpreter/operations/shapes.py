@@ -124,9 +124,10 @@ def _in_any_order(site: Site, x: Tensor) -> Tensor:
 
 @means("tt.reshape")
 def _reshape(site: Site) -> Compute:
-    # With `efficient_layout`, the compiler has chosen an order already, which suits what follows.
-    may_reorder, is_settled = site.attribute("allow_reorder"), site.attribute("efficient_layout")
-    if may_reorder and not is_settled and _order_matters(site):
+    # With `efficient_layout`, the compiler has chosen an order that suits the reduction that follows.
+    users = {user.name for user in site.code.flow.users.get(site.operation.results[0], ())}
+    is_settled = site.attribute("efficient_layout") and users == {"tt.reduce"}
+    if site.attribute("allow_reorder") and not is_settled and _order_matters(site):
         return lambda task, x: _in_any_order(site, x.reshaped(site.shape))
     return _same_order(site)
 
