@@ -77,7 +77,7 @@ def _free(site: Site) -> Compute:
     return compute
 
 
-@means("ttg.global_scratch_alloc", ignoring="alignment third_party_allocation")
+@means("ttg.global_scratch_alloc", ignoring="alignment backend third_party_allocation")
 def _scratch(site: Site) -> Compute:
     """Each trip of a loop gets the same memory, and each call of a function its own."""
     size, key, is_in_kernel = site.attribute("nbytes"), site.operation.id, _is_in_kernel(site)
