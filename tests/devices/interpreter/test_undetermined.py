@@ -124,3 +124,15 @@ def test_a_reshape_that_may_reorder():
 def test_an_address():
     body = "%y = tt.ptr_to_int %x_at : $x_at -> $y"
     assert_open(y_of(body, np.zeros(2, np.int64), x=i32(1, 2)), [1, 1], "the address of a buffer", 1)
+
+
+def test_the_rest_of_the_chunk_in_which_a_descriptors_row_ends():
+    """An H100 writes it."""
+    body = """
+        %c0 = arith.constant 0 : i32  %c1 = arith.constant 1 : i32  %c6 = arith.constant 6 : i32
+        %unit = arith.constant 1 : i64  %row = arith.constant 16 : i64
+        %d = tt.make_tensor_descriptor %y_base, [%c1, %c6], [%row, %unit] : <i32>, <2x16xsi32>
+        tt.descriptor_store %d[%c0, %c0], %x : !tt.tensordesc<2x16xsi32>, $x"""
+    y = run(body, x=np.ones((2, 16), np.int32), y=np.zeros((2, 16), np.int32))["y"]
+    assert np.flatnonzero(y.undetermined).tolist() == [6, 7]
+    assert np.flatnonzero(y.values).tolist() == [0, 1, 2, 3, 4, 5]

@@ -67,6 +67,11 @@ class GlobalMemory:
             if buffer.allocation.writable and (is_anywhere or number in numbers):
                 buffer.spoiled = code
 
+    def doubt(self, addresses: Array, element: Element, code: np.uint32) -> None:
+        """For elements that may have been written, with anything."""
+        for buffer, _, index in self._parts(addresses, np.ones(addresses.shape, bool), element.size):
+            buffer.write(index, Tensor(buffer.read(index, element, None).data, None, code), element, None)
+
     def load(
         self, task: Task, pointers: Tensor, mask: Tensor | None, other: Tensor, element: Element
     ) -> Tensor:

@@ -37,7 +37,7 @@ def interpret(
     with np.errstate(all="ignore"):
         arguments = _as_parameters([_argument(bound) for bound in launch.arguments], module)
         for order in range(Run.ORDERS):
-            runs.append(run := Run(launch, conditions, deadline, order, None if order else observer))
+            runs.append(run := Run(launch, conditions, target, deadline, order, None if order else observer))
             try:
                 run.execute(module.kernel, lambda task: control.call(task, code, module.kernel, arguments))
             except doubts.Undecided as stop:

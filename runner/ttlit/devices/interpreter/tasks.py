@@ -13,6 +13,7 @@ import numpy as np
 
 from ttlit.base.errors import CannotJudge, Failure
 from ttlit.base.formats import Array
+from ttlit.base.targets import Target
 from ttlit.devices.device import Conditions
 from ttlit.devices.interpreter import doubts
 from ttlit.devices.interpreter.doubts import POISON, UNDETERMINED, Doubts, Mask, Undecided
@@ -176,9 +177,15 @@ class Run:
     ORDERS = 3
 
     def __init__(
-        self, launch: Launch, conditions: Conditions, deadline: float, order: int, observer: Observer | None
+        self,
+        launch: Launch,
+        conditions: Conditions,
+        target: Target,
+        deadline: float,
+        order: int,
+        observer: Observer | None,
     ) -> None:
-        self.launch, self.conditions, self.observer = launch, conditions, observer
+        self.launch, self.conditions, self.target, self.observer = launch, conditions, target, observer
         self.clock = Clock()
         self.memory = GlobalMemory(launch.allocations, self.clock)
         self.printed: list[str] = []

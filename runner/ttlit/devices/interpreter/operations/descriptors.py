@@ -10,6 +10,7 @@ import numpy as np
 
 from ttlit.base.formats import F32, TF32
 from ttlit.devices.interpreter.bounds import Interval, rounded
+from ttlit.devices.interpreter.doubts import UNDETERMINED, Cause
 from ttlit.devices.interpreter.operations import atomics
 from ttlit.devices.interpreter.operations.pointers import CACHE_HINTS, window
 from ttlit.devices.interpreter.table import Compute, Site, means
@@ -18,6 +19,7 @@ from ttlit.devices.interpreter.values import Element, Tensor, element_of
 from ttlit.ir.types import Type
 
 _ALIGNMENT = 16
+_OVERHANG = Cause(UNDETERMINED, "the rest of the 16 bytes in which a descriptor's row ends")
 REDUCTIONS = dict(enumerate(("add", "min", "max", "inc", "dec", "and", "or", "xor"), 1))
 
 
@@ -43,6 +45,19 @@ class Descriptor:
     def store(self, task: Task, coordinates: Sequence[Any], value: Tensor, element: Element) -> None:
         pointers, inside = self.window(coordinates, element)
         task.run.memory.store(task, pointers, inside, value.reshaped(pointers.data.shape), element)
+        self._overhang(task, coordinates, element)
+
+    def _overhang(self, task: Task, coordinates: Sequence[Any], element: Element) -> None:
+        """TMA writes the whole of the 16 bytes in which a row ends."""
+        *outer, columns = coordinates
+        extra = -self.shape[-1] % (_ALIGNMENT // element.size)
+        if extra and task.run.target.has_descriptors:
+            beyond = columns[(columns >= self.shape[-1]) & (columns < self.shape[-1] + extra)]
+            pointers, inside = window(
+                self.base, [*self.shape[:-1], None], self.strides, [*outer, beyond], element.size
+            )
+            addresses = pointers.data if inside is None else pointers.data[inside.data]
+            task.run.memory.doubt(addresses, element, _OVERHANG.at(task.line))
 
     def reduce(self, task: Task, coordinates: Sequence[Any], value: Tensor, kind: str, type_: Type) -> None:
         """`kind` is one of REDUCTIONS. The descriptor's `type_` has the sign of its integers."""
@@ -52,6 +67,7 @@ class Descriptor:
         atomics.update(
             task, kind, pointers, inside, [value.reshaped(pointers.data.shape)], element, is_used=False
         )
+        self._overhang(task, coordinates, element)
 
 
 def block_at(task: Task, type_: Type, indices: Sequence[Tensor]) -> list[Any]:
