@@ -57,8 +57,8 @@ def test_a_bare_dump_keeps_its_bytes_and_expects_what_it_means(command, tmp_path
 
 
 def test_what_the_interpreter_cannot_judge_is_a_blank_that_cannot_pass(command, tmp_path):
-    assembly = '"mov.b32 $0, %clock;" {constraints = "=r", packed_element = 1 : i32, pure = false}'
-    clock = f"tt.elementwise_inline_asm {assembly} -> tensor<64xf32>"
+    assembly = '"mov.b32 $0, %clock;" {constraints = "=r,r", packed_element = 1 : i32, pure = false}'
+    clock = f"tt.elementwise_inline_asm {assembly} %i : tensor<64xi32> -> tensor<64xf32>"
     path = write(tmp_path, re.sub("tt.load.*", clock, copy_kernel()))
     assert "no numbers are expected yet" in command("new", path)[1]
     assert "EXPECT: y == ..." in path.read_text()

@@ -11,6 +11,7 @@ from samples import (
     ENDLESS_PASS,
     REGRESSIONS,
     break_stage,
+    copy_kernel,
     copy_test,
     crash_test,
     editable_triton,
@@ -75,11 +76,11 @@ def test_expect_error(tmp_path):
         result = run_text(tmp_path, text, name)
         return result.status, result.kinds
 
-    invalid = copy_test().replace("end = 64", "end = 63")
+    invalid = copy_kernel().replace("end = 64", "end = 63")
     assert run('// EXPECT-ERROR: "must match size of range"\n' + invalid) == ("passed", [])
     assert run('// EXPECT-ERROR: "something else"\n' + invalid)[0] == "bad test"
     assert run('// EXPECT-ERROR: "start = 0 : i32"\n' + invalid)[0] == "bad test"  # only in the echoed source
-    assert run('// EXPECT-ERROR: "anything"\n' + copy_test()) == ("failed", ["check failed"])
+    assert run('// EXPECT-ERROR: "anything"\n' + copy_kernel()) == ("failed", ["check failed"])
     for text in ("signal", "e"):
         assert run(crash_test(f'EXPECT-ERROR: "{text}"')) == ("failed", ["crash"])
 

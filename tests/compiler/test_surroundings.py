@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from samples import break_stage, copy_test, editable_triton, run_text, write
+from samples import break_stage, copy_kernel, copy_test, editable_triton, run_text, write
 from ttlit.compiler.releases import find_triton, is_release
 
 TOOLS = find_triton().package / "backends" / "nvidia" / "bin"
@@ -82,7 +82,8 @@ def test_what_stops_the_compiler_decides_who_is_to_blame(run, tmp_path):
         "os.write(2, b'  tt.assert %c, \"out of memory\"\\n'); os.abort()": "failed",
     }.items():
         ending.write_text(statement)
-        assert run('EXPECT-ERROR: "e"', triton=str(tmp_path / "build")).status == status, statement
+        result = run(text='// EXPECT-ERROR: "e"' + copy_kernel(), triton=str(tmp_path / "build"))
+        assert result.status == status, statement
 
 
 def test_a_damaged_entry_of_the_cache_is_compiled_again(run, tmp_path):

@@ -232,5 +232,6 @@ def test_bad_command_line(ttlit, tmp_path, flags, words):
 
 def test_a_file_cannot_drive_the_terminal(ttlit, tmp_path):
     done = ttlit("run", write(tmp_path, copy_test("PTX: \x1b[2Jgone")), "--device", "none")
-    assert done.returncode == 1
+    assert done.returncode == 2
+    assert "[2Jgone" in done.stderr
     assert "\x1b" not in done.stderr

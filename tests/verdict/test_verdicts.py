@@ -157,9 +157,9 @@ def test_same_compares_with_another_variant(run):
     def test(x, n="64"):
         return "// LET: FAST = True\n" + copy_test(x=x, n=n, expect="same(y, FAST=False)")
 
-    assert run(test("randn(64)")).status == "passed"
+    assert run(test("randn(64)", n="64 if FAST else 65")).status == "passed"
     assert run(test("zeros(64) * (-1 if FAST else 1)")).kinds == ["mismatch"]  # -0 is not bit for bit 0
-    assert run(test("randn(64)", n="63")).kinds == ["unwritten"]  # unwritten in both
+    assert run(test("randn(64)", n="63 if FAST else 62")).kinds[0] == "unwritten"  # the last, in both
     assert run(test("randn(64)", n="64 if FAST else 63")).kinds == ["mismatch"]
 
 

@@ -43,7 +43,7 @@ discovered: list[VariantTest] = []
 class Settings:
     options: Options
     target: Target | None
-    filecheck: str | None  # LLVM's binary; None is the Python package
+    filecheck: str | None  # LLVM's binary; None is ttlit's own
     warm: bool
     sharded: bool
     only_failed: bool

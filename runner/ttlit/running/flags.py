@@ -86,9 +86,7 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="N", help="seed of the random inputs (default 0)")
     add("--repeat", type=at_least(1), default=1, metavar="N", help="launch and judge N times")
     add_timeout_flag(parser, "seconds for the header, for the compile, and for each launch")
-    add(
-        "--filecheck", choices=IMPLEMENTATIONS, default="auto", help="LLVM's FileCheck, or the Python package"
-    )
+    add("--filecheck", choices=IMPLEMENTATIONS, default="auto", help="LLVM's FileCheck, or ttlit's own")
     add_exact_mma_flag(parser)
     add(
         "--schedule",

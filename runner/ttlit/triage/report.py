@@ -76,7 +76,5 @@ def device_of(result: Result) -> str:
 
 def failure_line(failing: Failing) -> str:
     result = failing.result
-    return (
-        f"Failure with Triton {result.toolchain or result.triton}, {code(failing.case.label)}, {device_of(result)}: "
-        f"{code(failing.symptom)}"
-    )
+    where = f"{result.toolchain or result.triton}, {code(failing.case.label)}, {device_of(result)}"
+    return f"Failure with Triton {where}: {code(failing.symptom)}"

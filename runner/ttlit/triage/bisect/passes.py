@@ -105,7 +105,7 @@ def bisect_passes(failing: Failing, jobs: int) -> PassFindings:
     if baseline.result.device != NONE:
         as_written = probe.observe(replace(probe.options, device=Interpreter.name), repeat=1).result
         if own := [symptom for symptom in symptoms(as_written) if symptom.kind != "timeout"]:
-            findings.own_fault = own[0]
+            findings.own_fault, findings.experiments = own[0], back_end_experiments(probe, baseline)
             return findings
         changed = _first_to_change(probe, baseline)
 
