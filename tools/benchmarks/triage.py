@@ -27,7 +27,7 @@ KNOWN = {
     "axis_load_other": ("XXXXXX.", "tritongpu-coalesce", "emu"),
     "combine_wrong_axis": ("XXXXX..", "triton-combine", "emu"),
     "locality_mixed_op": ("XXXXXXX", "tritongpu-optimize-thread-locality", "emu"),
-    "wgmma_rs_no_wait": (".XXX...", "tritongpu-pipeline", "emu"),
+    "wgmma_rs_no_wait": (".XXXX..", "tritongpu-pipeline", "emu"),
     "ws_pointer_dot": (".XXXXXX", "nvgpu-warp-specialization", "none"),
     "scan_times_dot": ("XXXX...", "convert-triton-gpu-to-llvm", "none"),
     "flatten_dup_yield": ("XXXXXX.", "tritongpu-fuse-nested-loops", "none"),
