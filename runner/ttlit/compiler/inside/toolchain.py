@@ -7,12 +7,15 @@ import inspect
 import os
 import re
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import triton
 from triton.backends.nvidia import compiler as nvidia
 
 from ttlit.base.errors import CannotJudge
+from ttlit.base.targets import DEFAULT_TARGET, TARGETS
+from ttlit.compiler.inside.contexts import backend_for
 from ttlit.compiler.model import Request, Toolchain
 from ttlit.compiler.releases import is_release
 
@@ -34,8 +37,18 @@ def for_request(request: Request) -> Toolchain:
     return _for_architecture(request.target.architecture)
 
 
+def warm_up() -> None:
+    """Once for the service. Each crash costs a worker, and a new one would ask ptxas its version thrice."""
+    for target in (DEFAULT_TARGET, TARGETS["sm_100"]):
+        with suppress(Exception):  # the compile that needs it says what is wrong
+            _for_architecture(target.architecture)
+            backend = backend_for(target)
+            backend.hash()
+            backend.parse_options({}).hash()
+
+
 @functools.cache
-def is_published() -> bool:
+def _is_published() -> bool:
     return is_release(PACKAGE, triton.__version__)
 
 
@@ -47,7 +60,7 @@ def _for_architecture(architecture: int) -> Toolchain:
     except (RuntimeError, OSError) as error:
         raise CannotJudge(f"this Triton has no ptxas that runs: {error}; {fix}") from None
     path = tool[0] if isinstance(tool, tuple) else tool.path
-    return Toolchain(triton.__version__, str(PACKAGE), is_published(), path, _version(path, fix))
+    return Toolchain(triton.__version__, str(PACKAGE), _is_published(), path, _version(path, fix))
 
 
 @functools.cache

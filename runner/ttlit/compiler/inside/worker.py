@@ -35,7 +35,7 @@ def preload() -> None:
         if hasattr(owner, "triton_key"):
             owner.triton_key = lambda: "ttlit"
     knobs.for_cache_key()
-    toolchain.is_published()
+    toolchain.warm_up()
 
 
 def prepare() -> None:
