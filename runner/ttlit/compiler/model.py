@@ -6,12 +6,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ttlit.base.errors import BadTest, Failure, Kind
+from ttlit.base.errors import BadTest, CannotJudge, Failure, Kind
 from ttlit.base.targets import Target
 from ttlit.ir.types import Type
 
 # The name under which every file is compiled, so that a path never reaches the cache or the code.
 SOURCE_STEM = "kernel"
+GIVEN_UP = "the compile got past the point at which it was asked to stop"
+
+
+@dataclass(frozen=True)
+class Stop:
+    """A compile that gets past this point is given up."""
+
+    stage: str
+    pass_name: str = ""  # or else the stage's end
+    runs: int = 1  # of that pass, in that stage
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,7 @@ class Request:
     want_sass: bool = False
     trace: bool = False  # list the passes, with the IR after each
     respell: bool = True
+    until: Stop | None = None
 
 
 @dataclass(frozen=True)
@@ -160,6 +171,13 @@ class Unparsable(BadTest):
         super().__init__(message, line)
         self.args = (message, line, diagnosis)
         self.diagnosis = diagnosis
+
+
+class GivenUp(CannotJudge):
+    def __init__(self, ir: str = "") -> None:
+        super().__init__(GIVEN_UP)
+        self.args = (ir,)
+        self.ir = ir  # what the stage made, if it ran to its end
 
 
 class BadOption(BadTest):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, fields
 from pathlib import Path
 
+from ttlit.compiler.model import Stop
 from ttlit.devices.registry import AUTO
 
 
@@ -26,6 +27,7 @@ class Options:
     atol: float | None = None  # these three are the tolerance of `compare`
     rtol: float | None = None
     ulp: float | None = None
+    until: Stop | None = None  # where to give up a compile, which then cannot be judged
 
     # These change what the result carries, not the verdict.
     emit: str | None = None

@@ -59,6 +59,7 @@ def compile_request(scope: Scope, options: Options) -> Request:
         want_sass=options.emit == "sass" or any(c.stage == "SASS" and scope.applies(c) for c in file.checks),
         trace=options.trace,
         respell=options.respell,
+        until=options.until,
     )
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from ttlit.base import patching
 from ttlit.compiler.inside.contexts import bindings, ir
-from ttlit.compiler.model import PassRun, Request
+from ttlit.compiler.model import GivenUp, PassRun, Request, Stop
 from ttlit.workers import job
 
 
@@ -40,6 +40,9 @@ class Stepper:
             run = replace(run, ir_after=run.ir_before if unchanged else str(module))
         job.report(("passed", run.ir_after))
         self.passes.append(run)
+        runs = sum((each.stage, each.name) == (run.stage, name) for each in self.passes)
+        if Stop(run.stage, name, runs) == self.request.until:
+            raise GivenUp
 
 
 def _pass_name(pipeline: str) -> str:

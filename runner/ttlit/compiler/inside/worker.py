@@ -21,7 +21,7 @@ from ttlit.base.errors import BadTest, CannotJudge, Problem
 from ttlit.compiler import signature, trouble
 from ttlit.compiler.inside import cache, knobs, options, stepwise, toolchain
 from ttlit.compiler.inside.contexts import backend_for, ir, new_context
-from ttlit.compiler.model import SOURCE_STEM, Kernel, Request, Signature, Stopped, launch_facts
+from ttlit.compiler.model import SOURCE_STEM, GivenUp, Kernel, Request, Signature, Stop, Stopped, launch_facts
 from ttlit.ir import respell, scanner
 from ttlit.workers import job
 
@@ -82,7 +82,8 @@ def _needs_gluon_passes(request: Request) -> bool:
 class _Compilation:
     """Watches one call of `triton.compile` from the inside."""
 
-    def __init__(self, request: Request, text: str) -> None:
+    def __init__(self, request: Request, text: str, *, steps: bool) -> None:
+        self.steps = steps  # through every stage, one pass at a time
         self.request = request
         self.text = text
         self.stepper = stepwise.Stepper(request)
@@ -91,7 +92,7 @@ class _Compilation:
         self.texts: dict[str, str] = {}  # of the stages that Triton was told not to keep
         self.started = time.perf_counter()
 
-    def run(self, path: str, backend: Any, chosen: dict[str, Any], *, step: bool) -> Any:
+    def run(self, path: str, backend: Any, chosen: dict[str, Any]) -> Any:
         def compile_(*, afresh: bool) -> Any:
             with cache.write_only() if afresh else nullcontext():
                 return triton.compile(path, target=backend.target, options=dict(chosen))
@@ -100,10 +101,10 @@ class _Compilation:
             patching.wrapped(ir, "parse_mlir_module", self.parse),
             patching.wrapped(type(backend), "add_stages", self.add_stages),
             knobs.instrumented(chosen),
-            stepwise.stepping(self.stepper) if step else nullcontext(),
+            stepwise.stepping(self.stepper) if self.steps else nullcontext(),
         ):
             try:
-                compiled = compile_(afresh=step or knobs.forbid_the_cache())
+                compiled = compile_(afresh=self.steps or knobs.forbid_the_cache())
                 if not self.ran and cache.is_intact(compiled):
                     return compiled
             except Exception:
@@ -148,7 +149,12 @@ class _Compilation:
             and hasattr(source, "get_tensordesc_metadata")
         ):
             metadata["tensordesc_meta"] = source.get_tensordesc_metadata()  # left out for a .ttgir file
-        made = make(source, metadata)
+        until = self.request.until
+        stops_inside = until and until.pass_name and until.stage == self.stepper.stage
+        with stepwise.stepping(self.stepper) if stops_inside and not self.steps else nullcontext():
+            made = make(source, metadata)
+        if until == Stop(name):
+            raise GivenUp(str(made))
         if knobs.is_on("TRITON_STORE_BINARY_ONLY") and not isinstance(made, bytes):
             self.texts[name] = str(made)
         metadata["ttlit_seconds"] = time.perf_counter() - self.started  # so that the cache remembers it
@@ -192,10 +198,10 @@ def compile_ir(
     )
     path = f"{SOURCE_STEM}.{'ttgir' if _needs_gluon_passes(request) else request.stage}"
     Path(path).write_text(f"{text}\n// {choices!r}\n")
-    compilation = _Compilation(request, text)
+    compilation = _Compilation(request, text, steps=step)
     job.report(("stage", "parse"))
     try:
-        compiled = compilation.run(path, backend, chosen, step=step)
+        compiled = compilation.run(path, backend, chosen)
     except (Problem, MemoryError):
         raise
     except OSError as error:
