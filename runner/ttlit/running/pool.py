@@ -74,10 +74,10 @@ def in_worker(function: job.Function, *arguments: Any) -> Any:
     return runner_service().submit(call, environment, os.getcwd(), function, arguments).result()
 
 
-def run_isolated(case: Case, options: Options) -> Result:
+def run_isolated(case: Case, options: Options, ask: Callable[..., Any] = in_worker) -> Result:
     """Like `run_case`, but warm, and safe to call from many threads."""
     try:
-        result: Result = in_worker(run_case, case, options)
+        result: Result = ask(run_case, case, options)
         return result
     except WorkerDied as death:
         problem: Problem = CannotJudge(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -10,8 +9,8 @@ from ttlit.compiler.model import PassRun
 from ttlit.devices.registry import NONE
 from ttlit.header.model import Case
 from ttlit.running.options import Options
-from ttlit.running.pool import run_isolated
 from ttlit.running.result import Result
+from ttlit.triage.journal import clock, run_or_recall
 from ttlit.triage.subject import Failing
 from ttlit.triage.symptom import WRONG_NUMBERS, shows, symptoms, why_not_judged
 
@@ -86,12 +85,12 @@ class Probe:
 
     def observe(self, options: Options, **changes: Any) -> Observation:
         timeout = options.timeout if self._longest is None else patience(options, self._longest)
-        started = time.perf_counter()
-        result = run_isolated(self.case, replace(options, **{"timeout": timeout, **changes}))
+        started = clock()
+        result = run_or_recall(self.case, replace(options, **{"timeout": timeout, **changes}))
         self.runs += 1
         verdict = self._verdict(result)
         if verdict == "good" or (verdict == "bad" and self.symptom.kind != "timeout"):
-            self._longest = max(self._longest or 0, time.perf_counter() - started)
+            self._longest = max(self._longest or 0, clock() - started)
         return Observation(verdict, result)
 
     def _verdict(self, result: Result) -> Verdict:

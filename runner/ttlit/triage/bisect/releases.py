@@ -19,6 +19,7 @@ from ttlit.running.pool import run_isolated
 from ttlit.running.result import Result
 from ttlit.running.run import host_for, rerun_command
 from ttlit.triage import diffs, report, tritons
+from ttlit.triage.journal import run_or_recall
 from ttlit.triage.report import Report, code
 from ttlit.triage.subject import Subject, say
 from ttlit.triage.symptom import Symptom, symptoms, why_not_judged
@@ -102,7 +103,7 @@ def _run_all(subject: Subject, names: Sequence[str], jobs: int) -> list[Row]:
         options = replace(subject.options, triton=tritons.choice_for(name))
         with suppress(CannotJudge):  # the runs below report it, as a skip
             host_for(options).triton_version()  # here, so that the user sees a release being installed
-        results = tuple(run_isolated(case, options) for case in subject.cases)
+        results = tuple(run_or_recall(case, options) for case in subject.cases)
         say(f"{name}: {', '.join(dict.fromkeys(result.status for result in results))}")
         return Row(name, options, results, 0)
 
