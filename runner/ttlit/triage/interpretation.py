@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ttlit.base.errors import Failure
-from ttlit.compiler.model import Kernel, KernelParameter, PassRun, Signature
+from ttlit.base.errors import CannotJudge, Failure, NotApplicable, Problem
+from ttlit.compiler.client import Compiler
+from ttlit.compiler.model import GivenUp, Kernel, KernelParameter, PassRun, Request, Signature, Stop
 from ttlit.devices.device import Conditions
 from ttlit.devices.interpreter import doubts
 from ttlit.devices.interpreter.device import Interpreter
@@ -17,6 +18,7 @@ from ttlit.header.scope import Scope
 from ttlit.ir.model import Module
 from ttlit.launch.launch import Launch
 from ttlit.running.options import Options
+from ttlit.running.result import Result
 from ttlit.running.run import compile_request, host_for
 from ttlit.running.trial import Trial
 from ttlit.triage.each_pass import AfterPass, Reference, reader
@@ -28,17 +30,45 @@ def _uncompiled_launch(trial: Trial, module: Module) -> Launch:
     return replace(trial.launch(kernel, trial.initial_contents()), module=module)
 
 
-def first_to_change(case: Case, options: Options, passes: Sequence[PassRun]) -> AfterPass | None:
-    """The first pass after which the IR means something else, if the IR before it was judged and agreed."""
+def _reference(case: Case, options: Options) -> tuple[Reference, Request, Compiler]:
     host = host_for(options)
     scope = Scope(case, host, options.seed)
-    source = compile_request(scope, options).ir
-    if not (module := host.compiler.read_module(source, respell=options.respell)):
-        return None
+    request = compile_request(scope, options)
+    if not (module := host.compiler.read_module(request.ir, respell=options.respell)):
+        raise CannotJudge("this Triton cannot print the IR for the interpreter")
     launch = _uncompiled_launch(Trial(scope, replace(options, save=True)), module)
-    reference = Reference(module, launch, Conditions(options.timeout, case.file.allow), case.target)
+    conditions = Conditions(options.timeout, case.file.allow)
+    return Reference(module, launch, conditions, case.target), request, host.compiler
+
+
+def judge_ttgir(case: Case, options: Options) -> Result:
+    """Holds the last TTGIR to what the input means, and so spares the lowering, LLVM and ptxas.
+
+    It is "unsupported" where the input is itself at fault.
+    """
+    try:
+        try:
+            reference, request, compiler = _reference(case, options)
+        except Failure as own:
+            raise own if own.kind == "timeout" else NotApplicable(own.message) from None
+        try:
+            request = replace(request, until=Stop("ttgir"))
+            ttgir = compiler.compile(request, options.timeout, locate=False).stages["ttgir"]  # from the cache
+        except GivenUp as stop:
+            ttgir = stop.ir
+        after = reference.judge(PassRun("ttgir", "", 1, ir_after=ttgir), reader(compiler, request.ir))
+        if after.problem or after.lost:
+            raise after.problem or CannotJudge("the TTGIR determines less than the input does")
+    except Problem as problem:
+        return Result.of(case.file.path, problem)
+    return Result(str(case.file.path))
+
+
+def first_to_change(case: Case, options: Options, passes: Sequence[PassRun]) -> AfterPass | None:
+    """The first pass after which the IR means something else, if the IR before it was judged and agreed."""
+    reference, request, compiler = _reference(case, options)
     agreed = True
-    for after in reference.each_pass(passes, reader(host.compiler, source)):
+    for after in reference.each_pass(passes, reader(compiler, request.ir)):
         if isinstance(after.problem, Failure) and after.problem.kind != "timeout":
             return after if agreed else None
         agreed = after.problem is None
