@@ -6,12 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ttlit.base.targets import TARGETS
+from ttlit.compiler.model import Stop
 from ttlit.header.model import Case
-from ttlit.header.parse import parse_test
+from ttlit.header.parse import parse_test, read_test
 from ttlit.header.scope import Scope
 from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.running.pool import run_isolated
+from ttlit.triage.interpretation import judge_ttgir
 from ttlit.triage.reduce.definedness import HAZARDS, guarded
 from ttlit.triage.reduce.edits import edits
 from ttlit.triage.reduce.values import expectation
@@ -64,7 +66,7 @@ def test_edits_take_any_control_flow_down_to_what_must_stay(host):
     module, improved = host.compiler.read_module(BRANCHING, respell=False), True
     while improved:
         improved = False
-        for edit in list(edits(module, thorough=True)):
+        for _, edit in list(edits(module, thorough=True)):
             changed = edit(module)
             text = changed and size(changed) < size(module) and host.compiler.reprint(changed.text())
             if text and "tt.load" in text and "tt.store" in text:
@@ -74,6 +76,31 @@ def test_edits_take_any_control_flow_down_to_what_must_stay(host):
         ("tt.store", 2),
         ("tt.return", 0),
     ]
+
+
+@pytest.mark.parametrize(
+    ("triton", "mode", "status"),
+    [("3.6.0", 0, "failed"), ("3.9.0", 0, "compiled"), ("3.6.0", 1, "unsupported")],
+)
+def test_ttgir_tells_a_wrong_pass_from_undefined_ir(regressions, tmp_path, triton, mode, status):
+    text = (regressions / "flatten_assume.ttir").read_text().replace("mode = 0", f"mode = {mode}")
+    case = Case(parse_test(text, tmp_path / "k.ttir"), TARGETS["sm_90"])
+    assert judge_ttgir(case, Options("emu", triton=triton)).status == status
+
+
+@pytest.mark.parametrize(
+    ("until", "status"),
+    [
+        (Stop("ttgir"), "cannot judge"),
+        (Stop("llir", "convert-scf-to-cf"), "cannot judge"),
+        (Stop("llir", "convert-triton-gpu-to-llvm"), "failed"),
+    ],
+)
+def test_a_compile_is_given_up_only_once_it_is_past_its_stop(regressions, until, status):
+    case = Case(read_test(regressions / "scan_times_dot.ttir"), TARGETS["sm_90"])
+    result = run_isolated(case, Options("none", triton="3.6.0", until=until, locate_pass=False))
+    assert result.status == status
+    assert status != "failed" or result.diagnosis.pass_name == until.pass_name
 
 
 DESCRIPTOR = """%r = arith.addi %n, %n : i32

@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -6,6 +7,8 @@ import numpy as np
 import pytest
 
 from planted import FLIP, WRONG_XOR, plant
+from ttlit.workers.session import session_folder
+from ttlit.workers.wire import SESSION_VARIABLE
 
 OLD = ("--triton", "3.6.0")
 
@@ -89,6 +92,8 @@ def test_a_swept_ttgir_file_with_data_stands_alone_in_another_folder(reduce, tmp
     assert statuses(done) == [1, 0]
     text = (tmp_path / "out/small.ttgir").read_text()
     assert "arith.xori" in text
+    assert "tensor<2xi32" in text and '"ttg.num-warps" = 1' in text and "warpsPerCTA = [1]" in text
+    assert "(shrink-shapes)" in done.stderr and "(fewer-warps)" in done.stderr
     for gone in ("PARAM", "LET", "${", "OPTIONS", "unused", "arith.muli", "x.npy", "PTX:"):
         assert gone not in text
     left = {path.relative_to(tmp_path) for path in (tmp_path / "out").rglob("*") if path.is_file()}
@@ -103,6 +108,37 @@ def test_wrong_numbers_need_no_good_configuration(reduce, ttlit, tmp_path):
     text = (tmp_path / "flip.reduced.ttir").read_text()
     assert "arith.xori" in text and "EXPECT: interpreted(y)" in text
     assert ttlit("run", "flip.reduced.ttir", cwd=tmp_path).returncode == 0
+
+
+LOOPING = """\
+// OPTIONS: num_warps=8, num_stages=4
+// INPUT: n = 64
+// OUTPUT: y = zeros(256, dtype=i32)
+// EXPECT: y == arange(256) ^ 5
+tt.func public @k(%n: i32, %y: !tt.ptr<i32>) {
+  %zero = arith.constant 0 : i32
+  %step = arith.constant 8 : i32
+  %lane = tt.make_range {start = 0 : i32, end = 256 : i32} : tensor<256xi32>
+  %base = tt.splat %y : !tt.ptr<i32> -> tensor<256x!tt.ptr<i32>>
+  %to = tt.addptr %base, %lane : tensor<256x!tt.ptr<i32>>, tensor<256xi32>
+  %five = arith.constant dense<5> : tensor<256xi32>
+  %flipped = arith.xori %lane, %five : tensor<256xi32>
+  scf.for %i = %zero to %n step %step : i32 {
+    tt.store %to, %flipped : tensor<256x!tt.ptr<i32>>
+  }
+  tt.return
+}
+"""
+
+
+def test_a_bug_that_needs_a_loop_keeps_one_trip_of_it(reduce, tmp_path):
+    (tmp_path / "loop.ttir").write_text(LOOPING)
+    plant(tmp_path / "wrong", "re.sub('.*st.global.*', '', ptx) if 'bra' in ptx else ptx")
+    done = reduce("loop.ttir", "--triton", "wrong", "--device=emu")
+    text = (tmp_path / "loop.reduced.ttir").read_text()
+    assert statuses(done) == [1, 0] and {"fewer-warps", "fewer-stages"} <= set(done.facts["reductions"])
+    for part in ("scf.for", "INPUT: n = 1\n", "OPTIONS: num_warps=1, num_stages=1", "tensor<2xi32>"):
+        assert part in text
 
 
 def test_the_interpreter_is_no_guide_where_the_expectation_is_wrong(reduce, tmp_path):
@@ -122,14 +158,15 @@ def test_a_good_pass_is_found_for_a_failed_check_line(reduce, tmp_path):
 def test_an_emulator_fault_shrinks_to_a_kernel_that_is_sound_elsewhere(reduce, tmp_path):
     (tmp_path / "flip.ttir").write_text(FLIP)
     plant(tmp_path / "wrong", r"re.sub(r'(st\.global.*\+ )0 \]', r'\g<1>4096 ]', ptx)")
-    done = reduce("flip.ttir", "--triton", "wrong", "--good", "3.6.0")
-    assert statuses(done) == [1, 0]
+    done = reduce("flip.ttir", "--triton", "wrong")
+    assert (done.facts["good"], statuses(done)) == ("interpreter", [1, 0])
     assert "out of bounds" in done.reruns[0].stderr
     text = (tmp_path / "flip.reduced.ttir").read_text()
     assert "RUN: ttlit run %s --device emu" in text and "tt.load" not in text
 
 
-def test_an_interrupted_run_leaves_a_test_that_fails(ttlit, regressions, tmp_path):
+def test_an_interrupted_run_leaves_a_test_that_fails_and_resumes(ttlit, regressions, tmp_path, monkeypatch):
+    monkeypatch.setenv(SESSION_VARIABLE, str(session_folder()))
     command = ["ttlit", "reduce", regressions / "scan_times_dot.ttir", "-o", "small.ttir", *OLD, "-j1"]
     with subprocess.Popen(
         command, cwd=tmp_path, stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True
@@ -140,6 +177,10 @@ def test_an_interrupted_run_leaves_a_test_that_fails(ttlit, regressions, tmp_pat
     assert run.returncode == 130
     assert "Interrupted" in summary and "No single operation" not in summary
     assert "ScanOpToLLVM" in ttlit("run", "small.ttir", *OLD, "--device", "none", cwd=tmp_path).stderr
+
+    assert ttlit(*command[1:], "--json", "facts.json", cwd=tmp_path).returncode == 0
+    facts = json.loads((tmp_path / "facts.json").read_text())
+    assert facts["reused_runs"] and facts["finished"] and facts["operations"]["after"] <= 10
 
 
 @pytest.mark.parametrize(

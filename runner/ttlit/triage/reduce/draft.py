@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import partial
 
-from ttlit.ir import scanner
-from ttlit.ir.model import Module, Value
-from ttlit.triage.reduce.edits import Edit, edits
-from ttlit.triage.reduce.header import Header, HeaderEdit, header_edits
+from ttlit.ir.effects import Effect, effects
+from ttlit.ir.model import Module, Operation, Value
+from ttlit.triage.reduce import loops
+from ttlit.triage.reduce.header import Header
+from ttlit.triage.reduce.retyping import values_in
+
+DEFAULT_WARPS, DEFAULT_STAGES = 4, 3  # Triton's
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,38 @@ class Draft:
     def parameters(self) -> tuple[Value, ...]:
         return self.module.kernel.blocks[0].arguments
 
+    @property
+    def has_layouts(self) -> bool:
+        return "ttg.num-warps" in self.module.root.attributes
+
+    @property
+    def warps(self) -> int:
+        return int(self.module.root.attribute("ttg.num-warps", self.header.count("num_warps", DEFAULT_WARPS)))
+
+    @property
+    def stages(self) -> int:
+        """0 where there is nothing left to pipeline."""
+        is_pipelined = not self.has_layouts and any(op.name == "scf.for" for op in self.module.body())
+        return self.header.count("num_stages", DEFAULT_STAGES) if is_pipelined else 0
+
+    @property
+    def largest_tensor(self) -> int:
+        return max((math.prod(value.type.shape) for value in values_in(self.module)), default=1)
+
+    def parameter_groups(self) -> list[tuple[Value, ...]]:
+        """The parameters that each of the header's arguments fills. A descriptor may fill its extents too."""
+        parameters, count = self.parameters, len(self.header.arguments)
+        if count in (0, len(parameters)):
+            return [(parameter,) for parameter in parameters]
+        groups, start = [], 0
+        while start < len(parameters):
+            first = parameters[start].type
+            groups.append(
+                parameters[start : start + 1 + (2 * len(first.shape) if first.is_descriptor else 0)]
+            )
+            start += len(groups[-1])
+        return groups if len(groups) == count else []
+
     def size(self) -> tuple[int, ...]:
         """Every step must lower this, so the search ends."""
         everything = list(self.module.root.walk())
@@ -37,70 +72,55 @@ class Draft:
             sum(1 + len(block.arguments) for block in blocks),
             sum(len(operation.attributes) for operation in everything),
             sum(definition.role == "OUTPUT" for definition in self.header.definitions),
+            sum(math.prod(value.type.shape) for value in values_in(self.module)),
+            self.warps,
+            self.stages + sum(operation.attribute(loops.STAGES, 0) for operation in everything),
+            sum(map(len, loops.constant_indices(self.module).values())),
             *self.header.size(),
         )
 
+    def likeness(self, *, live_only: bool) -> Hashable:
+        """The same for drafts that differ only in names and in where constants stand, so one run judges all.
 
-Step = Callable[[Draft], Draft | None]
-
-
-def steps(draft: Draft, plainer: Mapping[str, tuple[str, ...]], *, thorough: bool) -> Iterator[Step]:
-    on_header = [partial(_on_header, edit) for edit in header_edits(draft.header, plainer)]
-    yield from on_header[:1]  # the grid, which most of an emulated launch's time goes with
-    yield from (partial(_on_module, edit) for edit in edits(draft.module, thorough=thorough))
-    yield partial(_without_parameters, None)
-    yield from (partial(_without_parameters, parameter) for parameter in reversed(draft.parameters))
-    yield from on_header[1:]
-    yield from (partial(_as_scratch, d.name) for d in draft.header.arguments if d.role == "OUTPUT")
+        `live_only` also overlooks what is computed and never used.
+        """
+        root = _without_dead(self.module) if live_only else self.module.root
+        given = tuple(reference for reference in self.header.references if not reference.derived)
+        return replace(self.header, references=given), _outline(root)
 
 
-def _on_module(edit: Edit, draft: Draft) -> Draft | None:
-    module = edit(draft.module)
-    return replace(draft, module=module) if module else None
+def _outline(root: Operation) -> Hashable:
+    constants = {op.results[0]: op.properties["value"] for op in root.walk() if op.name == "arith.constant"}
+    numbers: dict[Value, int] = {}
 
+    def named(values: tuple[Value, ...]) -> Hashable:
+        return tuple(constants.get(v) or (numbers.setdefault(v, len(numbers)), v.type.text) for v in values)
 
-def _on_header(edit: HeaderEdit, draft: Draft) -> Draft:
-    return replace(draft, header=edit(draft.header))
-
-
-def _as_scratch(name: str, draft: Draft) -> Draft | None:
-    if not any(d.name == name and d.role == "OUTPUT" for d in draft.header.definitions):
-        return None
-    return replace(draft, header=draft.header.with_definition(name, role="SCRATCH"))
-
-
-def _groups(draft: Draft) -> list[tuple[Value, ...]]:
-    """The parameters that each of the header's arguments fills. A descriptor may fill its extents too."""
-    parameters, count = draft.parameters, len(draft.header.arguments)
-    if count in (0, len(parameters)):
-        return [(parameter,) for parameter in parameters]
-    groups, start = [], 0
-    while start < len(parameters):
-        first = parameters[start].type
-        groups.append(parameters[start : start + 1 + (2 * len(first.shape) if first.is_descriptor else 0)])
-        start += len(groups[-1])
-    return groups if len(groups) == count else []
-
-
-def _without_parameters(chosen: Value | None, draft: Draft) -> Draft | None:
-    """Drops the chosen parameter, or else all, where unused. Their arguments stay as LET while needed."""
-    used, header, gone = draft.module.root.used_values(), draft.header, set[Value]()
-    for index, group in enumerate(_groups(draft)):
-        if chosen in (None, group[0]) and not used.intersection(group):
-            gone.update(group)
-            if draft.header.arguments:
-                header = header.with_definition(draft.header.arguments[index].name, role="LET")
-    if not gone:
-        return None
-    kernel, kept = draft.module.kernel, [parameter not in gone for parameter in draft.parameters]
-    entry = replace(kernel.blocks[0], arguments=tuple(p for p in draft.parameters if p not in gone))
-    results = kernel.properties["function_type"].rpartition(") -> ")[2]
-    listed = scanner.split_commas(kernel.properties.get("arg_attrs", "[]")[1:-1])
-    shorter = (
-        replace(kernel, regions=((entry, *kernel.blocks[1:]),))
-        .with_property("function_type", f"({', '.join(p.type.text for p in entry.arguments)}) -> {results}")
-        .with_property(
-            "arg_attrs", f"[{', '.join(a for a, keep in zip(listed, kept, strict=False) if keep)}]"
+    def outlined(op: Operation) -> Hashable:
+        regions = tuple(
+            tuple(
+                (
+                    named(block.arguments),
+                    *(outlined(each) for each in block.operations if each.name != "arith.constant"),
+                )
+                for block in region
+            )
+            for region in op.regions
         )
-    )
-    return Draft(header, replace(draft.module, root=draft.module.root.spliced({kernel.id: [shorter]})))
+        fields = (*op.properties.items(), *op.attributes.items(), *op.successors)
+        return op.name, named(op.operands), named(op.results), fields, regions
+
+    return outlined(root)
+
+
+def _without_dead(module: Module) -> Operation:
+    while True:
+        used = module.root.used_values()
+        dead = [
+            op.id
+            for op in module.body()
+            if not used.intersection(op.results) and effects(op) in Effect.READS_GLOBAL
+        ]
+        if not dead:
+            return module.root
+        module = Module(module.root.spliced(dict.fromkeys(dead, ())))

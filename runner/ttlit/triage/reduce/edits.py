@@ -19,8 +19,8 @@ _LEAST_FOR_CHUNKS = 40
 _UNMASKED = {"tt.load": 1, "tt.store": 2, "tt.atomic_rmw": 2}
 
 
-def edits(module: Module, *, thorough: bool) -> Iterator[Edit]:
-    """The boldest first. `thorough` adds those that seldom help, or help little."""
+def edits(module: Module, *, thorough: bool) -> Iterator[tuple[str, Edit]]:
+    """Each with its name, and the boldest first. `thorough` adds those that seldom help, or help little."""
     body = module.body()
     if not thorough and len(body) >= _LEAST_FOR_CHUNKS:
         used = module.root.used_values()
@@ -28,21 +28,25 @@ def edits(module: Module, *, thorough: bool) -> Iterator[Edit]:
         size = len(effects) // 2
         while size > max(1, len(effects) // 16):
             starts = reversed(range(0, len(effects), size))
-            yield from (partial(_swept, partial(_remove, effects[at : at + size])) for at in starts)
+            for at in starts:
+                yield "remove-many", partial(_swept, partial(_remove, effects[at : at + size]))
             size //= 2
 
     # Users before what they use, and a loop before its body, so that one success spares many tries.
     for operation in _backwards(module.root, {op.id for op in body} | {op.id for op in module.functions}):
-        yield from (partial(_swept, edit) for edit in _edits_of(operation, thorough))
+        yield from ((name, partial(_swept, edit)) for name, edit in _edits_of(operation, thorough))
         if thorough:  # the failure may need an operation that nothing uses
-            yield partial(_remove, [operation.id])
+            yield "remove-alone", partial(_remove, [operation.id])
     for operation in module.root.walk() if thorough else ():
         for side in range(len(operation.successors) if len(operation.successors) == 2 else 0):
-            yield partial(_swept, _rewriting(operation, partial(control_flow.take_branch, side)))
+            yield (
+                "take-branch",
+                partial(_swept, _rewriting(operation, partial(control_flow.take_branch, side))),
+            )
         if operation.name == "cf.br":
-            yield control_flow.tidy_blocks
+            yield "join-blocks", control_flow.tidy_blocks
         for key in operation.attributes if operation is not module.root else ():
-            yield _rewriting(operation, partial(_without_attribute, key))
+            yield "drop-attribute", _rewriting(operation, partial(_without_attribute, key))
 
 
 def _backwards(holder: Operation, chosen: set[int]) -> Iterator[Operation]:
@@ -53,32 +57,30 @@ def _backwards(holder: Operation, chosen: set[int]) -> Iterator[Operation]:
                 yield from _backwards(operation, chosen)
 
 
-def _edits_of(operation: Operation, thorough: bool) -> Iterator[Edit]:
+def _edits_of(operation: Operation, thorough: bool) -> Iterator[tuple[str, Edit]]:
+    yield "remove", partial(_remove, [operation.id])
     if operation.name == "tt.func":
-        yield partial(_remove, [operation.id])
         return
-    is_constant = operation.name == "arith.constant"
-    yield partial(_remove, [operation.id])
     if len(operation.results) == 1:
         alike = [
             n for n, operand in enumerate(operation.operands) if operand.type == operation.results[0].type
         ]
-        yield from (partial(_forward_operand, operation.id, index) for index in alike[:_NEAREST])
+        for index in alike[:_NEAREST]:
+            yield "forward-operand", partial(_forward_operand, operation.id, index)
     for index in range(len(operation.regions)):
-        yield _rewriting(operation, partial(control_flow.unwrap, index))
-    if operation.name in ("scf.for", "scf.if"):
-        yield from (_rewriting(operation, partial(control_flow.drop_result, r)) for r in operation.results)
+        yield "unwrap-region", _rewriting(operation, partial(control_flow.unwrap, index))
+    for result in operation.results if operation.name in ("scf.for", "scf.if") else ():
+        yield "drop-result", _rewriting(operation, partial(control_flow.drop_result, result))
     if operation.name == "scf.if":
-        yield _rewriting(operation, control_flow.drop_else)
+        yield "drop-else", _rewriting(operation, control_flow.drop_else)
     if operation.name in _UNMASKED:
-        yield _rewriting(operation, _unmasked)
+        yield "drop-mask", _rewriting(operation, _unmasked)
     if thorough and operation.results:
-        yield from (partial(_use_earlier, operation.id, rank) for rank in range(_NEAREST))
-        if not is_constant:
-            yield partial(_remove, [operation.id], number=1)
-    if thorough and operation.regions:
-        for block in operation.blocks[:1] if operation.name == "scf.for" else ():
-            yield partial(_freeze, block.arguments[0], operation.id)
+        yield from (("use-earlier", partial(_use_earlier, operation.id, rank)) for rank in range(_NEAREST))
+        if operation.name != "arith.constant":
+            yield "replace-by-one", partial(_remove, [operation.id], number=1)
+    if thorough and operation.name == "scf.for":
+        yield "freeze-index", partial(_freeze, operation.blocks[0].arguments[0], operation.id)
 
 
 def _rewriting(operation: Operation, rewrite: Callable[[Operation], control_flow.Rewritten | None]) -> Edit:

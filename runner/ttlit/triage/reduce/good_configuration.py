@@ -9,6 +9,7 @@ from pathlib import Path
 from ttlit.base.errors import BadTest
 from ttlit.devices.emulator.device import Emulator
 from ttlit.devices.interpreter.device import Interpreter
+from ttlit.devices.registry import NONE
 from ttlit.running.options import Options
 from ttlit.running.pool import run_isolated
 from ttlit.running.run import host_for
@@ -19,6 +20,7 @@ from ttlit.triage.subject import Failing, NoAnswer, say
 from ttlit.triage.symptom import WRONG_NUMBERS, Symptom, symptoms, why_not_judged
 
 INTERPRETER = "interpreter"
+JUDGED_KINDS = (*WRONG_NUMBERS, "race", "deadlock", "out of bounds", "misaligned", "uninitialized", "fault")
 _SWITCHES = {"llvm-opt-off": LLVM_OFF, "ptxas-O0": PTXAS_OFF}
 
 
@@ -34,18 +36,23 @@ class Good:
 
 
 def by_interpreter(failing: Failing) -> tuple[Good, Symptom]:
-    """Also how the outputs differ from what the IR means. Raises NoAnswer with the reason if they do not."""
+    """Also the failure to keep. Raises NoAnswer with the reason if the interpreter is no guide."""
     case, options = narrowed(failing)
-    if failing.symptom.kind not in WRONG_NUMBERS:
-        raise NoAnswer("the test does not fail by its numbers")
+    if failing.symptom.kind not in JUDGED_KINDS or options.device in (NONE, Interpreter.name):
+        raise NoAnswer("the test does not fail in the launch of its compiled code")
+    good = Good(INTERPRETER, Interpreter.place, replace(options, device=Interpreter.name))
     unexpected = replace(case, file=replace(case.file, expects=()))
+    if failing.symptom.kind not in WRONG_NUMBERS:
+        result = run_isolated(unexpected, replace(good.options, validate=True, compare=None))
+        if result.exit_status:
+            raise NoAnswer(next(map(str, symptoms(result)), why_not_judged(result)))
+        return good, failing.symptom
     result = run_isolated(unexpected, replace(options, validate=True, compare=None))
     outputs = [argument.name for argument in case.file.arguments if argument.role == "OUTPUT"]
     found = [each for each in symptoms(result) if each.kind in WRONG_NUMBERS and each.gist in outputs]
     if not found:
         reasons = [*map(str, symptoms(result)), why_not_judged(result) or "the outputs are what the IR means"]
         raise NoAnswer(reasons[0])
-    good = Good(INTERPRETER, Interpreter.place, replace(options, device=Interpreter.name))
     return good, min(found, key=lambda each: each.gist != failing.symptom.gist)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import textwrap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -41,6 +41,17 @@ class Header:
     def arguments(self) -> list[Definition]:
         return [definition for definition in self.definitions if definition.is_argument]
 
+    def count(self, option: str, default: int) -> int:
+        text = dict(self.options).get(option, "")
+        return int(text) if text.isdecimal() else default
+
+    def with_option(self, name: str, text: str | None) -> Header:
+        """None takes it out."""
+        options = {**dict(self.options), name: text}
+        return replace(
+            self, options=tuple((key, value) for key, value in options.items() if value is not None)
+        )
+
     def lines(self) -> list[str]:
         # Values first, as one reads them. Their order among themselves is the user's.
         lines = [f"TARGETS: {self.target}", *self.switches]
@@ -58,10 +69,10 @@ class Header:
             lines += [*(f"{line} \\" for line in wrapped[:-1]), wrapped[-1]]
         return [*lines, *self.checks]
 
-    def size(self) -> tuple[int, int]:
-        """The data files that the inputs need, then the text. EXPECT lines follow from the rest."""
+    def size(self) -> tuple[int, int, int]:
+        """The data files that the inputs need, the text, then its numbers. EXPECT lines follow from those."""
         text = "\n".join(replace(self, references=()).lines())
-        return len(re.findall(r"\bload\(", text)), len(text)
+        return len(re.findall(r"\bload\(", text)), len(text), sum(map(int, re.findall(r"\b\d{1,18}\b", text)))
 
     def rewritten(self, change: Callable[[str], str]) -> Header:
         """With `change` applied to every expression."""
@@ -84,13 +95,13 @@ class Header:
                 kept.insert(0, definition)
         return replace(self, definitions=tuple(kept))
 
-    def held_to_the_ir(self, output: str) -> Header:
-        """That output is all that is checked, and the interpreter says what it must be."""
+    def held_to_the_ir(self, outputs: Collection[str]) -> Header:
+        """Those outputs are all that is checked, and the interpreter says what they must be."""
         definitions = tuple(
-            replace(d, role="SCRATCH") if d.role == "OUTPUT" and d.name != output else d
+            replace(d, role="SCRATCH") if d.role == "OUTPUT" and d.name not in outputs else d
             for d in self.definitions
         )
-        references = (Reference(output, f"interpreted({output})"),)
+        references = tuple(Reference(output, f"interpreted({output})") for output in outputs)
         return replace(self, definitions=definitions, references=references).pruned()
 
     def with_definition(self, name: str, **changes: str) -> Header:
@@ -173,15 +184,22 @@ def _inlined(name: str, value: str, text: str) -> str:
 HeaderEdit = Callable[[Header], Header]
 
 
-def header_edits(header: Header, plainer: Mapping[str, tuple[str, ...]]) -> Iterator[HeaderEdit]:
+def header_edits(header: Header, plainer: Mapping[str, tuple[str, ...]]) -> Iterator[tuple[str, HeaderEdit]]:
     """`plainer` has, for each argument, simpler values of its type and shape."""
-    yield lambda h: replace(h, grid="").pruned()
     for switch in header.switches:
-        yield partial(lambda line, h: replace(h, switches=tuple(s for s in h.switches if s != line)), switch)
+        yield "drop-directive", partial(_without_switch, switch)
     for name, _ in header.options:
-        yield partial(lambda key, h: replace(h, options=tuple(o for o in h.options if o[0] != key)), name)
+        yield "drop-option", partial(Header.with_option, name=name, text=None)
     for line in header.checks[:-1]:
-        yield partial(lambda gone, h: replace(h, checks=tuple(c for c in h.checks if c != gone)), line)
+        yield "drop-check", partial(_without_check, line)
     for argument in header.arguments:
         for text in plainer.get(argument.name, ()):
-            yield partial(lambda key, value, h: h.with_definition(key, text=value), argument.name, text)
+            yield "plainer-argument", partial(Header.with_definition, name=argument.name, text=text)
+
+
+def _without_switch(line: str, header: Header) -> Header:
+    return replace(header, switches=tuple(each for each in header.switches if each != line))
+
+
+def _without_check(line: str, header: Header) -> Header:
+    return replace(header, checks=tuple(each for each in header.checks if each != line))

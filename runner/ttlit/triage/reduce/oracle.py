@@ -7,24 +7,26 @@ import textwrap
 import threading
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import cast
 
-from ttlit.base.errors import Problem
+from ttlit.base.errors import CannotJudge, Problem
 from ttlit.base.files import write_atomically
 from ttlit.compiler import stages
+from ttlit.compiler.model import Stop
 from ttlit.devices.emulator.device import Emulator
 from ttlit.devices.registry import NONE
 from ttlit.header.model import Case
 from ttlit.header.parse import parse_test
 from ttlit.ir.model import Module
 from ttlit.running.options import Options
-from ttlit.running.pool import in_worker, run_isolated
 from ttlit.running.result import Result
 from ttlit.running.run import host_for
+from ttlit.triage.journal import ask_or_recall, run_or_recall
 from ttlit.triage.reduce import definedness
 from ttlit.triage.reduce.draft import Draft
 from ttlit.triage.reduce.good_configuration import Good
 from ttlit.triage.reduce.header import Header
-from ttlit.triage.symptom import Symptom, shows, symptoms, why_not_judged
+from ttlit.triage.symptom import WRONG_NUMBERS, Symptom, shows, symptoms, why_not_judged
 from ttlit.workers.service import WorkerDied
 
 
@@ -48,33 +50,31 @@ class Oracle:
         self.run_flags = replace(bad, triton=None).flags()
         self.timeout = bad.timeout
         self.slack = 0.0
+        self.until: Stop | None = None  # the place of a compiler's failure, past which no candidate need go
+        self.screens = False  # whether the fault shows in TTGIR, so that only those that keep it are lowered
         self.hazards: tuple[str, ...] = ()
         self.colliding_stores = 0
         self.vets_in_emulator = False
         self.tried = self.verified = 0
         self._compiler = host_for(bad).compiler
-        self._rejected: set[tuple[Header, str | None]] = set()
         self._data: dict[str, bytes] = {}
         self._counting = threading.Lock()
 
-    def judge(self, draft: Draft, *, remember: bool = True) -> Confirmed | None:
+    @property
+    def sees_only_live_code(self) -> bool:
+        """A crash may need an operation that nothing uses, and a hang a loop that gives nothing."""
+        return self.bad.device != NONE and self.symptom.kind != "timeout"
+
+    def judge(self, draft: Draft) -> Confirmed | None:
         if self.bad.device != NONE and definedness.colliding_stores(draft.module) > self.colliding_stores:
             return None
         ir = self._tidy(draft.module)
-        given = tuple(reference for reference in draft.header.references if not reference.derived)
-        key = (replace(draft.header, references=given), ir)
         with self._counting:
-            if key in self._rejected:
-                return None
             self.tried += 1
             self.verified += ir is not None
-        if ir is None:
-            return None
         try:
-            return self.confirm(draft, ir)
+            return self.confirm(draft, ir) if ir else None
         except Rejected:
-            if remember:
-                self._rejected.add(key)
             return None
 
     def confirm(self, draft: Draft, ir: str | None = None) -> Confirmed:
@@ -83,6 +83,8 @@ class Oracle:
             raise Rejected("does not verify")
         header, good, holds = draft.header, None if self.interprets else self.good, False
         launches = self.bad.device != NONE
+        if self.screens and self._as_ttgir(header, ir).status not in ("failed", "cannot judge"):
+            raise Rejected("has no such fault in its TTGIR")
         if self.vets_in_emulator:  # first, so that the GPU is not given a kernel that hangs
             self._require_defined(header, ir)
         if good and launches:
@@ -91,14 +93,30 @@ class Oracle:
         result = self._run(header, ir, self.bad)
         if not shows(result, self.symptom):
             raise Rejected(_outcome(result, "does not fail"))
-        if good and not holds and (right := self._run(header, ir, good.options)).exit_status:
-            raise Rejected(f"{good.phrase}, {_outcome(right, '')}")
+        # Wrong numbers that were held to the interpreter have already had its word.
+        is_settled = holds or (self.interprets and self.symptom.kind in WRONG_NUMBERS)
+        if self.good and not is_settled and (right := self._run(header, ir, self.good.options)).exit_status:
+            raise Rejected(f"{self.good.phrase}, {_outcome(right, '')}")
         if launches and (guarded := definedness.guarded(draft.module, self.hazards)):
             self._require_defined(header, self._tidy(guarded))
         text = self.text(header, ir)
         symptom = next(found for found in symptoms(result) if self.symptom.matches(found))
         data = {name: content for name, content in self._data.copy().items() if name in text}
         return Confirmed(replace(draft, header=header), text, symptom, data)
+
+    def shows_in_ttgir(self, draft: Draft) -> bool:
+        kinds = WRONG_NUMBERS if self.symptom.kind in WRONG_NUMBERS else (self.symptom.kind,)
+        return any(
+            kind in kinds for kind in self._as_ttgir(draft.header, self._tidy(draft.module) or "").kinds
+        )
+
+    def _as_ttgir(self, header: Header, ir: str) -> Result:
+        case = self._case(replace(header, references=()), ir)
+        options = replace(self.bad, timeout=self.timeout, respell=False)
+        try:
+            return cast("Result", ask_or_recall("ttlit.triage.interpretation:judge_ttgir", case, options))
+        except (WorkerDied, Problem) as problem:
+            return Result.of(self.path, CannotJudge(str(problem)))
 
     def is_defined(self, draft: Draft, hazards: tuple[str, ...]) -> bool:
         """Whether the emulator runs the draft, with assertions against these hazards, and finds no fault."""
@@ -126,7 +144,7 @@ class Oracle:
         options = replace(good.options, timeout=self.timeout, locate_pass=False)
         stem = "".join(letter if letter.isalnum() else "_" for letter in self.path.stem)
         try:
-            seen = in_worker(
+            seen = ask_or_recall(
                 "ttlit.triage.reduce.values:observe", self._case(header, ir), options, self.slack, stem
             )
         except (WorkerDied, Problem) as problem:
@@ -143,10 +161,10 @@ class Oracle:
         return replace(header, references=seen.references).pruned(), False
 
     def _run(self, header: Header, ir: str, options: Options) -> Result:
-        locate = bool(self.symptom.pass_name) and options is self.bad
-        return run_isolated(
-            self._case(header, ir), replace(options, timeout=self.timeout, locate_pass=locate)
-        )
+        changed = replace(options, timeout=self.timeout, locate_pass=False)
+        if options is self.bad:  # whose Triton has just printed this IR
+            changed = replace(changed, until=self.until, respell=False)
+        return run_or_recall(self._case(header, ir), changed)
 
     def _case(self, header: Header, ir: str) -> Case:
         try:

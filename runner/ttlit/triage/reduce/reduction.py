@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ttlit.base.errors import BadTest
+from ttlit.compiler.model import Stop
 from ttlit.devices.cuda.device import Cuda
 from ttlit.devices.registry import AUTO, NONE
 from ttlit.header.model import Case
@@ -17,13 +18,15 @@ from ttlit.running.pool import in_worker, run_isolated
 from ttlit.running.result import count
 from ttlit.running.run import host_for, rerun_command
 from ttlit.triage import report
+from ttlit.triage.journal import clock
 from ttlit.triage.probe import narrowed, patience
 from ttlit.triage.reduce import definedness, good_configuration
-from ttlit.triage.reduce.draft import Draft, steps
-from ttlit.triage.reduce.good_configuration import INTERPRETER, Good
+from ttlit.triage.reduce.draft import Draft
+from ttlit.triage.reduce.good_configuration import INTERPRETER, JUDGED_KINDS, Good
 from ttlit.triage.reduce.oracle import Confirmed, Oracle, Rejected
 from ttlit.triage.reduce.output import Output
 from ttlit.triage.reduce.search import Search
+from ttlit.triage.reduce.steps import Step
 from ttlit.triage.report import Report, code, codes
 from ttlit.triage.subject import Failing, NoAnswer, say
 from ttlit.triage.symptom import WRONG_NUMBERS, shows
@@ -42,6 +45,8 @@ class _Outcome:
     seconds: float
     compile_seconds: float
     finished: bool
+    went_back: bool
+    taken: dict[str, int]  # how often each reduction helped
 
 
 def reduce_test(failing: Failing, path: Path, good_name: str | None, jobs: int) -> Report:
@@ -63,6 +68,10 @@ def reduce_test(failing: Failing, path: Path, good_name: str | None, jobs: int) 
     )
     if failing.symptom.kind in WRONG_NUMBERS and failing.options.device == AUTO:
         oracle.run_flags = replace(options, triton=None, device=AUTO).flags()
+    if diagnosis := failing.result.diagnosis:
+        stage, name = diagnosis.stage, diagnosis.pass_name
+        runs = sum((run.stage, run.name) == (stage, name) for run in diagnosis.passes)
+        oracle.until = Stop(stage, name, runs) if name else Stop(stage)
     output = Output(case.file.path, path, oracle.path.parent)
     outcome = _shrink(case, oracle, output, jobs)
     return _report(failing, outcome, output, options, good)
@@ -72,7 +81,7 @@ def _held_against(failing: Failing, name: str | None, jobs: int) -> tuple[Good |
     """The interpreter comes first: it needs no search, and it knows when a candidate is undefined."""
     if name not in (None, INTERPRETER):
         return good_configuration.named_good(str(name), failing), failing
-    if name or failing.symptom.kind in WRONG_NUMBERS:
+    if name or (failing.symptom.kind in JUDGED_KINDS and failing.result.device != NONE):
         try:
             good, symptom = good_configuration.by_interpreter(failing)
         except NoAnswer as reason:
@@ -80,7 +89,7 @@ def _held_against(failing: Failing, name: str | None, jobs: int) -> tuple[Good |
                 raise BadTest(f"--good {name}: {reason}; name a release or a pass that cures it") from None
             say(f"the interpreter cannot guide this reduction: {reason}")
         else:
-            say(f"`{symptom.gist}` is not what the IR means, so each candidate is held to the interpreter")
+            say("the IR as written has no such fault, so each candidate is held to the interpreter")
             return good, replace(failing, symptom=symptom)
     return _any_good(failing, jobs), failing
 
@@ -107,7 +116,7 @@ def _preface(failing: Failing, good: Good | None) -> str:
     works = "compiles" if symptom.in_compiler else "passes"
     text = f"With Triton {failing.result.triton}, this kernel fails{place} ({symptom.kind})."
     if good and good.interprets:
-        return f"{text} Its output is not what its IR means."
+        return f"{text} The IR as written has no such fault."
     return text + (f" It {works} {good.phrase}." if good else "")
 
 
@@ -116,7 +125,12 @@ def _shrink(case: Case, oracle: Oracle, output: Output, jobs: int) -> _Outcome:
     module = host_for(oracle.bad).compiler.read_module(start.ir, respell=oracle.bad.respell)
     if module is None:
         raise NoAnswer("this Triton cannot parse and print the IR, so there is nothing to edit")
-    header = start.header.held_to_the_ir(oracle.symptom.gist) if oracle.interprets else start.header
+    header = start.header
+    if oracle.interprets:
+        outputs = [each.name for each in header.arguments if each.role == "OUTPUT"]
+        header = header.held_to_the_ir(
+            [oracle.symptom.gist] if oracle.symptom.kind in WRONG_NUMBERS else outputs
+        )
     draft = Draft(output.adopt_data(header), module)
     first = _calibrate(oracle, draft)
     output.save(first)
@@ -125,24 +139,26 @@ def _shrink(case: Case, oracle: Oracle, output: Output, jobs: int) -> _Outcome:
 
     began = last_said = time.perf_counter()
 
-    def on_progress(better: Confirmed | None) -> None:
+    def on_progress(better: Step | None) -> None:
         nonlocal last_said
         if better:
-            output.save(better)
+            output.save(search.best)
         if better or time.perf_counter() - last_said > _QUIET_SECONDS or sys.stderr.isatty():
             last_said, best = time.perf_counter(), search.best.draft
             line = f"{count(best.operations, 'operation')}, {count(len(best.parameters), 'argument')}"
             line += f" after {count(oracle.tried, 'candidate')}, {last_said - began:.0f} s"
+            line += f" ({better.name})" if better else ""
             print(
                 f"\r{line}\033[K" if sys.stderr.isatty() else f"{line}\n", end="", file=sys.stderr, flush=True
             )
 
-    search, finished = Search(first, oracle.judge, jobs, on_progress), True
+    search, finished, went_back = Search(first, oracle, jobs, on_progress), True, False
     try:
-        search.run(lambda draft, thorough: steps(draft, start.plainer, thorough=thorough))
+        search.run(start.plainer)
+        went_back = _back_to_a_true_crash(search, oracle)
     except KeyboardInterrupt:
         finished = False
-        output.save(search.best)
+    output.save(search.best)
     ending = "no step is left that keeps the failure" if finished else "interrupted"
     say(f"\n{ending}" if sys.stderr.isatty() else ending)
     seconds = time.perf_counter() - began
@@ -150,7 +166,21 @@ def _shrink(case: Case, oracle: Oracle, output: Output, jobs: int) -> _Outcome:
     if cut_short and not shows(run_isolated(oracle.case_of(search.best), oracle.bad), oracle.symptom):
         output.save(first)
         raise NoAnswer("the kernel shrank to one that is slow but ends; give a shorter --timeout")
-    return _Outcome(first, search.best, oracle, seconds, compile_seconds, finished)
+    return _Outcome(
+        first, search.best, oracle, seconds, compile_seconds, finished, went_back, dict(search.taken)
+    )
+
+
+def _back_to_a_true_crash(search: Search, oracle: Oracle) -> bool:
+    """Candidates were compiled pass by pass. A crash from bad memory may not survive an ordinary compile."""
+    best, ordinary = search.best, replace(oracle.bad, locate_pass=False)
+    nameless = replace(oracle.symptom, pass_name="")
+    while oracle.symptom.kind == "crash" and oracle.symptom.pass_name and len(search.history) > 1:
+        if shows(run_isolated(oracle.case_of(search.best), ordinary), nameless):
+            break
+        say("that kernel crashes only when its passes are run one by one; going back a step")
+        search.history.pop()
+    return search.best is not best
 
 
 def _calibrate(oracle: Oracle, draft: Draft) -> Confirmed:
@@ -158,26 +188,28 @@ def _calibrate(oracle: Oracle, draft: Draft) -> Confirmed:
     is_numeric, launches = oracle.symptom.kind in WRONG_NUMBERS, oracle.bad.device != NONE
     oracle.colliding_stores = definedness.colliding_stores(draft.module)
     if oracle.symptom.kind == "timeout" and oracle.good:  # or every hang would be waited for in full
-        began = time.perf_counter()
+        began = clock()
         try:
             run_isolated(oracle.case_for(draft), replace(oracle.good.options, save=launches))
         except Rejected as reason:
             raise NoAnswer(f"once printed again, the test {reason}") from None
-        oracle.timeout = patience(oracle.bad, time.perf_counter() - began)
+        oracle.timeout = patience(oracle.bad, clock() - began)
 
     if is_numeric and not oracle.interprets:
         undescribed = replace(draft, header=replace(draft.header, references=()))
         for oracle.slack in _SLACKS:
-            if oracle.judge(undescribed, remember=False):
+            if oracle.judge(undescribed):
                 break
-    began = time.perf_counter()
+    began = clock()
     try:
         first = oracle.confirm(draft)
     except Rejected as reason:
         raise NoAnswer(f"once printed again, the test {reason}; if it is flaky, try --repeat") from None
     if oracle.symptom.kind != "timeout":
-        oracle.timeout = patience(oracle.bad, time.perf_counter() - began)
+        oracle.timeout = patience(oracle.bad, clock() - began)
 
+    if launches and oracle.symptom.kind in JUDGED_KINDS and not draft.has_layouts:
+        oracle.screens = oracle.shows_in_ttgir(first.draft)
     if oracle.interprets:  # which finds what is undefined itself, but not a race between threads
         oracle.vets_in_emulator = oracle.bad.device == Cuda.name and oracle.is_defined(first.draft, ())
     elif launches and oracle.good:
@@ -206,20 +238,20 @@ def _report(
     first, best, oracle = outcome.first.draft, outcome.best.draft, outcome.oracle
     ratio = outcome.seconds / outcome.compile_seconds if outcome.compile_seconds else None
     reduced = replace(failing, case=Case(replace(failing.case.file, path=output.path), best.header.target))
+    ending = "" if outcome.went_back else " No single operation can be removed."
     notes = [
         f"From {count(first.operations, 'operation')} and {count(len(first.parameters), 'argument')} to "
         f"{best.operations} and {len(best.parameters)}."
-        + (
-            " No single operation can be removed."
-            if outcome.finished
-            else " **Interrupted**: it may shrink more."
-        ),
+        + (ending if outcome.finished else " **Interrupted**: run it again to go on from here."),
         f"Tried {count(oracle.tried, 'candidate')} ({oracle.verified} verified) in {outcome.seconds:.0f} s"
         + (
             f": {ratio:.0f} times one compile of the original ({outcome.compile_seconds:.2f} s)."
             if ratio
             else "."
         ),
+        f"Reductions: {', '.join(f'{name} ({times})' for name, times in outcome.taken.items())}."
+        if outcome.taken
+        else "",
         f"It loads {codes(path.name for path in output.data_files)}; attach that too."
         if output.data_files
         else "",
@@ -229,7 +261,7 @@ def _report(
         confirmed = f"Confirmed: it does not fail with {code('--good ' + good.name)}."
         notes.insert(
             1,
-            "Its output is not what the interpreter says that it means." if oracle.interprets else confirmed,
+            "The interpreter finds no such fault in the IR as written." if oracle.interprets else confirmed,
         )
         lines.append(f"{rerun_command(reduced.case, good.options)}  # does not")
     if options.device != NONE and not good:
@@ -253,6 +285,7 @@ def _report(
         "good": good.name if good else None,
         "operations": {"before": first.operations, "after": best.operations},
         "arguments": {"before": len(first.parameters), "after": len(best.parameters)},
+        "reductions": outcome.taken,
         "candidates": oracle.tried,
         "verified": oracle.verified,
         "seconds": outcome.seconds,

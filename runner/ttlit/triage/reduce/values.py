@@ -44,7 +44,11 @@ def start(case: Case, options: Options) -> Start:
 def _plainer(argument: Argument, workload: Workload) -> tuple[str, ...]:
     view = argument.view
     if view is None:
-        return () if argument.scalar is None else tuple(dict.fromkeys(("0", "1", "2", repr(argument.scalar))))
+        return (
+            ()
+            if argument.scalar is None
+            else tuple(dict.fromkeys(("0", "1", "2", "3", repr(argument.scalar))))
+        )
     storage = workload.storages[view.storage]
     shares = sum(bool(other.view and other.view.storage == view.storage) for other in workload.arguments) > 1
     whole = view.bits(storage.data)
