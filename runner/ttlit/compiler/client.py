@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import re
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -22,6 +23,7 @@ from ttlit.compiler.model import (
     Request,
     Signature,
     Stopped,
+    Time,
     Toolchain,
     Unparsable,
 )
@@ -31,6 +33,7 @@ from ttlit.workers.service import Service, WorkerDied, stable_environment
 from ttlit.workers.session import exclusive, session_folder
 
 if TYPE_CHECKING:
+    from ttlit.compiler.inside.layouts import Bases
     from ttlit.ir.model import Module
     from ttlit.ir.respell import Respelled, Untranslatable
 
@@ -53,6 +56,22 @@ class _Attempt:
     death: str = ""
     timed_out: bool = False
     refusal: Untranslatable | None = None
+    clock: list[tuple[str, str, float]] = field(default_factory=list)  # when each stage and pass began
+
+    def times(self) -> tuple[Time, ...]:
+        ends = [*(moment for _, _, moment in self.clock[1:]), time.perf_counter()]
+        spent: dict[tuple[str, str], float] = {}
+        for (stage, name, start), end in zip(self.clock, ends, strict=False):
+            spent[stage, name] = spent.get((stage, name), 0) + end - start
+        return tuple(Time(stage, name, seconds) for (stage, name), seconds in spent.items())
+
+    def culprit(self) -> str:
+        """The pass that failed. One that merely ran when the time was up is not to blame."""
+        if not self.inside_pass:
+            return ""
+        times = self.times()
+        is_slow = 2 * (time.perf_counter() - self.clock[-1][2]) > sum(each.seconds for each in times)
+        return self.passes[-1].name if is_slow or not self.timed_out else ""
 
     def failed_silently(self) -> bool:
         """MLIR recovers from every signal in a pass, but says so only in a process's first pipeline."""
@@ -62,6 +81,9 @@ class _Attempt:
 
     def hear(self, event: tuple[str, Any]) -> None:
         tag, value = event
+        if tag in ("stage", "pass", "passed"):
+            name = value.id if tag == "pass" else ""
+            self.clock.append((value if tag == "stage" else self.stage, name, time.perf_counter()))
         self.inside_pass = tag == "pass"
         if tag == "stage":
             self.stage = value
@@ -147,6 +169,11 @@ class Compiler:
         except ValueError as error:
             raise CannotJudge(f"cannot read this Triton's generic form of the IR: {error}") from None
 
+    def layouts(self, text: str, timeout: float = 60) -> dict[str, Bases]:
+        """Of the first operand of each inline assembly, under the assembly's text."""
+        job = self.service.submit("ttlit.compiler.inside.layouts:of_assembly_operands", text)
+        return cast("dict[str, Bases]", job.result(timeout))
+
     def compile(self, request: Request, timeout: float, *, locate: bool = True) -> Kernel:
         """Raises CompileFailure, or BadTest. To `locate` a failure's pass costs a second compile."""
         self.triton.require_target(request.target)
@@ -176,10 +203,22 @@ class Compiler:
         if locate and not stepped and attempt.signature and attempt.stage in ("ttir", "ttgir", "llir"):
             again = self._attempt(request, timeout, step=True)
             if again.stage == attempt.stage and again.timed_out == attempt.timed_out and not again.kernel:
-                attempt.passes, attempt.inside_pass = again.passes, again.inside_pass
+                attempt.passes, attempt.inside_pass, attempt.clock = (
+                    again.passes,
+                    again.inside_pass,
+                    again.clock,
+                )
         if attempt.failed_silently():
             attempt.death = self._attempt(request, timeout, step=stepped, fatal_signals=True).death
         raise self._report(request, attempt, changes, timeout)
+
+    def times(self, request: Request, timeout: float) -> tuple[Time, ...]:
+        """Of each stage and pass, as far as a compile gets."""
+        from ttlit.ir.respell import Respelled
+
+        if request.respell and isinstance(adapted := self.translate(request.ir), Respelled):
+            request = replace(request, ir=adapted.text, respell=False)
+        return self._attempt(request, timeout, step=True).times()
 
     def _key(self, value: object) -> str:
         return hashlib.sha256(ascii((self.service.name, value)).encode()).hexdigest()[:32]
@@ -241,11 +280,12 @@ class Compiler:
             summary=summary,
             diagnostics="\n".join(errors),
             log=f"{log}\n{attempt.exception}".strip(),
-            pass_name=attempt.passes[-1].name if attempt.inside_pass else "",
+            pass_name=attempt.culprit(),
             passes=tuple(attempt.passes),
             signature=attempt.signature,
             respelled=changes,
             toolchain=attempt.toolchain,
+            times=attempt.times() if attempt.timed_out else (),
         )
         others = [m for m in reading.messages if m.text != summary][:_SHOWN_MESSAGES]
         details = [f"{f'line {m.line}: ' if m.line else ''}{m.severity}: {m.text[:600]}" for m in others]

@@ -143,6 +143,13 @@ def launch_facts(metadata: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
+class Time:
+    stage: str  # that was being made
+    pass_id: str  # empty for all that the stage does outside MLIR's passes
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Diagnosis:
     """Where and why a compile stopped."""
 
@@ -155,6 +162,7 @@ class Diagnosis:
     signature: Signature | None = None
     respelled: tuple[str, ...] = ()
     toolchain: Toolchain | None = None
+    times: tuple[Time, ...] = ()  # of a compile that timed out
 
 
 class CompileFailure(Failure):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from ttlit.ir import scanner
 
@@ -30,3 +31,15 @@ def clean(stage: str, text: str) -> str:
     elif stage != "sass":
         text = scanner.without_locations(scanner.without_comments(text))
     return "".join(f"{line.rstrip()}\n" for line in text.split("\n") if line.strip())
+
+
+def ptx_lines(ptx: str) -> Iterator[tuple[int, str]]:
+    """Each instruction, after its line in the source."""
+    line, is_inline = 0, False
+    for text in ptx.partition(".section")[0].split("\n"):
+        # Within inline assembly, newer LLVMs count the lines of the assembly as lines of the source.
+        is_inline = "// begin inline asm" in text or (is_inline and "// end inline asm" not in text)
+        if location := re.match(r"\s*\.loc\s+\d+\s+(\d+)", text):
+            line = line if is_inline else int(location[1])
+        elif instruction := " ".join(clean("ptx", text).split()):
+            yield line, instruction

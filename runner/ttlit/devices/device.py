@@ -11,6 +11,7 @@ from ttlit.base.waivers import Waiver
 
 if TYPE_CHECKING:
     from ttlit.launch.launch import Launch
+    from ttlit.launch.ptx_launch import PtxLaunch
 
 
 @dataclass(frozen=True)
@@ -55,3 +56,15 @@ class Device(ABC):
     @abstractmethod
     def run(self, launch: Launch, conditions: Conditions) -> Outcome:
         """Updates the launch's allocations in place, or raises a Problem."""
+
+
+class PtxDevice(Device):
+    """One that runs the machine form of a launch."""
+
+    def run(self, launch: Launch, conditions: Conditions) -> Outcome:
+        from ttlit.launch.abi import lower
+
+        return self.run_ptx(lower(launch), conditions)
+
+    @abstractmethod
+    def run_ptx(self, launch: PtxLaunch, conditions: Conditions) -> Outcome: ...

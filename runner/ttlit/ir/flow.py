@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
+from ttlit.ir.effects import Effect, declared
 from ttlit.ir.model import Module, Operation, Value
 
 _RETURNS = ("scf.yield", "ttg.warp_yield", "tt.reduce.return", "tt.scan.return", "tt.map_elementwise.return")
@@ -79,5 +80,22 @@ class Flow:
                 pending += [each for user in self.users.get(value, ()) for each in step(user, value)]
         return reached
 
+    def sources(self, values: Iterable[Value]) -> set[Value]:
+        """Those values, and all that control flow alone can hand on as one of them."""
+        found, size = set(values), 0
+        while len(found) > size:
+            size = len(found)
+            found |= {value for value, receivers in self._edges.items() if not found.isdisjoint(receivers)}
+        return found
+
     def is_used(self, value: Value) -> bool:
         return value in self.users or bool(self._edges.get(value))
+
+
+def views_of(flow: Flow, buffer: Value) -> set[Value]:
+    """The memdescs that reach the same allocation, itself included."""
+
+    def viewed(user: Operation, _: Value) -> Iterable[Value]:
+        return user.results if declared(user.name) == Effect.NONE else ()
+
+    return flow.reach([buffer], viewed)

@@ -119,8 +119,9 @@ class Module:
         terminators = {block.operations[-1].id for op in holders for block in op.blocks if block.operations}
         return [op for op in holders if op.name != "tt.func" and op.id not in terminators]
 
-    def text(self) -> str:
-        return "\n".join(_lines(self.root)) + "\n"
+    def text(self, source: str = "") -> str:
+        """Locations give the values' names, or else the operations' lines in that `source`."""
+        return "\n".join(_lines(self.root, source)) + "\n"
 
 
 def constant(type_: Type, number: int, name: str = "") -> Operation | None:
@@ -152,7 +153,7 @@ def _dictionary(entries: Mapping[str, str]) -> str:
     return "{" + ", ".join(f'"{key}" = {text}' if text else f'"{key}"' for key, text in entries.items()) + "}"
 
 
-def _lines(operation: Operation) -> Iterator[str]:
+def _lines(operation: Operation, source: str) -> Iterator[str]:
     line = f"{_names(operation.results)} = " if operation.results else ""
     line += f'"{operation.name}"({_names(operation.operands)})'
     line += f"[{', '.join(operation.successors)}]" if operation.successors else ""
@@ -163,8 +164,8 @@ def _lines(operation: Operation) -> Iterator[str]:
             arguments = ", ".join(f"%v{a.id}: {a.type}{_location([a])}" for a in block.arguments)
             yield f"{block.label}({arguments}):" if arguments else f"{block.label}:"
             for inner in block.operations:
-                yield from _lines(inner)
+                yield from _lines(inner, source)
         line = "}" if index + 1 < len(operation.regions) else "})"
     line += f" {_dictionary(operation.attributes)}" if operation.attributes else ""
     line += f" : {_types(operation.operands)} -> {_types(operation.results)}"
-    yield line + _location(operation.results)
+    yield line + (f' loc("{source}":{operation.line or 0}:1)' if source else _location(operation.results))

@@ -134,7 +134,7 @@ class Trial:
         launch = prepare_launch(kernel, workload.arguments, allocations, workload.grid, source)
         return replace(launch, module=self.module)
 
-    def _conditions(self, repetition: int = 0) -> Conditions:
+    def conditions(self, repetition: int = 0) -> Conditions:
         options = self.options
         # The emulator is deterministic, so a repeat is only worth running in another order.
         schedule = (options.schedule or 0) + repetition if repetition else options.schedule
@@ -147,7 +147,7 @@ class Trial:
     ) -> tuple[list[Bytes], Outcome]:
         launch, started = self.launch(kernel, contents), time.perf_counter()
         try:
-            outcome = device.run(launch, self._conditions(repetition))
+            outcome = device.run(launch, self.conditions(repetition))
         except Failure as failure:
             failure.line = failure.line or kernel.signature.line
             raise
@@ -182,7 +182,7 @@ class Trial:
         """Adds the expectations that come from the interpreter. Returns what it could not answer."""
         launch = self.launch(kernel, self.initial_contents())
         try:
-            meaning = Interpreter(self.scope.case.target).run(launch, self._conditions()).meaning
+            meaning = Interpreter(self.scope.case.target).run(launch, self.conditions()).meaning
         except Failure as failure:
             failure.message += (
                 "\nthe interpreter found this in the IR as written, so the compiler is not at fault"
@@ -198,6 +198,15 @@ class Trial:
         self.validations = [meanings.expectation_of(meant, meaning) for meant in self._validated]
         self._note_undetermined(self.validations, meaning)
         return self._note_undetermined(own, meaning)
+
+    def own_fault(self, kernel: Kernel) -> Failure | None:
+        """That of the IR as written, which the interpreter tells in the author's terms."""
+        conditions = replace(self.conditions(), timeout=min(self.options.timeout, 1 + 3 * self.seconds))
+        try:
+            Interpreter(self.scope.case.target).run(self.launch(kernel, self.initial_contents()), conditions)
+        except Problem as problem:
+            return problem if isinstance(problem, Failure) else None
+        return None
 
     def _note_undetermined(self, expectations: Sequence[Expectation], meaning: Meaning) -> list[CannotJudge]:
         """Returns those of which nothing is left to compare."""

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import multiprocessing
-import subprocess
-import tempfile
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TypeVar
 
 from cuda.bindings import driver
 
 from tools.evidence.hardware.recording import Result, digest, fingerprint, launch_to_json
-from ttlit.base.errors import Failure
+from ttlit.base.errors import CannotJudge, Failure
+from ttlit.compiler import assembling
 from ttlit.devices.cuda.driver import Spoiled, launch_on_gpu
 from ttlit.launch.ptx_launch import PtxLaunch
 
@@ -25,13 +23,10 @@ def assemble(ptx: str, *flags: str) -> bytes:
     """The cubin that Triton's own ptxas makes."""
     from triton.backends.nvidia.compiler import get_ptxas
 
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "probe.ptx").write_text(ptx)
-        command = [get_ptxas(90).path, "--gpu-name=sm_90a", *flags, "probe.ptx", "-o", "probe.cubin"]
-        run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-        if run.returncode:
-            raise Failure("compile error", run.stderr.strip())
-        return Path(folder, "probe.cubin").read_bytes()
+    try:
+        return assembling.assemble(ptx, get_ptxas(90).path, *flags)
+    except CannotJudge as refusal:
+        raise Failure("compile error", refusal.message) from None
 
 
 def _device_name() -> str:

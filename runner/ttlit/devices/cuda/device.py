@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from ttlit.base.errors import NotApplicable, Unusable
 from ttlit.base.targets import TARGETS, Target
 from ttlit.devices.cuda.gpus import begin_probe, find_gpus, run_on_gpu, survey
-from ttlit.devices.device import Conditions, Device, Outcome
+from ttlit.devices.device import Conditions, Outcome, PtxDevice
 
 if TYPE_CHECKING:
-    from ttlit.launch.launch import Launch
+    from ttlit.launch.ptx_launch import PtxLaunch
 
 
-class Cuda(Device):
+class Cuda(PtxDevice):
     name, place, is_hardware = "cuda", "on the GPU", True
 
     def __init__(self, target: Target) -> None:
@@ -41,7 +41,5 @@ class Cuda(Device):
     def warm_up(cls, jobs: int) -> None:
         begin_probe(jobs)
 
-    def run(self, launch: Launch, conditions: Conditions) -> Outcome:
-        from ttlit.launch.abi import lower
-
-        return Outcome(run_on_gpu(lower(launch), self._gpus, conditions.timeout))
+    def run_ptx(self, launch: PtxLaunch, conditions: Conditions) -> Outcome:
+        return Outcome(run_on_gpu(launch, self._gpus, conditions.timeout))

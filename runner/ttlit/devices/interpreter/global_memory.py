@@ -113,8 +113,8 @@ class GlobalMemory:
     ) -> tuple[list[Part], Any]:
         """Checks an access. Also gives the doubt of the lanes that may not happen, or happen elsewhere."""
         parts, doubt = self._locate(task, pointers, mask, element, writes)
-        if task.program.on_access:
-            task.program.on_access(task, parts, element, writes, stored)
+        for observe in filter(None, (task.program.on_access, task.run.observers.access)):
+            observe(task, parts, element, writes, stored)
         return parts, doubt
 
     def _locate(

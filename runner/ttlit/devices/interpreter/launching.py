@@ -15,7 +15,7 @@ from ttlit.devices.interpreter.gpu import operations as gpu_operations
 from ttlit.devices.interpreter.meaning import Meaning
 from ttlit.devices.interpreter.operations import control, descriptors
 from ttlit.devices.interpreter.table import Code
-from ttlit.devices.interpreter.tasks import Observer, Run
+from ttlit.devices.interpreter.tasks import UNOBSERVED, Observers, Run
 from ttlit.devices.interpreter.values import Tensor, element_of
 from ttlit.ir.model import Module
 from ttlit.launch.arguments import Argument
@@ -26,7 +26,7 @@ __all__ = ["gpu_operations", "interpret"]
 
 
 def interpret(
-    module: Module, launch: Launch, conditions: Conditions, target: Target, observer: Observer | None = None
+    module: Module, launch: Launch, conditions: Conditions, target: Target, observers: Observers = UNOBSERVED
 ) -> Meaning:
     """Leaves the launch's allocations as they are, and does not look at its compiled kernel.
 
@@ -37,7 +37,9 @@ def interpret(
     with np.errstate(all="ignore"):
         arguments = _as_parameters([_argument(bound) for bound in launch.arguments], module)
         for order in range(Run.ORDERS):
-            runs.append(run := Run(launch, conditions, target, deadline, order, None if order else observer))
+            runs.append(
+                run := Run(launch, conditions, target, deadline, order, UNOBSERVED if order else observers)
+            )
             try:
                 run.execute(module.kernel, lambda task: control.call(task, code, module.kernel, arguments))
             except doubts.Undecided as stop:

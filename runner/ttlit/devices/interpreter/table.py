@@ -148,7 +148,7 @@ class Body:
         if not self.region:
             return ()
         block = self._blocks[label] if label else self.region[0]
-        owner, frame, observer = task.operation, task.frame, task.run.observer
+        owner, frame, observer = task.operation, task.frame, task.run.observers.operations
         loops: dict[str, Loop] = {}
         while True:
             frame.update(zip(block.arguments, arguments, strict=True))
@@ -167,8 +167,8 @@ class Body:
                 if results := operation.results:
                     values = result if type(result) in (tuple, list) else (result,)
                     frame.update(zip(results, map(claimed, values) if claimed else values, strict=True))
-                    if observer:
-                        observer(task, operation, [frame[each] for each in results])
+                if observer:
+                    observer(task, operation, [frame[each] for each in results])
             if isinstance(result, Fork):
                 result = yield from self._both_ways(task, result)
             if not isinstance(result, Jump):

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -41,10 +41,18 @@ class Wait:
 
 
 Steps = Generator[Wait, None, Any]
-# Is shown an operation's results each time that it has been executed.
+# Is shown an operation, with its results, each time that it has been executed.
 Observer = Callable[["Task", Operation, Sequence[Any]], None]
 # Is shown each access to global memory: whether it writes, and for a plain store what.
 AccessObserver = Callable[["Task", Sequence[Part], Element, bool, Tensor | None], None]
+
+
+class Observers(NamedTuple):
+    operations: Observer | None = None
+    access: AccessObserver | None = None
+
+
+UNOBSERVED = Observers()
 
 
 class Divergent(Exception):
@@ -183,9 +191,9 @@ class Run:
         target: Target,
         deadline: float,
         order: int,
-        observer: Observer | None,
+        observers: Observers,
     ) -> None:
-        self.launch, self.conditions, self.target, self.observer = launch, conditions, target, observer
+        self.launch, self.conditions, self.target, self.observers = launch, conditions, target, observers
         self.clock = Clock()
         self.memory = GlobalMemory(launch.allocations, self.clock)
         self.printed: list[str] = []

@@ -75,7 +75,7 @@ def set_up(op: Decoder) -> Step:
                 count = counts.uniform(cta, part)
                 if not 1 <= count <= MAX_COUNT:
                     cta.fail("fault", f"has the count {count}, which must be from 1 to {MAX_COUNT}", part)
-                barrier = Mbarrier(address, count, cta.place)
+                barrier = Mbarrier(address, count, f"{cta.place} (byte {cell - owner.shared.start})")
             owner.shared.set_mbarrier(cell, barrier)
 
     return step

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ttlit.base.errors import Failure
@@ -48,18 +48,32 @@ def _index(site: Site) -> Compute:
     return _lazily_failing(lambda task, ring, index: slot(task, ring, task.number(index, "an address")))
 
 
-def _slice(site: Site, starts: tuple[int, ...]) -> Compute:
-    spans = tuple((start, start + size) for start, size in zip(starts, site.shape, strict=True))
-    whole = site.operation.operands[0].type.shape
+def _part(task: Task, source: MemDesc, starts: Sequence[int], shape: Sequence[int]) -> MemDesc:
+    spans, whole = tuple((at, at + size) for at, size in zip(starts, shape, strict=True)), source.window.shape
+    if spans == tuple((0, size) for size in whole):
+        return source
     parts = [
         ":" if span == (0, size) else "{}:{}".format(*span) for span, size in zip(spans, whole, strict=True)
     ]
     index, step = tuple(slice(*span) for span in spans), f"[{', '.join(parts)}]"
+    if any(start < 0 or end > size for (start, end), size in zip(spans, whole, strict=True)):
+        raise _outside(task, source, step)
+    return source.viewed(source.window.derived(spans, lambda at: at[index]), step)
 
-    def view(task: Task, source: MemDesc) -> MemDesc:
-        if any(start < 0 or end > size for (start, end), size in zip(spans, whole, strict=True)):
-            raise _outside(task, source, step)
-        return source.viewed(source.window.derived(spans, lambda at: at[index]), step)
+
+def _slice(site: Site, starts: tuple[int, ...]) -> Compute:
+    return _lazily_failing(lambda task, source: _part(task, source, starts, site.shape))
+
+
+@means("ttg.memdesc_subview")
+def _subview(site: Site) -> Compute:
+    """Before Triton 3.5, this was both an index and a slice."""
+
+    def view(task: Task, source: MemDesc, *offsets: Tensor) -> MemDesc:
+        starts = [task.number(each, "an address") for each in offsets]
+        while len(starts) > len(site.shape):
+            source = slot(task, source, starts.pop(0))
+        return _part(task, source, starts, site.shape)
 
     return _lazily_failing(view)
 
