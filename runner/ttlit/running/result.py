@@ -111,6 +111,8 @@ class Result:
         if self.variant:
             lines.append(f"{self.file} [{self.variant}]: {self._summary()}")
         if self.status in ("failed", "cannot judge") and self.rerun:
+            if self.status == "failed":
+                lines.append("`ttlit explain`, with the same arguments, says whose fault this is")
             lines.append(f"rerun: {self.rerun}")
         return printable("\n".join(lines))
 

@@ -8,6 +8,7 @@ import shlex
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,8 @@ from ttlit.workers.job import internal_error
 if TYPE_CHECKING:
     from ttlit.ir.model import Module
     from ttlit.running.trial import Trial
+
+_OF_SYNCHRONIZATION = ("race", "deadlock", "timeout", "uninitialized", "out of bounds")
 
 
 def host_for(options: Options) -> Host:
@@ -247,7 +250,11 @@ class _Run:
                 problem.line = problem.line or twin.expect.line
                 raise
         try:
-            self.record(*(problems := trial.judge(kernel, device)))
+            problems = trial.judge(kernel, device)
+            for first in problems[:1] if options.locate_pass and device.runs_lowered_code else ():
+                if isinstance(first, Failure) and first.kind in _OF_SYNCHRONIZATION:
+                    self._reword(first, trial, kernel)
+            self.record(*problems)
             if not problems:
                 self._enter_expects(trial, device)
         finally:
@@ -263,6 +270,24 @@ class _Run:
                 buffers=trial.buffers() if options.save or options.keep else None,
                 expected=trial.references() if options.keep else None,
             )
+
+    def _reword(self, failure: Failure, trial: Trial, kernel: Kernel) -> None:
+        from ttlit.running import terms
+
+        compiler, options = self.host.compiler, self.options
+        # The verdict stands, however little can be said of it.
+        with suppress(Problem):
+            if terms.has_places(failure.message):
+                request = compile_request(self.scope, replace(options, trace=True))
+                traced = kernel if kernel.passes else compiler.compile(request, options.timeout, locate=False)
+                if module := compiler.read_module(terms.allocated_ir(traced.passes), source=request.ir):
+                    failure.message = terms.named(failure, module)
+        with suppress(Problem):
+            if trial.module:  # it was interpreted before the launch
+                return
+            trial.module = self._module(self.scope)
+            if own := trial.own_fault(kernel):
+                failure.message = terms.with_own_fault(failure, own, str(self.file.path))
 
     def _module(self, scope: Scope) -> Module:
         module = self.host.compiler.read_module(scope.ir(), respell=self.options.respell)

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from typing import Literal
 
 from ttlit.compiler import diagnostics
 from ttlit.running.result import Finding, Result
 
+Blame = Literal["test", "pass", "lowering", "llvm", "ptxas"]
 WRONG_NUMBERS = ("mismatch", "unwritten")
 
 _SOURCE_LINE = re.compile(r"(\w\.(?:cpp|cc|h|hpp|inc|py)):\d+")
 _QUOTED_TYPE = re.compile(r"'(?:tensor<|[!#(]|[a-z]{1,2}\d)[^']*'|(?:tensor|[!#][\w.]+)<.*>")
 _NUMBERS = re.compile(r"0x[\da-f]+|\d+(?:\s*[-,x]\s*\d+)*")
+# A report names a place in several ways, and either side of a race may come first.
+_OF_PLACES = re.findall(
+    r"\w+", "at in of or the PTX line CTA byte lane column buffer initialized read reads write writes"
+)
 
 
 @dataclass(frozen=True)
@@ -91,6 +97,6 @@ def _symptom(finding: Finding, result: Result) -> Symptom:
     elif finding.kind == "timeout":
         gist = ""
     else:
-        gist = re.sub(r"`.*?`|\b(?:read|write)s?\b|\b(?:at|in|of) (?:PTX )?(?:line|CTA)\b", "", headline)
-        gist = " ".join(re.findall(r"[A-Za-z]{2,}", re.sub(r"\bwarps\b", "warp", _NUMBERS.sub("", gist))))
+        words = re.findall(r"[A-Za-z]{2,}", _NUMBERS.sub("", re.sub(r"`.*?`", "", headline)))
+        gist = " ".join("warp" if word == "warps" else word for word in words if word not in _OF_PLACES)
     return Symptom(finding.kind, gist, headline, line=finding.line)
