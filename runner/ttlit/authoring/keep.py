@@ -6,21 +6,25 @@ import hashlib
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ttlit.base.errors import BadTest
 from ttlit.base.files import write_atomically
 from ttlit.compiler.model import SOURCE_STEM, PassRun
 from ttlit.running.result import Result
 
+if TYPE_CHECKING:
+    from ttlit.base.arrays import Array
+
 _OWN_FILES = re.compile(
-    rf"{SOURCE_STEM}\.(ttir|ttgir|glir|llir|ptx|sass|cubin)|(actual|expected)\.safetensors"
+    rf"{SOURCE_STEM}\.(ttir|ttgir|glir|llir|ptx|sass|cubin)|(actual|expected|probes)\.safetensors"
     r"|passes/\d{3,}-.*\.mlir|compiler\.log|report\.txt"
 )
 
 
-def dump(result: Result, root: Path, tests: Sequence[Path]) -> Path:
+def dump(result: Result, root: Path, tests: Sequence[Path], probed: Mapping[str, Array]) -> Path:
     """`tests` are all the files of this run, so that two of one name get a folder each."""
     path = Path(result.file)
     namesakes = [test for test in dict.fromkeys(tests) if test.stem == path.stem]
@@ -42,7 +46,7 @@ def dump(result: Result, root: Path, tests: Sequence[Path]) -> Path:
             files |= {f"{SOURCE_STEM}.ttgir": run.ir_after for run in passes if run.stage == "ttgir"}
     for name, content in files.items():
         write_atomically(folder / name, content)
-    _write_buffers(result, folder)
+    _write_buffers(result, probed, folder)
     return folder
 
 
@@ -69,7 +73,7 @@ def _pass_files(passes: Sequence[PassRun]) -> dict[str, str]:
     return files
 
 
-def _write_buffers(result: Result, folder: Path) -> None:
+def _write_buffers(result: Result, probed: Mapping[str, Array], folder: Path) -> None:
     expected = result.expected or {}
     subjects = Counter(key.partition(":")[2] for key in expected)
     # A reference goes by its subject, like the buffer. Its line is kept only to tell two apart.
@@ -77,7 +81,7 @@ def _write_buffers(result: Result, folder: Path) -> None:
         subject if subjects[subject := key.partition(":")[2]] == 1 else key: array
         for key, array in expected.items()
     }
-    for name, arrays in (("actual", result.buffers), ("expected", references)):
+    for name, arrays in (("actual", result.buffers), ("expected", references), ("probes", probed)):
         if arrays:
             from ttlit.verdict import saved
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ttlit.base.errors import BadTest, Problem
 from ttlit.base.files import write_atomically
@@ -22,8 +23,11 @@ from ttlit.header.variants import NoVariantChosen, list_cases
 from ttlit.running import flags
 from ttlit.running.host import Host
 from ttlit.running.options import Options
-from ttlit.running.result import JSON_FORMAT, Result, count, printable, worst_exit
+from ttlit.running.result import JSON_FORMAT, Finding, Result, count, printable, worst_exit
 from ttlit.running.run import host_for, run_case
+
+if TYPE_CHECKING:
+    from ttlit.base.arrays import Array
 
 INTERMIXED = True
 
@@ -46,6 +50,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add(f"--{name}", type=flags.at_least(0, float), metavar="X", help="a tolerance for --compare")
     add("--json", type=Path, metavar="FILE", help="write the results for a program to read")
     add("--dump", type=Path, metavar="DIR", help="keep every stage, the IR after each pass, and the buffers")
+    add(
+        "--probe",
+        action="append",
+        default=[],
+        metavar="NAME|LINE",
+        help="show that value of one variant, beside the interpreter's; may be repeated",
+    )
     add("--watch", action="store_true", help="run again whenever a test, its data or Triton changes")
     add("-v", "--verbose", action="store_true", help="on a compiler failure, show all that it printed")
 
@@ -65,6 +76,8 @@ def main(arguments: argparse.Namespace) -> int:
 def _check_flags(arguments: argparse.Namespace, options: Options) -> None:
     if options.device == NONE and (options.save or options.compare):
         raise BadTest("--save and --compare need a launch; drop `--device none`")
+    if options.device == NONE and arguments.probe:
+        raise BadTest("--probe needs a launch; use `--device ir` for the interpreter's values alone")
     if not options.compare and (options.atol, options.rtol, options.ulp) != (None, None, None):
         raise BadTest("--atol, --rtol and --ulp belong to --compare; an EXPECT has its own, in `close(...)`")
     if len(arguments.files) > 1 and (options.save or options.compare):
@@ -82,8 +95,13 @@ def run_once(arguments: argparse.Namespace, options: Options) -> int:
     cases, results = _choose(arguments, host)
     for result in results:
         print(result.render(), file=sys.stderr)
-    if cases and (options.emit or arguments.trace):
-        common.only_case(cases, "--emit" if options.emit else "--list-passes")
+    for flag, is_given in {
+        "--emit": options.emit,
+        "--list-passes": arguments.trace,
+        "--probe": arguments.probe,
+    }.items():
+        if cases and is_given:
+            common.only_case(cases, flag)
 
     with _progress(len(cases)) as show:
 
@@ -102,7 +120,8 @@ def run_once(arguments: argparse.Namespace, options: Options) -> int:
             report(results[-1])
 
     arguments.results = results
-    _write_files(arguments, results)
+    probed = _probe(cases[0], options, arguments.probe, results) if cases and arguments.probe else {}
+    _write_files(arguments, results, probed)
     if len(results) > 1:
         print(_tally(results), file=sys.stderr)
     return worst_exit(result.exit_status for result in results)
@@ -164,7 +183,23 @@ def _print_requested(result: Result, *, lists_passes: bool) -> None:
         common.write_out(result.emitted)
 
 
-def _write_files(arguments: argparse.Namespace, results: list[Result]) -> None:
+def _probe(case: Case, options: Options, wanted: list[str], results: list[Result]) -> dict[str, Array]:
+    """The verdict is that of the kernel with no probes, unless they cannot be had."""
+    from ttlit.triage.observe.probing import probe
+
+    if results[-1].device == NONE:
+        return {}
+    try:
+        probed = probe(case, options, wanted)
+    except Problem as problem:
+        print(Result.of(case.file.path, problem).render(), file=sys.stderr)
+        results[-1] = replace(results[-1], findings=(*results[-1].findings, Finding.of(problem)))
+        return {}
+    common.write_out(printable(probed.text))
+    return probed.tensors
+
+
+def _write_files(arguments: argparse.Namespace, results: list[Result], probed: dict[str, Array]) -> None:
     runs = {result.variant: result.buffers for result in results if result.buffers is not None}
     if arguments.save_to and runs:
         from ttlit.verdict import saved
@@ -174,7 +209,9 @@ def _write_files(arguments: argparse.Namespace, results: list[Result]) -> None:
     for result in (result for result in results if result.variant and arguments.dump):
         from ttlit.authoring.keep import dump
 
-        print(printable(f"dumped to {dump(result, arguments.dump, arguments.files)}"), file=sys.stderr)
+        print(
+            printable(f"dumped to {dump(result, arguments.dump, arguments.files, probed)}"), file=sys.stderr
+        )
     if arguments.json:
         report = {"format": JSON_FORMAT, "results": [result.to_json() for result in results]}
         write_atomically(arguments.json, json.dumps(report, indent=2) + "\n")
