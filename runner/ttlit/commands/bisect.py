@@ -7,11 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from ttlit.commands import investigation
+from ttlit.devices.registry import NONE
 from ttlit.running import flags
 from ttlit.running.flags import Parser
 from ttlit.triage import tritons
 from ttlit.triage.report import Report
-from ttlit.triage.subject import first_failing, load_subject
+from ttlit.triage.subject import first_failing, load_subject, say
 
 _KINDS = {
     "releases": "run the test on published releases or on folders, and name every change",
@@ -74,9 +75,13 @@ def _releases(arguments: argparse.Namespace) -> Report:
 def _passes(arguments: argparse.Namespace) -> Report:
     from ttlit.triage.bisect.pass_report import pass_report
     from ttlit.triage.bisect.passes import bisect_passes
+    from ttlit.triage.explain.answer import explain_launch
 
     subject = load_subject(arguments)
     findings = bisect_passes(first_failing(subject.cases, subject.options), arguments.jobs)
+    if findings.failing.result.device != NONE and not findings.own_fault and not findings.change:
+        say("watching the values on the device")
+        findings.lowered = explain_launch(findings.failing)
     return pass_report(findings, arguments.folder)
 
 

@@ -27,6 +27,7 @@ COMMANDS = {
     "lint": "find tests that cannot fail, and lines that never run",
     "expand": "print one variant as plain IR",
     "respell": "rewrite the IR in another release's syntax",
+    "explain": "say whose fault a red test is, and name the first wrong operation",
     "bisect": "find the release, pass or commit that breaks a test",
     "reduce": "shrink a failing test, and keep its failure",
 }

@@ -1,4 +1,4 @@
-"""The flags and the output that `bisect` and `reduce` share."""
+"""The flags and the output that `explain`, `bisect` and `reduce` share."""
 
 from __future__ import annotations
 
@@ -33,11 +33,15 @@ def is_same_file(first: Path, second: Path) -> bool:
     return first.exists() and second.exists() and first.samefile(second)
 
 
+def require_no_test(flag: str, target: Path | None, test: Path) -> None:
+    if target and (target.suffix in SUFFIXES or is_same_file(target, test)):
+        raise BadTest(f"{flag} {target} is a test file, and would be overwritten; name another file")
+
+
 def conclude(arguments: argparse.Namespace, investigate: Callable[[], Report]) -> int:
     """The summary goes to standard output last, and all progress to standard error."""
     target = arguments.json
-    if target and (target.suffix in SUFFIXES or is_same_file(target, arguments.file)):
-        raise BadTest(f"--json {target} is a test file, and would be overwritten; name another file")
+    require_no_test("--json", target, arguments.file)
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a build is stopped with us
     report = _resumably(arguments, investigate)

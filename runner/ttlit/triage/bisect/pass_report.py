@@ -12,6 +12,7 @@ from ttlit.running.result import count
 from ttlit.running.run import rerun_command
 from ttlit.triage import diffs, report
 from ttlit.triage.bisect.passes import Experiment, PassFindings
+from ttlit.triage.explain.explanation import Explanation
 from ttlit.triage.report import Report, code, codes
 
 _EXPERIMENTS = {
@@ -40,14 +41,24 @@ def pass_report(findings: PassFindings, folder: Path) -> Report:
     summary = [
         f"### {code(path.name)}: {_title(findings)}",
         report.failure_line(failing),
-        report.bullets([*_evidence(findings), *map(_experiment, findings.experiments), *_kept(saved)]),
+        report.bullets(
+            [
+                *_evidence(findings),
+                *map(experiment_in_words, findings.experiments),
+                *_lowered(findings),
+                *_kept(saved),
+            ]
+        ),
         report.commands(*lines),
     ]
+    lowered = _lowered_wrongly(findings)
     facts = {
         "pass": culprit.name if culprit else None,
         "occurrence": culprit.occurrence if culprit else None,
         "pass_classes": list(failing.symptom.pass_classes),
         "location": findings.location,
+        "operation": lowered.operation if lowered else None,
+        "line": lowered.line if lowered else None,
         "confirmed": findings.evidence in ("fails", "meaning") or bool(findings.cure),
         "changes_meaning": findings.evidence == "meaning",
         "only_layouts_changed": findings.only_layouts,
@@ -167,7 +178,7 @@ def _blame(findings: PassFindings, culprit: PassRun, works: str) -> Iterator[str
         yield "A pass may only expose a bug that lies later, or that an earlier pass left."
 
 
-def _experiment(experiment: Experiment) -> str:
+def experiment_in_words(experiment: Experiment) -> str:
     if not experiment.took_effect:
         return f"{_EXPERIMENTS[experiment.name]}, the code is the same, so that says nothing."
     observation = experiment.observation
@@ -176,6 +187,19 @@ def _experiment(experiment: Experiment) -> str:
     if experiment.name == "emulator" and experiment.cures:
         text += " The same PTX, right there and wrong on the GPU, points to `ptxas`, or to rounding."
     return text
+
+
+def _lowered_wrongly(findings: PassFindings) -> Explanation | None:
+    found = findings.lowered
+    return found if found and found.blame == "lowering" and found.operation else None
+
+
+def _lowered(findings: PassFindings) -> Iterator[str]:
+    if found := _lowered_wrongly(findings):
+        yield (
+            f"The last TTGIR is right, and its {code(found.operation)} on line {found.line} is "
+            f"{'' if found.is_confident else 'probably '}where it goes wrong. `ttlit explain` shows how."
+        )
 
 
 def _kept(saved: dict[str, str]) -> Iterator[str]:

@@ -22,11 +22,12 @@ from ttlit.triage.bisect.layouts import changes_only_layouts
 from ttlit.triage.bisect.pass_search import PassSearch
 from ttlit.triage.probe import LLVM_OFF, PTXAS_OFF, Observation, Probe
 from ttlit.triage.subject import Failing, NoAnswer, say
-from ttlit.triage.symptom import Symptom, symptoms
+from ttlit.triage.symptom import Blame, Symptom, symptoms
 from ttlit.workers.service import WorkerDied
 
 if TYPE_CHECKING:
     from ttlit.triage.each_pass import AfterPass
+    from ttlit.triage.explain.explanation import Explanation
 
 
 @dataclass(frozen=True)
@@ -59,12 +60,13 @@ class PassFindings:
     required: list[str] = field(default_factory=list)
     hidden_by: list[str] = field(default_factory=list)
     experiments: list[Experiment] = field(default_factory=list)
+    lowered: Explanation | None = None  # of a failure that no pass brings in
 
     def cured_by(self, name: str) -> bool:
         return any(experiment.name == name and experiment.cures for experiment in self.experiments)
 
     @property
-    def location(self) -> str | None:
+    def location(self) -> Blame | None:
         if self.own_fault or self.change:
             return "test" if self.own_fault else "pass"
         # Where the emulator finds a fault too, -O0 has only changed the timing or hidden it.
