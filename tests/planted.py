@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ttlit.compiler.releases import find_triton
+from tools.evidence.editable import editable_triton
 
 PIPELINE = Path("triton/backends/nvidia/compiler.py")
 
@@ -33,24 +33,6 @@ tt.func public @flip(%x: !tt.ptr<i32> {tt.divisibility = 16 : i32},
 """
 
 
-def link_triton(folder):
-    """Makes `folder/triton` from the installed Triton, and gives its pipeline's file."""
-    source, target = find_triton().package.parent, Path(folder)
-    for part in PIPELINE.parts:
-        source, target = source / part, target / part
-        if source.is_dir():
-            target.mkdir(parents=True)
-            for entry in source.iterdir():
-                if entry.name not in ("__pycache__", _next(part)):
-                    (target / entry.name).symlink_to(entry)
-    target.write_text(source.read_text())
-    return target
-
-
-def _next(part):
-    return PIPELINE.parts[PIPELINE.parts.index(part) + 1]
-
-
 def rewriting_ptx(expression):
     """Code for the end of the pipeline's file. The expression makes new PTX from `ptx`."""
     return f"""
@@ -67,6 +49,6 @@ WRONG_XOR = "ptx.replace('xor.b32', 'or.b32')"
 
 
 def plant(folder, expression):
-    pipeline = link_triton(folder)
+    pipeline = editable_triton(Path(folder))
     pipeline.write_text(pipeline.read_text() + rewriting_ptx(expression))
     return folder

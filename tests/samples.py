@@ -1,12 +1,10 @@
 """Small kernels with faults that a header can switch on, and a way to run them."""
 
-import os
 import textwrap
 import zipfile
 from pathlib import Path
 
 from ttlit.base.targets import parse_target
-from ttlit.compiler.releases import find_triton
 from ttlit.header.parse import read_test
 from ttlit.header.variants import list_cases
 from ttlit.running.options import Options
@@ -102,19 +100,6 @@ def results(path, target=None, defines=None, **choices):
 def run_text(folder, text, name="test.ttir", **choices):
     (result,) = results(write(folder, text, name), **choices)
     return result
-
-
-def editable_triton(folder):
-    """A Triton made of links to the installed one. Returns its NVIDIA pipeline, which is a real copy."""
-    source, pipeline = find_triton().package, Path("backends/nvidia/compiler.py")
-    for parent in reversed(pipeline.parents):
-        (folder / "triton" / parent).mkdir(parents=True)
-        for entry in (source / parent).iterdir():
-            if not pipeline.is_relative_to(parent / entry.name) and entry.name != "__pycache__":
-                os.symlink(entry, folder / "triton" / parent / entry.name)
-    copy = folder / "triton" / pipeline
-    copy.write_text((source / pipeline).read_text())
-    return copy
 
 
 def break_stage(pipeline, method, statement):

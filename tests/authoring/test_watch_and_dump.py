@@ -7,7 +7,8 @@ import threading
 import numpy as np
 import safetensors.numpy
 
-from samples import break_stage, copy_test, crash_test, editable_triton, write
+from samples import break_stage, copy_test, crash_test, write
+from tools.evidence.editable import editable_triton
 
 
 def test_dump_keeps_stages_passes_and_buffers(ttlit, tmp_path):

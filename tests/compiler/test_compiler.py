@@ -14,12 +14,12 @@ from samples import (
     copy_kernel,
     copy_test,
     crash_test,
-    editable_triton,
     fake_wheel,
     results,
     run_text,
     write,
 )
+from tools.evidence.editable import editable_triton
 
 BIG_SHARED = """\
 #shared = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>

@@ -6,7 +6,8 @@ import shutil
 
 import pytest
 
-from samples import break_stage, copy_kernel, copy_test, editable_triton, run_text, write
+from samples import break_stage, copy_kernel, copy_test, run_text, write
+from tools.evidence.editable import editable_triton
 from ttlit.compiler.releases import find_triton, is_release
 
 TOOLS = find_triton().package / "backends" / "nvidia" / "bin"

@@ -17,10 +17,10 @@ from samples import (
     copy_kernel,
     copy_test,
     crash_test,
-    editable_triton,
     write,
 )
 from suites import PIPE, RUN, lit, make_suite
+from tools.evidence.editable import editable_triton
 from ttlit.running.pool import in_worker, runner_service
 
 VERDICTS = {

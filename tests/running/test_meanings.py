@@ -2,7 +2,8 @@
 
 import pytest
 
-from samples import break_stage, copy_kernel, copy_test, editable_triton, run_text
+from samples import break_stage, copy_kernel, copy_test, run_text
+from tools.evidence.editable import editable_triton
 
 # Elements past `n` are loaded under a mask, with no `other`, and stored all the same.
 OPEN = ("%values, %live :", "%values :")

@@ -3,7 +3,8 @@
 import subprocess
 import sys
 
-from samples import REPOSITORY, break_stage, copy_test, editable_triton, write
+from samples import REPOSITORY, break_stage, copy_test, write
+from tools.evidence.editable import editable_triton
 
 # Python 3.14 starts lit's workers in this way by default.
 LIT = "import multiprocessing, lit.main; multiprocessing.set_start_method('forkserver'); lit.main.main()"

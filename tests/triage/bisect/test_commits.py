@@ -7,7 +7,8 @@ import time
 
 import pytest
 
-from planted import FLIP, WRONG_XOR, link_triton, rewriting_ptx
+from planted import FLIP, WRONG_XOR, rewriting_ptx
+from tools.evidence.editable import editable_triton
 
 # The build makes python/triton, where a source checkout has it, and notes which commit it built.
 BUILD = 'git rev-parse HEAD >> "$BUILDS" && sh build.sh'
@@ -17,7 +18,7 @@ WORKS, BROKEN = "mkdir -p python && ln -sfn ../source/triton python/triton\n", "
 class Repository:
     def __init__(self, folder):
         self.path = folder / "repository"
-        self.pipeline = link_triton(self.path / "source")
+        self.pipeline = editable_triton(self.path / "source")
         self.builds = folder / "builds"
         self.environment = {"BUILDS": str(self.builds), "TTLIT_CACHE": str(folder / "cache")}
         (folder / "flip.ttir").write_text(FLIP)

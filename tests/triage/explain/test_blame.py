@@ -1,0 +1,87 @@
+"""Whose fault a red test is: its own, a pass's, or the lowering's."""
+
+import json
+
+import pytest
+
+from explaining import RING, RING_FLAGS, explained, line_of, mistaken_ring
+from samples import REGRESSIONS, break_stage, copy_test, write
+from tools.evidence.editable import editable_triton
+
+# From each file's own account of its bug: a bad release, the blame, the pass, and the operation.
+KNOWN = {
+    "axis_load_other": ("3.8.0", "lowering", None, "arith.muli"),
+    "chunked_state_four_dots": ("3.9.0", "pass", "tritongpu-pipeline", "ttng.tc_gen5_mma"),
+    "cluster_barrier_in_partition": ("3.8.0", "lowering", None, "ttg.convert_layout"),
+    "cluster_tma_no_barrier": ("3.9.0", "lowering", None, None),
+    "combine_wrong_axis": ("3.7.1", "pass", "triton-combine", "tt.dot"),
+    "cp_async_no_proxy_fence": ("3.6.0", "lowering", None, "ttng.tc_gen5_mma"),
+    "flatten_assume": ("3.6.0", "pass", "tritongpu-fuse-nested-loops", None),
+    "flatten_dup_yield": ("3.6.0", "pass", "tritongpu-fuse-nested-loops", "scf.for"),
+    "gather_across_ctas": ("3.9.0", "lowering", None, "tt.gather"),
+    "gather_rows_across_ctas": ("3.9.0", "pass", "tritongpu-optimize-thread-locality", "tt.gather"),
+    "locality_mixed_op": ("3.9.0", "pass", "tritongpu-optimize-thread-locality", "tt.reduce"),
+    "narrow_box_across_ctas": ("3.9.0", "lowering", None, "ttng.async_tma_copy_global_to_local"),
+    "narrow_scales": ("3.7.1", "lowering", None, "ttng.tmem_store"),
+    "reduce_linear_lanes": ("3.6.0", "lowering", None, "tt.reduce"),
+    "refill_no_proxy_fence": ("3.4.0", "lowering", None, None),
+    "scan_across_ctas": ("3.8.0", "lowering", "convert-triton-gpu-to-llvm", "tt.scan"),
+    "scan_narrow_tensor": ("3.6.0", "lowering", None, "tt.scan"),
+    "scan_times_dot": ("3.6.0", "lowering", "convert-triton-gpu-to-llvm", "tt.scan"),
+    "wgmma_operand_rewritten": ("3.7.1", "lowering", None, None),
+    "wgmma_rs_no_wait": ("3.6.0", "pass", "tritongpu-pipeline", None),
+    "ws_persistent_sm100": ("3.6.0", "pass", "tritongpu-automatic-warp-specialization", None),
+    "ws_pointer_dot": ("3.9.0", "pass", "nvgpu-warp-specialization", None),
+}
+
+
+@pytest.mark.releases
+@pytest.mark.parametrize("path", sorted(REGRESSIONS.glob("*.tt*ir")), ids=lambda path: path.stem)
+def test_each_regression(ttlit, tmp_path, path):
+    release, blame, name, operation = KNOWN[path.stem]
+    facts, _ = explained(ttlit, tmp_path, path, "--triton", release, "--device", "emu")
+    assert (facts["blame"], facts["pass"]) == (blame, name)
+    assert facts["operation"] == (operation or facts["operation"])
+    assert facts["line"]
+
+
+def test_ir_that_does_not_mean_what_is_expected(ttlit, tmp_path):
+    path = mistaken_ring(tmp_path, "%b[%k, %c0]", "%b[%c0, %k]")
+    facts, _ = explained(ttlit, tmp_path, path, *RING_FLAGS)
+    assert (facts["blame"], facts["pass"], facts["operation"]) == ("test", None, None)
+
+
+def test_a_stale_parity_is_named_at_its_own_line(ttlit, tmp_path):
+    path = mistaken_ring(tmp_path, "wait_barrier %full, %phase", "wait_barrier %full, %zero")
+    facts, text = explained(ttlit, tmp_path, path, *RING_FLAGS, "--device", "emu")
+    assert (facts["blame"], facts["line"]) == ("test", line_of(path, "wait_barrier %full"))
+    assert all(words in text for words in ("stale parity", "`%fulls[0]`", "%n = 2"))
+
+
+def test_a_run_speaks_of_buffers_by_name_and_points_to_explain(ttlit, tmp_path):
+    path = mistaken_ring(tmp_path, "${(M + 32) * 32 * 2}", "${M * 32 * 2}")
+    report = ttlit("run", path, *RING_FLAGS, "--device", "emu").stderr
+    assert "4,096 bytes were expected and 6,144 sent" in report
+    assert "`%b_ring[0]` in shared memory" in report
+    assert "(byte" not in report
+    assert "ttlit explain" in report
+
+
+def test_so_does_one_whose_ir_is_right(ttlit):
+    report = ttlit("run", REGRESSIONS / "chunked_state_four_dots.ttir", "--device", "emu").stderr
+    assert "[0]` in shared memory" in report
+    assert "itself at fault" not in report
+
+
+def test_a_slow_compile_gets_its_times(ttlit, tmp_path):
+    break_stage(editable_triton(tmp_path / "build"), "make_cubin", "__import__('time').sleep(60)")
+    flags = ("--triton", tmp_path / "build", "--timeout", 4)
+    facts, _ = explained(ttlit, tmp_path, write(tmp_path, copy_test()), *flags)
+    assert facts["blame"] == "ptxas"
+    assert "tritongpu-coalesce#1" in [each["pass_id"] for each in facts["times"]]
+
+
+def test_a_test_that_passes_has_no_answer(ttlit, tmp_path):
+    done = ttlit("explain", RING, *RING_FLAGS, "--json", tmp_path / "answer.json")
+    assert done.returncode == 1
+    assert json.loads((tmp_path / "answer.json").read_text())["blame"] is None

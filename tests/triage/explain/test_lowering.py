@@ -1,0 +1,108 @@
+"""A bug that is planted in a copy of Triton is traced to the operation whose code it changed."""
+
+import pytest
+
+from explaining import RING, RING_FLAGS, SUITE, explained, line_of, planted
+from planted import FLIP, WRONG_XOR, plant
+from samples import write
+
+HAND_OVER = SUITE / "tmem" / "hand_over.ttgir"
+HAND_OVER_FLAGS = ("-D", "STAGES=2", "-D", "WRITER=4", "-D", "READER=4")
+DEVICES = ["emu", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_answer_has_the_value_its_threads_and_its_code(ttlit, tmp_path, device):
+    path = write(tmp_path, FLIP)
+    flags = ("--device", device, "--triton", plant(tmp_path / "build", WRONG_XOR))
+    facts, text = explained(ttlit, tmp_path, path, *flags)
+    assert (facts["format"], facts["blame"], facts["pass"], facts["confident"]) == (1, "lowering", None, True)
+    assert (facts["operation"], facts["line"], facts["name"]) == (
+        "arith.xori",
+        line_of(path, "xori"),
+        "%flipped",
+    )
+    assert facts["wrong_elements"] == sum(x | 5 != x ^ 5 for x in range(512))
+    assert facts["threads"] == list(range(128))
+    assert "%flipped[1] is 5, expected 4 (thread 0)" in text
+    assert all(line.startswith("or.b32") for line in facts["ptx"])
+    assert "sizePerThread = [4]" in facts["layouts"][0]
+    assert text.count("\n") < 60
+    assert text.endswith("```\n")
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_in_a_loop_of_a_partition(ttlit, tmp_path, plantable, device):
+    flags = (*RING_FLAGS, "--triton", plantable, "--device", device)
+    facts, _ = explained(ttlit, tmp_path, RING, *flags, env=planted("wgmma sign", tmp_path))
+    assert (facts["operation"], facts["line"]) == (
+        "ttng.warp_group_dot",
+        line_of(RING, "ttng.warp_group_dot %"),
+    )
+    assert (facts["partition"], facts["iteration"], facts["confident"]) == ("partition0", 0, True)
+    assert min(facts["threads"]) >= 128
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_shared_memory_tells_its_writer_from_its_reader(ttlit, tmp_path, plantable, device):
+    flags = (*RING_FLAGS, "--triton", plantable, "--device", device)
+    facts, text = explained(ttlit, tmp_path, RING, *flags, env=planted("TMA load", tmp_path))
+    assert (facts["operation"], facts["line"]) == (
+        "ttng.async_tma_copy_global_to_local",
+        line_of(RING, "%a[%c0"),
+    )
+    assert facts["iteration"] == 1  # the first copy is from (0, 0) either way
+    assert "%a_ring[1] is wrong" in text
+
+
+@pytest.mark.parametrize(
+    ("kind", "operation"), [("tmem store", "ttng.tmem_store"), ("tmem load", "ttng.tmem_load")]
+)
+def test_so_does_tensor_memory(ttlit, tmp_path, plantable, kind, operation):
+    flags = (*HAND_OVER_FLAGS, "--triton", plantable)
+    facts, _ = explained(ttlit, tmp_path, HAND_OVER, *flags, env=planted(kind, tmp_path))
+    assert (facts["operation"], facts["line"], facts["confident"]) == (
+        operation,
+        line_of(HAND_OVER, operation),
+        True,
+    )
+
+
+def test_a_wait_that_leaves_too_much_pending(ttlit, tmp_path, plantable):
+    flags = (*RING_FLAGS, "--triton", plantable, "--device", "emu")
+    facts, text = explained(ttlit, tmp_path, RING, *flags, env=planted("late wgmma wait", tmp_path))
+    assert (facts["blame"], facts["line"]) == ("lowering", line_of(RING, "warp_group_dot_wait"))
+    assert "`pendings` is 0" in text
+
+
+def test_a_failure_that_probes_hide_is_said_to(ttlit, tmp_path):
+    path = write(tmp_path, FLIP)
+    triton = plant(tmp_path / "build", f"ptx if '// ttlit' in ptx else {WRONG_XOR}")
+    facts, text = explained(ttlit, tmp_path, path, "--triton", triton, "--device", "emu")
+    assert not facts["confident"]
+    assert "no longer fails in the same way" in text
+
+
+def test_llvm_is_blamed_if_its_optimizer_is_needed(ttlit, tmp_path):
+    bug = f"ptx if __import__('os').environ.get('DISABLE_LLVM_OPT') else {WRONG_XOR}"
+    flags = ("--triton", plant(tmp_path / "build", bug), "--device", "emu")
+    facts, _ = explained(ttlit, tmp_path, write(tmp_path, FLIP), *flags)
+    assert (facts["blame"], facts["operation"]) == ("llvm", "arith.xori")
+
+
+def test_the_run_that_same_compares_with_may_be_the_wrong_one(ttlit, tmp_path):
+    text = FLIP.replace("y == x ^ 5", "same(y, W=2)\n// LET: W = 4\n// OPTIONS: num_warps=W")
+    flags = (
+        "--triton",
+        plant(tmp_path / "build", f"{WRONG_XOR} if 'reqntid 64' in ptx else ptx"),
+        "--device",
+        "emu",
+    )
+    facts, _ = explained(ttlit, tmp_path, write(tmp_path, text), *flags)
+    assert (facts["blame"], facts["operation"]) == ("lowering", "arith.xori")
+
+
+def test_bisect_passes_names_the_operation_too(ttlit, tmp_path):
+    path, triton = write(tmp_path, FLIP), plant(tmp_path / "build", WRONG_XOR)
+    done = ttlit("bisect", "passes", path, "--triton", triton, "--device", "emu", cwd=tmp_path)
+    assert f"`arith.xori` on line {line_of(path, 'xori')}" in done.stdout
