@@ -56,6 +56,9 @@ USES = {
         (None, "triton.compiler.compiler:compile", mentions("get_cache_manager(", ".get_group(")),
     ],
     "compiler/inside/contexts.py": [("_C", "triton._C.libtriton:ir", has("parse_mlir_module"))],
+    "compiler/inside/layouts.py": [
+        ("_to_ir", "triton.experimental.gluon.language:BlockedLayout._to_ir", takes("self", "builder")),
+    ],
     "compiler/inside/stepwise.py": [
         (
             None,

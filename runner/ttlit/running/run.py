@@ -276,13 +276,13 @@ class _Run:
 
         compiler, options = self.host.compiler, self.options
         # The verdict stands, however little can be said of it.
-        with suppress(Problem):
+        with suppress(Exception):
             if terms.has_places(failure.message):
                 request = compile_request(self.scope, replace(options, trace=True))
-                traced = kernel if kernel.passes else compiler.compile(request, options.timeout, locate=False)
+                traced = kernel if options.trace else compiler.compile(request, options.timeout, locate=False)
                 if module := compiler.read_module(terms.allocated_ir(traced.passes), source=request.ir):
                     failure.message = terms.named(failure, module)
-        with suppress(Problem):
+        with suppress(Exception):
             if trial.module:  # it was interpreted before the launch
                 return
             trial.module = self._module(self.scope)

@@ -14,7 +14,7 @@ from ttlit.ir.model import Module, Operation
 
 _SHARED = re.compile(r"(shared memory(?: of CTA \([^)]*\))?) \(byte (\d+)\)")
 _TENSOR = re.compile(r"(tensor memory) \(lane \d+, column (\d+)\)")
-_BARRIER = re.compile(r"(mbarrier)(?: was)? initialized at \S.*?:(\d+) \(byte (\d+)\)")
+_BARRIER = re.compile(r"mbarrier(?: was)? initialized at (\S.*?:(\d+)) \(byte (\d+)\)")
 _OFFSETS = {"ttg.local_alloc": "allocation.offset", "ttng.tmem_alloc": "tensor_memory_col_offset"}
 _TMEM_LANES = 128
 
@@ -75,7 +75,9 @@ def named(failure: Failure, module: Module) -> str:
 
     def barrier(found: re.Match[str]) -> str:
         name = names("ttg.local_alloc", int(found[3]), {int(found[2])})
-        return f"mbarrier{' is' if ' was ' in found[0] else ''} {name}" if name else found[0]
+        return (
+            f"mbarrier{' is' if ' was ' in found[0] else ''} {name} (from {found[1]})" if name else found[0]
+        )
 
     text = _BARRIER.sub(barrier, failure.message)
     text = _SHARED.sub(lambda found: memory("ttg.local_alloc", found), text)

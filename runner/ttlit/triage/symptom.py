@@ -17,7 +17,7 @@ _QUOTED_TYPE = re.compile(r"'(?:tensor<|[!#(]|[a-z]{1,2}\d)[^']*'|(?:tensor|[!#]
 _NUMBERS = re.compile(r"0x[\da-f]+|\d+(?:\s*[-,x]\s*\d+)*")
 # A report names a place in several ways, and either side of a race may come first.
 _OF_PLACES = re.findall(
-    r"\w+", "at in of or the PTX line CTA byte lane column buffer initialized read reads write writes"
+    r"\w+", "at from in of or the PTX line CTA byte lane column buffer initialized read reads write writes"
 )
 
 

@@ -192,6 +192,7 @@ def test_a_refill_races_without_the_pass_that_fences_it(ttlit, repository):
     done = regression(ttlit, repository, "refill_no_proxy_fence", "--skip-pass", FENCING_PASS)
     assert done.returncode == 1
     assert "ALLOW: refill fence" in done.stderr
+    assert "`%tile[0]` in shared memory" in done.stderr
 
 
 @pytest.mark.releases

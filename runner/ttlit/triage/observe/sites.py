@@ -13,7 +13,7 @@ from ttlit.ir.effects import Effect, declared
 from ttlit.ir.model import Block, Module, Operation, Value
 from ttlit.ir.types import Type
 
-PROBE = "ttlit.probe"
+PROBE = "watch.probe"
 _MOST_CTAS = 8  # each has a word of a barrier
 COMBINING = ("tt.reduce", "tt.scan", "tt.map_elementwise")  # whose regions see single elements
 
