@@ -105,7 +105,7 @@ USES = {
         ("_C", "torch:_C", has("_nn")),
         ("_nn", "torch._C:_nn", has("_parse_to")),
         ("_parse_to", "torch.nn:Module.to", mentions("_nn._parse_to(")),
-        ("_device", "torch.utils:_device", has("CURRENT_DEVICE")),
+        ("_device", "torch.utils._device", has("CURRENT_DEVICE")),
         ("_device_constructors", "torch.utils._device:_device_constructors", lambda listed: listed()),
         ("_engine_run_backward", "torch.autograd:backward", mentions(" _engine_run_backward(")),
     ],

@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from planted import FLIP, WRONG_XOR, link_triton, plant, rewriting_ptx
+from planted import FLIP, WRONG_XOR, plant, rewriting_ptx
+from tools.evidence.editable import editable_triton
 from ttlit.base.targets import TARGETS
 from ttlit.header.model import Case
 from ttlit.header.parse import read_test
@@ -50,7 +51,7 @@ def test_a_run_is_recalled_only_for_the_same_file_data_and_flags(attempt, tmp_pa
 
 
 def test_a_rebuilt_triton_is_asked_again(attempt, tmp_path):
-    pipeline, folder = link_triton(tmp_path / "build"), str(tmp_path / "build")
+    pipeline, folder = editable_triton(tmp_path / "build"), str(tmp_path / "build")
     assert [attempt(triton=folder), attempt(triton=folder)] == [("passed", False), ("passed", True)]
     pipeline.write_text(pipeline.read_text() + rewriting_ptx(WRONG_XOR))
     assert attempt(triton=folder) == ("failed", False)
@@ -78,7 +79,7 @@ def test_an_interrupted_bisection_resumes(ttlit, tmp_path, monkeypatch, kind, cu
     monkeypatch.setenv(SESSION_VARIABLE, str(session_folder()))
     (tmp_path / "flip.ttir").write_text(FLIP)
     plant(tmp_path / "wrong", WRONG_XOR)
-    link_triton(tmp_path / "right")
+    editable_triton(tmp_path / "right")
     tritons = ["wrong", "right"] if kind == "releases" else ["--triton", "wrong"]
     command = ["bisect", kind, "flip.ttir", *tritons, "--device=emu", "-j1", "--json", "facts.json"]
     with subprocess.Popen(["ttlit", *command], cwd=tmp_path, stderr=subprocess.PIPE, text=True) as run:

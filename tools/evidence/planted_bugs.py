@@ -197,7 +197,12 @@ def bugs(options: Options, target: str | None, seed: int, each: int) -> Iterator
         except NoVariantChosen:
             continue
         clean = run_isolated(case, Options(options.device, options.triton, keep=True))
-        if clean.status != "passed" or not clean.kernel or clean.metrics.get("run_seconds", 9) > 0.5:
+        if (
+            clean.status != "passed"
+            or not clean.kernel
+            or clean.metrics.get("run_seconds", 9) > 0.5
+            or clean.elements > 2**18
+        ):
             continue
         source = compile_request(Scope(case, host, 0), options).ir
         module, found = host.compiler.read_module(clean.kernel.stages["ttgir"], source=source), []
