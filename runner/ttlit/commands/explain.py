@@ -22,6 +22,7 @@ _BLANK = (
     "iteration",
     "threads",
     "layouts",
+    "other_suspects",
 )
 
 

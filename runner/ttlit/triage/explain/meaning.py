@@ -77,19 +77,16 @@ def blame_pass(bench: Bench, found: Explanation) -> None:
     found.details += Finding.of(failure).render(str(bench.case.file.path)).split("\n")
     after = bench.read(guilty.run.ir_after)
     changed = _changed_on_the_way(bench, guilty.run, after, failure)
-    is_numeric = failure.kind in WRONG_NUMBERS
-    at_fault = (
-        next(iter(changed), None) if is_numeric else origins.at_line(after, failure.line, failure.message)
-    )
-    origins.name(found, at_fault, None)
-    if changed:
-        found.details += ["", f"operations that {guilty.run.name} made or changed on the way there:"]
-        found.details += [f"  line {op.line or '?'}: {origins.sketch(op)}" for op in changed[:_SHOWN_CHANGES]]
-        found.details += (
-            [f"  and {len(changed) - _SHOWN_CHANGES} more"] if len(changed) > _SHOWN_CHANGES else []
-        )
-    if not is_numeric:
+    if failure.kind in WRONG_NUMBERS:  # what the pass made stands for what it rewrote
+        origins.name(found, origins.at_line(bench.written, changed[0].line) if changed else None, None)
+    else:
+        origins.name(found, origins.at_line(after, failure.line, failure.message), None)
         add_timeline(found, bench, after, failure.kind, failure.line)
+    if kinds := list({(op.name, op.line): op for op in reversed(changed)}.values()):
+        shown = sorted(kinds, key=changed.index)[:_SHOWN_CHANGES]
+        found.details += ["", f"operations that {guilty.run.name} made or changed on the way there:"]
+        found.details += [f"  line {op.line or '?'}: {origins.sketch(op)}" for op in shown]
+        found.details += [f"  and {len(changed) - len(shown)} more"] if len(changed) > len(shown) else []
 
 
 def _changed_on_the_way(bench: Bench, run: PassRun, after: Module, failure: Failure) -> list[Operation]:
