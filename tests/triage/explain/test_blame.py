@@ -5,7 +5,7 @@ import json
 import pytest
 
 from explaining import RING, RING_FLAGS, explained, line_of, mistaken_ring
-from samples import REGRESSIONS, break_stage, copy_test, write
+from samples import REGRESSIONS, REPOSITORY, break_stage, copy_test, write
 from tools.evidence.editable import editable_triton
 
 # From each file's own account of its bug: a bad release, the blame, the pass, and the operation.
@@ -79,6 +79,11 @@ def test_a_slow_compile_gets_its_times(ttlit, tmp_path):
     facts, _ = explained(ttlit, tmp_path, write(tmp_path, copy_test()), *flags)
     assert facts["blame"] == "ptxas"
     assert "tritongpu-coalesce#1" in [each["pass_id"] for each in facts["times"]]
+
+
+def test_assembly_that_ptxas_refuses_is_its_authors(ttlit, tmp_path):
+    facts, _ = explained(ttlit, tmp_path, REPOSITORY / "tests" / "interface" / "project" / "junk.ttir")
+    assert (facts["blame"], facts["operation"]) == ("test", "tt.elementwise_inline_asm")
 
 
 def test_a_test_that_passes_has_no_answer(ttlit, tmp_path):

@@ -106,3 +106,20 @@ def test_bisect_passes_names_the_operation_too(ttlit, tmp_path):
     path, triton = write(tmp_path, FLIP), plant(tmp_path / "build", WRONG_XOR)
     done = ttlit("bisect", "passes", path, "--triton", triton, "--device", "emu", cwd=tmp_path)
     assert f"`arith.xori` on line {line_of(path, 'xori')}" in done.stdout
+
+
+def test_inside_a_function_that_is_not_inlined(ttlit, tmp_path):
+    callee = """
+        tt.func private @flipped(%one: i32) -> i32 attributes {noinline = true} {
+          %five = arith.constant 5 : i32
+          %other = arith.xori %one, %five : i32
+          tt.return %other : i32
+        }
+        tt.func public @calls(%y: !tt.ptr<i32>, %n: i32) {
+          %result = tt.call @flipped(%n) : (i32) -> i32
+          tt.store %y, %result : !tt.ptr<i32>
+          tt.return
+        }"""
+    path = write(tmp_path, f"// OUTPUT: y = empty(1, dtype=i32)\n// INPUT: n = 1\n// EXPECT: y == 4{callee}")
+    facts, _ = explained(ttlit, tmp_path, path, "--triton", plant(tmp_path / "build", WRONG_XOR))
+    assert (facts["operation"], facts["line"]) == ("arith.xori", line_of(path, "xori"))

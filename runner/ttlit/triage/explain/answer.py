@@ -45,7 +45,12 @@ def explain(failing: Failing, jobs: int) -> Explanation:
     elif not found.blame:
         say("the IR's meaning does not tell; leaving passes out instead")
         _add(bisect_passes(failing, jobs), found)
-        found.findings.append("This comes from leaving passes out; `ttlit bisect passes` shows how.")
+        found.is_confident &= bool(found.run)
+        found.findings.append(
+            "This comes from leaving passes out; `ttlit bisect passes` shows how."
+            if found.blame
+            else "Leaving passes out shows nothing; try `ttlit bisect releases`."
+        )
     return found
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -59,6 +60,9 @@ def explain_compile(failing: Failing, diagnosis: Diagnosis) -> Explanation:
     if operation := _first_to_fail(host.compiler, request, module, diagnosis, failing.options.timeout):
         last = f"{code(operation.name)} on line {operation.line}"
         found.findings.append(f"The shortest beginning of the kernel that stops it there ends with {last}.")
+        if found.blame == "ptxas" and re.search(r"line \d+; error", diagnosis.summary):
+            found.findings.append("`ptxas` refuses a line of the PTX, so the fault lies with what wrote it.")
+            found.blame = "test" if operation.name == "tt.elementwise_inline_asm" else "lowering"
         if found.blame == "pass" and _only_keeps_alive(operation):
             feeding = origins.ancestors(module, [operation])
             sources = [op for op in module.body() if op.id in feeding and not _only_keeps_alive(op)]
@@ -101,7 +105,7 @@ def _blame_time(diagnosis: Diagnosis, found: Explanation) -> None:
 
 def _essence(diagnosis: Diagnosis) -> tuple[str, str]:
     """MLIR catches some signals, and then does not say which."""
-    return diagnosis.stage, diagnosis.summary.partition("killed by")[0]
+    return diagnosis.stage, re.sub(r"killed by.*|line \d+", "", diagnosis.summary)
 
 
 def _first_to_fail(

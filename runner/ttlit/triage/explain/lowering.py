@@ -48,7 +48,11 @@ class Search:
             return Suspect(broken[0][0], reasons=[broken[0][1]], others=[each for each, _ in broken[1:]])
         if failure and self.damage.wrong is None and failure.kind in ("race", "leak", "timeout"):
             return self._at_fault(failure)
-        suspect = self._by_values()
+        suspect = self._by_values(register_sites(self.module))
+        if suspect.operation and suspect.operation.name == "tt.call":
+            suspect.doubts.append("The function that it calls could not be watched.")
+            with suppress(CannotJudge):
+                suspect = self._by_values(register_sites(self.module, in_callees=True))
         if failure and failure.kind == "race" and suspect.operation:
             suspect.others += self._reported(failure)
         if any(_depends_on_timing(operation) for operation in self.module.body()):
@@ -71,8 +75,8 @@ class Search:
             )
         return suspect
 
-    def _by_values(self) -> Suspect:
-        sites = every = register_sites(self.module)
+    def _by_values(self, every: Sequence[Site]) -> Suspect:
+        sites = every
         if not self.damage.recurs_in(watch := self._watch(every)):
             # Fewer probes leave LLVM free to combine arithmetic as it did.
             sites = [site for site in every if not self._is_inner_arithmetic(site.value)]

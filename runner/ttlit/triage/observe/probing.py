@@ -38,7 +38,7 @@ class Probed:
 
 
 def _values(module: Module) -> Iterator[Site]:
-    for operation in walk(module.kernel):
+    for operation in walk(module.root):
         arguments = [] if operation.name in COMBINING else operation.blocks
         for value in (*operation.results, *(a for block in arguments for a in block.arguments)):
             yield Site(value, operation)

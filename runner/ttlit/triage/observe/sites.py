@@ -80,10 +80,12 @@ def memory_sites(module: Module) -> list[Site]:
     ]
 
 
-def register_sites(module: Module) -> list[Site]:
-    """Every value of the kernel that is in registers and complete. Constants have no code of their own."""
+def register_sites(module: Module, *, in_callees: bool = False) -> list[Site]:
+    """Every value that is in registers and complete. Constants have no code of their own."""
     sites = []
-    for operation in (each for each in walk(module.kernel) if each.name != "arith.constant"):
+    for operation in (
+        each for each in walk(module.root if in_callees else module.kernel) if each.name != "arith.constant"
+    ):
         # A tensor that a loop carries is seen where it is made.
         arguments = [a for block in operation.blocks for a in block.arguments if not a.type.is_tensor]
         values = [*([] if operation.name in COMBINING else arguments), *operation.results]
@@ -131,4 +133,11 @@ def instrumented(module: Module, sites: Sequence[Site]) -> Module:
             ]
         return replace(block, operations=tuple(operations))
 
-    return Module(module.root.with_blocks(changed))
+    root = module.root.with_blocks(changed)
+    # A thread's place in its log is in the kernel's registers, so a callee with probes must be inlined.
+    inlined = {
+        each.id: [replace(each, attributes={**each.attributes, "noinline": "false"})]
+        for each in Module(root).functions
+        if any(inner.name == PROBE for inner in each.walk())
+    }
+    return Module(root.spliced(inlined))
