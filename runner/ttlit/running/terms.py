@@ -74,7 +74,7 @@ def named(failure: Failure, module: Module) -> str:
         return f"{name} in {found[1]}" if (name := names(maker, int(found[2]), lines)) else found[0]
 
     def barrier(found: re.Match[str]) -> str:
-        name = names("ttg.local_alloc", int(found[3]), {int(found[2])})
+        name = names("ttg.local_alloc", int(found[3]), {int(found[2])}).replace("the buffer", "in the buffer")
         return (
             f"mbarrier{' is' if ' was ' in found[0] else ''} {name} (from {found[1]})" if name else found[0]
         )

@@ -5,6 +5,7 @@ import pytest
 from explaining import RING, RING_FLAGS, SUITE, explained, line_of, planted
 from planted import FLIP, WRONG_XOR, plant
 from samples import write
+from tools.evidence.planted_bugs import plantable_triton
 
 HAND_OVER = SUITE / "tmem" / "hand_over.ttgir"
 HAND_OVER_FLAGS = ("-D", "STAGES=2", "-D", "WRITER=4", "-D", "READER=4")
@@ -123,3 +124,14 @@ def test_inside_a_function_that_is_not_inlined(ttlit, tmp_path):
     path = write(tmp_path, f"// OUTPUT: y = empty(1, dtype=i32)\n// INPUT: n = 1\n// EXPECT: y == 4{callee}")
     facts, _ = explained(ttlit, tmp_path, path, "--triton", plant(tmp_path / "build", WRONG_XOR))
     assert (facts["operation"], facts["line"]) == ("arith.xori", line_of(path, "xori"))
+
+
+@pytest.mark.releases
+def test_an_accumulator_in_flight_is_not_read_where_a_select_hands_it_on(ttlit, tmp_path):
+    path, triton = (
+        SUITE / "gemm" / "batched_2d_descriptors.ttir",
+        plantable_triton(tmp_path / "build", "3.6.0"),
+    )
+    flags = ("--target", "sm_90", "-D", "FLATTEN=True", "--triton", triton, "--device", "emu")
+    facts, _ = explained(ttlit, tmp_path, path, *flags, env=planted("wgmma sign", tmp_path))
+    assert (facts["operation"], facts["written_as"]) == ("ttng.warp_group_dot", "tt.dot")

@@ -17,7 +17,7 @@ from ttlit.triage.explain import origins, signals
 from ttlit.triage.explain.damage import Damage, stores_of
 from ttlit.triage.observe.bench import Bench
 from ttlit.triage.observe.samples import Sample
-from ttlit.triage.observe.sites import Site, memory_sites, reads_memory, register_sites
+from ttlit.triage.observe.sites import Site, in_flight, memory_sites, reads_memory, register_sites
 from ttlit.triage.observe.watching import Watch, interpreted, watched
 
 _REARRANGING = ("tt.splat", "tt.broadcast", "tt.expand_dims", "tt.addptr", "tt.make_range", "tt.bitcast")
@@ -158,16 +158,22 @@ class Search:
 
     def _behind(self, sample: Sample, watch: Watch, sites: Sequence[Site]) -> Suspect:
         """The operation that made a wrong value, where that is not simply the one that gives it."""
-        operation, value = sample.site.operation, sample.site.value
-        suspect = Suspect(operation, sample)
-        if operation.name == "ttng.warp_group_dot_wait":
+        operation = sample.site.operation
+        suspect, is_wait = Suspect(operation, sample), operation.name == "ttng.warp_group_dot_wait"
+        given = (
+            [operation.operands[operation.results.index(sample.site.value)]]
+            if is_wait
+            else operation.operands
+        )
+        if types := {value.type for value in in_flight(self.module).intersection(given)}:
             feeding = origins.ancestors(self.module, [operation])
             dots = [op for op in watch.executed[: sample.step] if op.name == "ttng.warp_group_dot"]
-            pending = [
-                op for op in dict.fromkeys(dots) if op.id in feeding and op.results[0].type == value.type
-            ]
+            pending = [op for op in dict.fromkeys(dots) if op.id in feeding and op.results[0].type in types]
             suspect.operation, suspect.others = next(reversed(pending), operation), pending[:-1]
-            suspect.reasons.append("The product is first complete at its wait, and is wrong there.")
+            suspect.others += [] if is_wait else [operation]
+            suspect.reasons.append(
+                f"The product can first be seen on line {operation.line}, and is wrong there."
+            )
         unseen = self.flow.sources(operation.operands) - {site.value for site in sites}
         suspect.others += [
             self.makers[each]

@@ -19,8 +19,8 @@ from ttlit.triage.observe.sites import (
     COMBINING,
     Site,
     holds_numbers,
+    in_flight,
     instrumented,
-    is_in_flight,
     memory_sites,
     walk,
 )
@@ -50,14 +50,14 @@ def _is_asked(value: Value, wanted: str) -> bool:
 
 def _sites(module: Module, wanted: str) -> list[Site]:
     asked = [site for site in _values(module) if _is_asked(site.value, wanted)]
-    flow = Flow(module)
+    flow, unreadable = Flow(module), in_flight(module)
     views = {
         view
         for site in asked
         if site.value.type.kind == "!ttg.memdesc"
         for view in views_of(flow, site.value)
     }
-    in_registers = [site for site in asked if holds_numbers(site.value.type) and not is_in_flight(site)]
+    in_registers = [site for site in asked if holds_numbers(site.value.type) and site.value not in unreadable]
     return in_registers + [site for site in memory_sites(module) if site.value in views]
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from ttlit.devices.interpreter.table import Compute, means
 from ttlit.devices.interpreter.table import Site as Interpreted
 from ttlit.ir.effects import Effect, declared
+from ttlit.ir.flow import Flow
 from ttlit.ir.model import Block, Module, Operation, Value
 from ttlit.ir.types import Type
 
@@ -90,18 +91,23 @@ def register_sites(module: Module, *, in_callees: bool = False) -> list[Site]:
         arguments = [a for block in operation.blocks for a in block.arguments if not a.type.is_tensor]
         values = [*([] if operation.name in COMBINING else arguments), *operation.results]
         sites += [Site(value, operation) for value in values if holds_numbers(value.type)]
-    return [site for site in sites if not is_in_flight(site)]
+    unreadable = in_flight(module)
+    return [site for site in sites if site.value not in unreadable]
 
 
-def is_in_flight(site: Site) -> bool:
-    """Whether reading it may race with the tensor cores. The wait that ends that gives the value again."""
-    operation = site.operation
-    if operation.name == "ttng.warp_group_dot_wait":
-        return bool(operation.attribute("pendings"))
-    dots = [
-        each for each in operation.walk() if each.name == "ttng.warp_group_dot" and each.attribute("isAsync")
-    ]
-    return any(site.value.type == dot.results[0].type for dot in dots)
+def in_flight(module: Module) -> set[Value]:
+    """The products that the tensor cores may still be making. The wait that ends that gives them again."""
+
+    def onwards(user: Operation, value: Value) -> Sequence[Value]:
+        if user.name == "ttng.warp_group_dot_wait" and user.attribute("pendings"):
+            return [user.results[user.operands.index(value)]]
+        return user.results if user.name == "arith.select" else ()
+
+    flow = Flow(module)
+    dots = (
+        each for each in flow.operations if each.name == "ttng.warp_group_dot" and each.attribute("isAsync")
+    )
+    return flow.reach((dot.results[0] for dot in dots), onwards)
 
 
 def instrumented(module: Module, sites: Sequence[Site]) -> Module:
