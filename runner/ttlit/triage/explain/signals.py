@@ -47,7 +47,8 @@ def broken(executed: Sequence[Operation], ptx: str, ctas: int) -> Iterator[tuple
         found = [
             text for line, text in instructions if line in (operation.line, 0) and signal.instruction in text
         ]
-        wanted = operation.attribute(signal.attribute)
+        is_scaled = ctas > 1 and signal.instruction.startswith("mbarrier")
+        wanted = None if is_scaled else operation.attribute(signal.attribute)
         numbers = [re.search(r"[ ,](0x[\da-f]+|\d+) ?;", text) for text in found]
         if not found:
             yield operation, f"Its PTX has no {code(signal.instruction)}."
@@ -56,5 +57,5 @@ def broken(executed: Sequence[Operation], ptx: str, ctas: int) -> Iterator[tuple
                 operation,
                 f"Its line has {count} of them, and only {len(found)} {code(signal.instruction)}.",
             )
-        elif wanted is not None and ctas == 1 and all(each and int(each[1], 0) != wanted for each in numbers):
+        elif wanted is not None and all(each and int(each[1], 0) != wanted for each in numbers):
             yield operation, f"Its {code(signal.attribute)} is {wanted}, but its PTX has {code(found[0])}."
