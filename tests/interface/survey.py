@@ -161,6 +161,8 @@ def use(name, variables=()):
             check=False,
         )
         found = {file: read(folder / file) for file, read in READERS.items() if (folder / file).exists()}
+    if name == "reduce":  # this is a line of the reduced file, which a better reducer moves
+        found["out.json"]["failure"]["line"] = type(found["out.json"]["failure"]["line"]).__name__
     return {"exit": done.returncode, **found}
 
 

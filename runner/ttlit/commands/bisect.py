@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from ttlit.base.errors import Problem
 from ttlit.commands import investigation
 from ttlit.devices.registry import NONE
 from ttlit.running import flags
@@ -13,6 +15,7 @@ from ttlit.running.flags import Parser
 from ttlit.triage import tritons
 from ttlit.triage.report import Report
 from ttlit.triage.subject import first_failing, load_subject, say
+from ttlit.workers.service import WorkerDied
 
 _KINDS = {
     "releases": "run the test on published releases or on folders, and name every change",
@@ -79,9 +82,10 @@ def _passes(arguments: argparse.Namespace) -> Report:
 
     subject = load_subject(arguments)
     findings = bisect_passes(first_failing(subject.cases, subject.options), arguments.jobs)
-    if findings.failing.result.device != NONE and not findings.own_fault and not findings.change:
+    if findings.probe.options.device != NONE and not findings.own_fault and not findings.change:
         say("watching the values on the device")
-        findings.lowered = explain_launch(findings.failing)
+        with suppress(Problem, WorkerDied):  # the answer stands without it
+            findings.lowered = explain_launch(findings.failing)
     return pass_report(findings, arguments.folder)
 
 
