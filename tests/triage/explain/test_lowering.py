@@ -12,6 +12,15 @@ HAND_OVER_FLAGS = ("-D", "STAGES=2", "-D", "WRITER=4", "-D", "READER=4")
 DEVICES = ["emu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
+@pytest.fixture
+def in_ring(ttlit, tmp_path, plantable):
+    def explain(bug, device):
+        flags = (*RING_FLAGS, "--triton", plantable, "--device", device)
+        return explained(ttlit, tmp_path, RING, *flags, env=planted(bug, tmp_path))
+
+    return explain
+
+
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_answer_has_the_value_its_threads_and_its_code(ttlit, tmp_path, device):
     path = write(tmp_path, FLIP)
@@ -33,9 +42,8 @@ def test_the_answer_has_the_value_its_threads_and_its_code(ttlit, tmp_path, devi
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_in_a_loop_of_a_partition(ttlit, tmp_path, plantable, device):
-    flags = (*RING_FLAGS, "--triton", plantable, "--device", device)
-    facts, _ = explained(ttlit, tmp_path, RING, *flags, env=planted("wgmma sign", tmp_path))
+def test_in_a_loop_of_a_partition(in_ring, device):
+    facts, _ = in_ring("wgmma sign", device)
     assert (facts["operation"], facts["line"]) == (
         "ttng.warp_group_dot",
         line_of(RING, "ttng.warp_group_dot %"),
@@ -45,9 +53,8 @@ def test_in_a_loop_of_a_partition(ttlit, tmp_path, plantable, device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_shared_memory_tells_its_writer_from_its_reader(ttlit, tmp_path, plantable, device):
-    flags = (*RING_FLAGS, "--triton", plantable, "--device", device)
-    facts, text = explained(ttlit, tmp_path, RING, *flags, env=planted("TMA load", tmp_path))
+def test_shared_memory_tells_its_writer_from_its_reader(in_ring, device):
+    facts, text = in_ring("TMA load", device)
     assert (facts["operation"], facts["line"]) == (
         "ttng.async_tma_copy_global_to_local",
         line_of(RING, "%a[%c0"),
@@ -69,9 +76,8 @@ def test_so_does_tensor_memory(ttlit, tmp_path, plantable, kind, operation):
     )
 
 
-def test_a_wait_that_leaves_too_much_pending(ttlit, tmp_path, plantable):
-    flags = (*RING_FLAGS, "--triton", plantable, "--device", "emu")
-    facts, text = explained(ttlit, tmp_path, RING, *flags, env=planted("late wgmma wait", tmp_path))
+def test_a_wait_that_leaves_too_much_pending(in_ring):
+    facts, text = in_ring("late wgmma wait", "emu")
     assert (facts["blame"], facts["line"]) == ("lowering", line_of(RING, "warp_group_dot_wait"))
     assert "`pendings` is 0" in text
 

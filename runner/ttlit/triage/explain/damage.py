@@ -19,7 +19,7 @@ from ttlit.devices.interpreter.values import Element
 from ttlit.ir.model import Operation
 from ttlit.launch.arguments import View
 from ttlit.triage.explain.explanation import Tile
-from ttlit.triage.observe.bench import Bench
+from ttlit.triage.observe.bench import WAIVED, Bench
 from ttlit.triage.observe.watching import Watch
 
 
@@ -33,12 +33,11 @@ class Damage:
     reading: Reading | None = None
     actual: Array | None = None
     wrong: Array | None = None
-    is_waived: bool = False  # the failure is a race or an uninitialized read, which runs with probes go past
 
     def recurs_in(self, watch: Watch) -> bool:
         if watch.failure or self.wrong is None:
             first, second = (each and (each.kind, each.line) for each in (self.failure, watch.failure))
-            return first == second or (self.is_waived and not second)
+            return first == second or bool(self.failure and self.failure.kind in WAIVED and not second)
         assert self.view and self.reading and self.actual is not None
         sides = (self.actual, self.view.values(watch.memory[self.view.storage]), self.reading.values)
         ours, theirs, meant = (numeric(side)[self.wrong].astype(float) for side in sides)
@@ -60,13 +59,13 @@ def damage_of(bench: Bench) -> Damage | None:
     try:
         return _wrong_buffer(bench, bench.conditions)
     except Failure as failure:
-        if failure.kind not in ("race", "uninitialized"):
+        if failure.kind not in WAIVED:
             return Damage(failure)
         # A wrong address shows first as one of these.
         with suppress(Failure):
             if damage := _wrong_buffer(bench, bench.lenient()):
-                return replace(damage, failure=failure, is_waived=True)
-        return Damage(failure, is_waived=True)
+                return replace(damage, failure=failure)
+        return Damage(failure)
 
 
 def _wrong_buffer(bench: Bench, conditions: Conditions) -> Damage | None:
@@ -89,8 +88,7 @@ def stores_of(bench: Bench, damage: Damage) -> tuple[list[Operation], int | None
     if view is None or wrong is None:
         found = re.search(r"CTA \((\d+), (\d+), (\d+)\)", str(damage.failure))
         x, y, z = map(int, found.groups()) if found else (0, 0, 0)
-        width, height, _ = bench.trial.workload.grid
-        return [], x // bench.kernel.num_ctas + width * (y + height * z)
+        return [], bench.program_number((x // bench.kernel.num_ctas, y, z))
     first = np.unravel_index(int(np.argmax(wrong)), view.shape or 1)
     offset = view.offset + int(np.dot(first, view.strides or 0).sum())
     exact: dict[Operation, int] = {}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import functools
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -60,7 +59,7 @@ class Search:
         return suspect
 
     def _reported(self, failure: Failure) -> list[Operation]:
-        lines = dict.fromkeys([failure.line, *map(int, re.findall(r"\S:(\d+): ", failure.message))])
+        lines = dict.fromkeys([failure.line, *origins.reported_lines(failure.message)])
         return list(filter(None, (origins.at_line(self.module, line, failure.message) for line in lines)))
 
     def _at_fault(self, failure: Failure) -> Suspect:
@@ -88,13 +87,13 @@ class Search:
         """The first probe that hides the failure keeps the faulty code from being made."""
         watch = functools.cache(lambda count: self._watch(every[:count]))
         count = bisect.bisect_left(range(len(every)), True, key=lambda n: not self.damage.recurs_in(watch(n)))
-        if count and any(sample.is_wrong for sample in watch(count - 1).samples):
+        if not count:
+            suspect = Suspect(None)
+        elif any(sample.is_wrong for sample in watch(count - 1).samples):
             suspect = self._from(watch(count - 1), every[: count - 1])
         else:
-            suspect = Suspect(every[count - 1].operation if count else None)
-            suspect.reasons += [
-                "All before it is right, and a probe on its result hides the failure."
-            ] * bool(count)
+            reason = "All before it is right, and a probe on its result hides the failure."
+            suspect = Suspect(every[count - 1].operation, reasons=[reason])
         suspect.doubts.append(_VANISHES)
         return suspect
 
@@ -186,10 +185,8 @@ class Search:
         """If the suspect reads shared or tensor memory, what is there may have been wrong already."""
         if not suspect.operation or not reads_memory(suspect.operation):
             return suspect
-        first = watch.programs.start
-        if suspect.sample:
-            (x, y, z), (width, height, _) = suspect.sample.moment.program, self.bench.trial.workload.grid
-            first = x + width * (y + height * z)
+        sample = suspect.sample
+        first = self.bench.program_number(sample.moment.program) if sample else watch.programs.start
         with suppress(CannotJudge, Failure):
             second = watched(self.bench, [*sites, *memory_sites(self.module)], first)
             if self.damage.recurs_in(second):

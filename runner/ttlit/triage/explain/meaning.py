@@ -57,7 +57,7 @@ def blame_test(bench: Bench, finding: Finding, found: Explanation) -> None:
 
 def blame_pass(bench: Bench, found: Explanation) -> None:
     """Leaves the blame open if the last TTGIR is right."""
-    reference = Reference(bench.written, bench.launch(), bench.trial.conditions(), bench.case.target)
+    reference = Reference(bench.written, bench.launch(), bench.conditions, bench.case.target)
     runs = list(changing_passes(bench.kernel.passes))
     last = reference.judge(runs[-1], bench.read) if runs else None
     if not last or not last.problem:
@@ -108,7 +108,7 @@ def _changed_on_the_way(bench: Bench, run: PassRun, after: Module, failure: Fail
         old[identity] -= 1
         if old[identity] < 0 and op.id in on_the_way:
             changed.append(op)
-    reported = set(map(int, re.findall(r"\S:(\d+): ", failure.message)))
+    reported = origins.reported_lines(failure.message)
     return sorted(
         changed,
         key=lambda op: (

@@ -57,6 +57,10 @@ def at_line(module: Module, line: int | None, report: str = "") -> Operation | N
     return min(found, key=rank, default=None)
 
 
+def reported_lines(report: str) -> list[int]:
+    return [int(line) for line in re.findall(r"\S:(\d+): ", report)]
+
+
 def name(found: Explanation, operation: Operation | None, line: int | None) -> None:
     found.line = (operation.line if operation else None) or line
     if operation:

@@ -7,6 +7,7 @@ import math
 from dataclasses import replace
 
 from ttlit.base.errors import CannotJudge
+from ttlit.base.waivers import Waiver
 from ttlit.compiler.model import SOURCE_STEM, Kernel
 from ttlit.devices.device import Conditions
 from ttlit.devices.interpreter.launching import interpret
@@ -21,6 +22,9 @@ from ttlit.running.options import Options
 from ttlit.running.run import compile_request, host_for
 from ttlit.running.trial import Trial
 from ttlit.triage.each_pass import reader
+
+# Runs that are only about values go past these.
+WAIVED: frozenset[Waiver] = frozenset(("race", "uninitialized"))
 
 
 class Bench:
@@ -51,9 +55,12 @@ class Bench:
     def launch(self, kernel: Kernel | None = None) -> Launch:
         return self.trial.launch(kernel or self.kernel, self.contents)
 
+    def program_number(self, position: tuple[int, int, int]) -> int:
+        (x, y, z), (width, height, _) = position, self.trial.workload.grid
+        return x + width * (y + height * z)
+
     def lenient(self) -> Conditions:
-        """For runs that are only about values."""
-        return replace(self.conditions, allow=self.conditions.allow | {"race", "uninitialized"})
+        return replace(self.conditions, allow=self.conditions.allow | WAIVED)
 
     def interpret(self, module: Module, observers: Observers = UNOBSERVED) -> Meaning:
         return interpret(module, self.launch(), self.conditions, self.case.target, observers)

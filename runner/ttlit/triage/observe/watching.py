@@ -122,7 +122,7 @@ def _pair(
     layouts: dict[str, Any],
     dumps: dict[int, Dump],
 ) -> None:
-    cluster, threads, (width, height, _) = log.launch.cluster, log.launch.threads, bench.trial.workload.grid
+    cluster, threads = log.launch.cluster, log.launch.threads
     # By program and site, then by CTA and warp: the registers of each visit.
     found: dict[Any, dict[tuple[int, int], list[Array]]] = defaultdict(lambda: defaultdict(list))
     for cta in range(len(log.slots)):
@@ -134,8 +134,8 @@ def _pair(
     shifts: dict[int, int] = {}
     paired = []
     for sample in watch.samples:
-        (x, y, z), number, type_ = sample.moment.program, numbers[sample.site], sample.site.value.type
-        warps = found[x + width * (y + height * z), number]
+        number, type_ = numbers[sample.site], sample.site.value.type
+        warps = found[bench.program_number(sample.moment.program), number]
         visits = {
             key: each[sample.moment.visit] for key, each in warps.items() if len(each) > sample.moment.visit
         }
