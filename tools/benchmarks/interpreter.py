@@ -37,7 +37,7 @@ def interpretation(specimen: Specimen) -> Callable[[], object]:
     """The work to measure, once its numbers have been checked."""
     from tools.evidence.census.build import compile_specimen, make_launch
 
-    kernel = compile_specimen(specimen, DEFAULT_TARGET.architecture)
+    kernel = compile_specimen(specimen, DEFAULT_TARGET.capability)
     module, (launch, _) = Host().compiler.read_module(kernel.stages["ttir"]), make_launch(specimen, kernel)
     assert module
 

@@ -13,21 +13,39 @@ EMULATED_SMS = 4  # both a header's `num_sms` and the kernel's `%nsmid`
 @dataclass(frozen=True)
 class Backend:
     name: str  # as Triton and `ttg.target` have it
-    warp_size: int
+    vendor: str
+    assembly: str  # the stage that LLVM writes
     stages: tuple[str, ...]  # those with a text, in the order in which they are made
+    own_syntax: str  # a pattern for the operations, layouts and calls that no other back end lowers
 
 
-CUDA = Backend("cuda", 32, ("ttir", "ttgir", "llir", "ptx", "sass"))
+CUDA = Backend(
+    "cuda",
+    "NVIDIA",
+    "ptx",
+    ("ttir", "ttgir", "llir", "ptx", "sass"),
+    r"(?<![\w.%@])(?:ttng|nvws|nvvm|nvg|nvgpu)\.[a-z][\w.]*|#ttg\.nvidia_mma|(?<=\")__nv_\w+",
+)
+HIP = Backend(
+    "hip",
+    "AMD",
+    "amdgcn",
+    ("ttir", "ttgir", "llir", "amdgcn"),
+    r"(?<![\w.%@])(?:amdg|amdgpu|rocdl)\.[a-z][\w.]*|#ttg\.amd_(?:mfma|wmma)|(?<=\")__oc[km]l_\w+",
+)
+BACKENDS = (CUDA, HIP)
 
 
 @dataclass(frozen=True)
 class Target:
     name: str
     backend: Backend
-    architecture: int
+    capability: int  # NVIDIA's compute capability, and 0 for AMD
     shared_bytes: int  # the most that one CTA can have
     tensor_memory_columns: int = 0
     first_triton: tuple[int, ...] = ()  # the oldest release that compiles for it
+    warp_size: int = 32
+    has_descriptors: bool = True  # or else a pass turns them into pointers
 
     def __str__(self) -> str:
         return self.name
@@ -38,16 +56,18 @@ class Target:
         return self.name.replace("_", "").upper()
 
     @property
+    def architecture(self) -> int | str:
+        """As Triton names it."""
+        return self.capability or self.name
+
+    @property
     def module_attribute(self) -> str:
         return f"{self.backend.name}:{self.architecture}"
 
-    @property
-    def has_descriptors(self) -> bool:
-        return self.architecture >= 90
-
 
 def _nvidia(capability: int, shared_kib: int, columns: int = 0, first_triton: tuple[int, ...] = ()) -> Target:
-    return Target(f"sm_{capability}", CUDA, capability, shared_kib * 1024, columns, first_triton)
+    name, shared = f"sm_{capability}", shared_kib * 1024
+    return Target(name, CUDA, capability, shared, columns, first_triton, has_descriptors=capability >= 90)
 
 
 TARGETS = {
@@ -66,6 +86,9 @@ TARGETS = {
         _nvidia(110, 227, 512),
         _nvidia(120, 99),
         _nvidia(121, 99),
+        Target("gfx942", HIP, 0, 64 * 1024, warp_size=64, has_descriptors=False),
+        Target("gfx950", HIP, 0, 160 * 1024, warp_size=64, has_descriptors=False),
+        Target("gfx1250", HIP, 0, 320 * 1024, first_triton=(3, 6, 0)),
     )
 }
 DEFAULT_TARGET = TARGETS["sm_90"]
@@ -84,17 +107,20 @@ _CARDS = {
     "sm_103": "b300 gb300",
     "sm_120": "rtx5090",
     "sm_121": "gb10",
+    "gfx942": "gfx942 mi300 mi300a mi300x mi325x cdna3",
+    "gfx950": "gfx950 mi350 mi350x mi355x cdna4",
+    "gfx1250": "gfx1250",
 }
 
 
 def _respelled(text: str) -> str:
     found = _SPELLING.fullmatch(text)
-    return f"sm_{found[1]}{found[2]}" if found else text
+    return f"sm_{found[1]}{found[2]}" if found else text.removeprefix("hip:")
 
 
 def meant_target(text: str) -> str | None:
     """The target of another spelling, of a card or of a generation."""
-    word = re.sub(r"nvidia|[\W_]", "", text.lower())
+    word = re.sub(r"nvidia|amd|[\W_]", "", text.lower())
     names = [_respelled(text), *(name for name, cards in _CARDS.items() if word in cards.split())]
     return next((name for name in names if name in TARGETS), None)
 
@@ -105,7 +131,7 @@ def target_hint(text: str) -> str:
 
 
 def parse_target(text: str, line: int | None = None) -> Target:
-    """Also takes `sm90`, `sm_90a` and `cuda:90`."""
+    """Also takes `sm90`, `sm_90a`, `cuda:90` and `hip:gfx942`."""
     if _respelled(text) not in TARGETS:
         raise BadTest(f"unknown target `{text}`{target_hint(text)}", line)
     return TARGETS[_respelled(text)]

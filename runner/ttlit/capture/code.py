@@ -102,7 +102,7 @@ class Code:
         """None if Triton cannot read back what it printed."""
         from ttlit.compiler.inside.printing import reprint
 
-        printed = reprint(self.text, True, self.backend)
+        printed = reprint(self.text, True)
         return read_generic(printed) if printed else None
 
     @functools.cached_property

@@ -218,7 +218,7 @@ def _write_files(arguments: argparse.Namespace, results: list[Result], probed: d
 
 
 def _tally(results: list[Result]) -> str:
-    statuses = Counter(result.status for result in results)
+    statuses = Counter(result.tally_name for result in results)
     return f"{count(len(results), 'variant')}: " + ", ".join(
         f"{n} {status}" for status, n in statuses.items()
     )

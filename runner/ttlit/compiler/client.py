@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ttlit.base.errors import BadTest, CannotJudge, Kind, did_you_mean
 from ttlit.base.files import write_atomically
-from ttlit.compiler import diagnostics, trouble
+from ttlit.compiler import diagnostics, suitability, trouble
 from ttlit.compiler.model import (
     CompileFailure,
     Diagnosis,
@@ -169,6 +169,18 @@ class Compiler:
         except ValueError as error:
             raise CannotJudge(f"cannot read this Triton's generic form of the IR: {error}") from None
 
+    def read_printed(self, text: str, source: str) -> Module:
+        """IR from within a compile, with the lines and names of the `source` that was compiled."""
+        from ttlit.ir.respell import Respelled
+
+        module = self.read_module(text, source=source)
+        # Some releases print what they cannot parse.
+        if not module and isinstance(adapted := self.translate(text), Respelled):
+            module = self.read_module(adapted.text, source=source)
+        if not module:
+            raise CannotJudge("Triton cannot read back the IR that it printed")
+        return module
+
     def layouts(self, text: str, timeout: float = 60) -> dict[str, Bases]:
         """Of the first operand of each inline assembly, under the assembly's text."""
         job = self.service.submit("ttlit.compiler.inside.layouts:of_assembly_operands", text)
@@ -177,6 +189,7 @@ class Compiler:
     def compile(self, request: Request, timeout: float, *, locate: bool = True) -> Kernel:
         """Raises CompileFailure, or BadTest. To `locate` a failure's pass costs a second compile."""
         self.triton.require_target(request.target)
+        suitability.require_own_syntax(request.ir, request.target)
         stepped = request.trace or bool(request.skip_passes)
         changes: tuple[str, ...] = ()
         memo = session_folder() / f"respelled-{self._key(request.ir)}"
@@ -309,9 +322,7 @@ class Compiler:
 
 
 def _advice(request: Request) -> list[str]:
-    needs_frontend = "tt.make_tensor_ptr" in request.ir or (
-        "!tt.tensordesc" in request.ir and not request.target.has_descriptors
-    )
+    needs_frontend = suitability.needs_frontend_passes(request.ir, request.target)
     if request.stage == "ttir" and needs_frontend and not request.frontend_passes:
         return ["block pointers, and descriptors below sm_90, need `// FRONTEND-PASSES: on`"]
     if request.stage == "ttgir" and (early := _LOWERED_BEFORE_TTGIR.search(request.ir)):

@@ -87,18 +87,18 @@ class Toolchain:
     version: str
     folder: str
     is_release: bool  # as its wheel installed it
-    ptxas: str  # the one for this target
-    ptxas_version: str
+    ptxas: str = ""  # the one for this target, if it is NVIDIA's
+    ptxas_version: str = ""
 
     def __str__(self) -> str:
         """Names what differs from the published wheel."""
         triton = self.version if self.is_release else f"{self.version} (in {self.folder})"
-        if self.is_release and self.ptxas.startswith(f"{self.folder}/"):
+        if not self.ptxas or (self.is_release and self.ptxas.startswith(f"{self.folder}/")):
             return triton
         return f"{triton} with ptxas {self.ptxas_version} ({self.ptxas})"
 
     def to_json(self) -> dict[str, Any]:
-        ptxas = {"path": self.ptxas, "version": self.ptxas_version}
+        ptxas = {"path": self.ptxas, "version": self.ptxas_version} if self.ptxas else None
         return {"triton_folder": self.folder, "triton_is_release": self.is_release, "ptxas": ptxas}
 
 
@@ -106,8 +106,8 @@ class Toolchain:
 class Kernel:
     signature: Signature
     entry: str
-    stages: Mapping[str, str]  # "ttir", "ttgir", "llir", "ptx", "sass", as Triton wrote them
-    cubin: bytes
+    stages: Mapping[str, str]  # those of the target's back end, as Triton wrote them
+    cubin: bytes  # empty for AMD, whose binary nothing here can run
     triton: str
     num_warps: int  # with those of every partition
     num_ctas: int

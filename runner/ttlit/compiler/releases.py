@@ -46,7 +46,7 @@ class Triton:
         """Changes when this Triton is rebuilt or edited, or one of the tools that it is told to use."""
         paths = [value for name, value in environment.items() if "TRITON" in name]
         for folder, inner, names in os.walk(self.package, followlinks=True):
-            inner[:] = set(inner) - {"__pycache__", "include", "amd", "profiler", "cupti"}
+            inner[:] = set(inner) - {"__pycache__", "include", "profiler", "cupti"}
             paths += [f"{folder}/{name}" for name in names]
         stamps = []
         for path in sorted(paths):

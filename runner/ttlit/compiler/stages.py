@@ -12,6 +12,11 @@ _PTX_DEBUG = re.compile(
     r"|^[ \t]*(?:\.(?:loc|file)\s[^\n]*|\$L__(?:tmp|func_begin|func_end)\d+:)",
     re.M | re.S,
 )
+_AMDGCN_DEBUG = re.compile(
+    r"^[ \t]*\.section\s+\.debug.*?(?=^[ \t]*\.(?:ident|section\s+(?!\.debug)|amdgpu_metadata)|\Z)"
+    r"|^[ \t]*(?:\.(?:loc|file|cfi_\w+|ident)\b[^\n]*|\.L(?:tmp|func_begin)\d+:)",
+    re.M | re.S,
+)
 _LLIR_DEBUG = re.compile(
     r",? !dbg !\d+|^source_filename.*|^!llvm\.dbg.*|^!\d+ = (?:distinct )?!DI.*|^\s*#dbg_.*"
     r'|^!\d+ = !\{i32 \d+, !"(?:Debug Info|Dwarf) Version".*',
@@ -26,6 +31,8 @@ def _without(comment: str, text: str) -> str:
 def clean(stage: str, text: str) -> str:
     if stage == "ptx":
         text = _PTX_DEBUG.sub("", _without(r"//.*|/\*[\s\S]*?\*/", text))
+    elif stage == "amdgcn":
+        text = _AMDGCN_DEBUG.sub("", _without(";.*", text))
     elif stage == "llir":
         text = _LLIR_DEBUG.sub("", _without(";.*", text))
     elif stage != "sass":

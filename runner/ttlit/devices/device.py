@@ -6,7 +6,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from ttlit.base.targets import EMULATED_SMS, Target
+from ttlit.base.errors import NotApplicable
+from ttlit.base.targets import CUDA, EMULATED_SMS, Target
 from ttlit.base.waivers import Waiver
 
 if TYPE_CHECKING:
@@ -35,7 +36,8 @@ class Device(ABC):
     name: ClassVar[str]  # for `--device`, lit's features and reports
     place: ClassVar[str]  # as in "passed on the GPU"
     is_hardware: ClassVar[bool] = False  # so it runs what the assembler made, and only for its own target
-    runs_lowered_code: ClassVar[bool] = True  # or else `Launch.module`, and then `auto` never chooses it
+    runs_lowered_code: ClassVar[bool] = True  # or else `Launch.module`
+    runs_passes: ClassVar[bool] = True  # or else the IR as written, and then `auto` never chooses it
 
     model = ""  # of the hardware
     num_sms = EMULATED_SMS
@@ -60,6 +62,11 @@ class Device(ABC):
 
 class PtxDevice(Device):
     """One that runs the machine form of a launch."""
+
+    def __init__(self, target: Target) -> None:
+        if target.backend != CUDA:
+            raise NotApplicable(f"`--device {self.name}` runs only PTX; for {target}, use `--device ttgir`")
+        super().__init__(target)
 
     def run(self, launch: Launch, conditions: Conditions) -> Outcome:
         from ttlit.launch.abi import lower

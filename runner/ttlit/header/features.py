@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _RELEASE = re.compile(r"triton-(ge-|lt-|)(\d{1,3}\.\d{1,3}(?:\.\d{1,3})?)")
 # Files may have these as WHEN names from before they were features, and keep their own meaning.
-_ONCE_FREE = {"ir", "sm_107", "SM107"}
+_ONCE_FREE = {"ir", "ttgir", "sm_107", "SM107", "gfx942", "GFX942", "gfx950", "GFX950", "gfx1250", "GFX1250"}
 
 
 def parse(directives: Sequence[Directive]) -> tuple[Located, ...]:

@@ -11,7 +11,7 @@ from ttlit.base.errors import BadTest
 from ttlit.header import comments, features, keywords, run_lines
 from ttlit.header.checks import TARGET_SUFFIXES
 from ttlit.header.expressions import syntax
-from ttlit.header.model import TestFile
+from ttlit.header.model import Check, TestFile
 from ttlit.header.scope import Scope
 
 Variants = Callable[[], Iterator[Scope]]
@@ -37,14 +37,16 @@ def require_live(file: TestFile, variants: Variants, *, has_own_targets: bool) -
             claims[0].line,
         )
     for check in {check.prefix: check for check in reversed(file.checks)}.values():
-        suffixes = {name for name in check.conditions if name in TARGET_SUFFIXES}
-        if not any(
-            s.applies(check) or (s.asked_host and suffixes <= {s.case.target.suffix}) for s in compiled()
-        ):
-            on_target = [suffixes <= {scope.case.target.suffix} for scope in compiled()]
+        if not any(s.applies(check) or (s.asked_host and _is_on_target(check, s)) for s in compiled()):
+            on_target = [_is_on_target(check, scope) for scope in compiled()]
             fix = "add the target to TARGETS" if on_target and not any(on_target) else "fix its condition"
             raise BadTest(f"no variant would run this `{check.prefix}` line; {fix}, or remove it", check.line)
     _require_read_by_filecheck(file, variants, has_own_targets)
+
+
+def _is_on_target(check: Check, scope: Scope) -> bool:
+    target, suffixes = scope.case.target, {name for name in check.conditions if name in TARGET_SUFFIXES}
+    return check.stage.lower() in target.backend.stages and suffixes <= {target.suffix}
 
 
 def _require_read_by_filecheck(file: TestFile, variants: Variants, has_own_targets: bool) -> None:

@@ -217,7 +217,7 @@ class Scope:
 
     def applies(self, check: Check) -> bool:
         whens = {when.name: when.line for when in self.case.file.whens}
-        return all(
+        return check.stage.lower() in self.case.target.backend.stages and all(
             self.holds(name, whens[name]) if name in whens else name == self.case.target.suffix
             for name in check.conditions
         )

@@ -32,9 +32,9 @@ def module_target(file: TestFile) -> tuple[Target, int] | None:
     if not found or "${" in found[0]:
         return None
     text, line = found
-    if not text.startswith("cuda:"):
-        raise BadTest(f'ttlit runs NVIDIA targets such as "cuda:90", not "{text}"', line)
-    return parse_target(f"sm_{text[5:]}", line), line
+    if not text.startswith(("cuda:", "hip:")):
+        raise BadTest(f'ttlit runs targets such as "cuda:90" and "hip:gfx942", not "{text}"', line)
+    return parse_target(text.replace("cuda:", "sm_"), line), line
 
 
 def list_cases(

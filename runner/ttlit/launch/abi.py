@@ -11,7 +11,6 @@ import numpy as np
 
 from ttlit.base import limits
 from ttlit.base.errors import BadTest, CannotJudge
-from ttlit.base.targets import CUDA
 from ttlit.compiler import signature
 from ttlit.compiler.model import Kernel
 from ttlit.ir import scanner
@@ -24,6 +23,7 @@ from ttlit.launch.ptx_launch import Parameter, Pointer, PtxLaunch, TensorMap
 # Triton gives the code that `tensormap.replace` takes, and the driver orders three of them differently.
 _HOST_DATA_TYPE = {8: 10, 9: 8, 10: 9}
 _TF32_DATA_TYPE = 11
+_WARP_SIZE = 32
 _SCRATCH_NAMES = ("global scratch", "profile scratch")
 
 
@@ -58,7 +58,7 @@ def lower(launch: Launch) -> PtxLaunch:
         ),
         allocations=tuple(allocations),
         grid=(grid[0] * kernel.num_ctas, grid[1], grid[2]),
-        threads=CUDA.warp_size * kernel.num_warps,
+        threads=_WARP_SIZE * kernel.num_warps,
         cluster=kernel.num_ctas,
         shared_bytes=kernel.shared_bytes,
         cooperative=kernel.cooperative,

@@ -78,7 +78,8 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
         "--device",
         choices=(AUTO, *DEVICES, NONE),
         default=AUTO,
-        help="auto: a matching GPU, or else the emulator; ir: interpret the IR in place of a launch; "
+        help="auto: a matching GPU, or else the emulator, or for AMD ttgir; ttgir: interpret the last TTGIR; "
+        "ir: interpret the IR as written; "
         "none: compile and check lines only",
     )
     add("--validate", action="store_true", help="also hold every OUTPUT to what the IR means")

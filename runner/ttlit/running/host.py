@@ -57,7 +57,7 @@ class Host:
 
     def _kinds(self) -> list[type[Device]]:
         if self._choice == AUTO:
-            return [kind for kind in DEVICES.values() if kind.runs_lowered_code]
+            return [kind for kind in DEVICES.values() if kind.runs_passes]
         return [kind for kind in DEVICES.values() if kind.name == self._choice]
 
     def device_for(self, target: Target) -> Device:

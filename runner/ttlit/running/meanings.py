@@ -49,6 +49,8 @@ def as_far_as_meant(expectation: Expectation, meaning: Meaning) -> Expectation:
             reaches = np.abs(nearest - wanted) <= tolerance.atol + tolerance.rtol * np.abs(wanted)
         misses = wrong_elements(reading.values, expectation.reference, tolerance)
         uncompared = uncompared | (misses & reaches & (reading.bound > 0))
+    if expectation.uncompared is not None:
+        uncompared = uncompared | expectation.uncompared
     return replace(expectation, uncompared=np.asarray(uncompared))
 
 

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from ttlit.base.errors import BadTest, Failure, NotApplicable, Problem
+from ttlit.devices.interpreter.device import TtgirInterpreter
 from ttlit.devices.registry import DEVICES, NONE
 from ttlit.running.claims import Claim
 
@@ -97,6 +98,12 @@ class Result:
         return "saved" if self.unchecked else "passed" if self.elements else "interpreted"
 
     @property
+    def tally_name(self) -> str:
+        """The status, with passes kept apart if only their TTGIR was run."""
+        is_partial = self.status == "passed" and self.device == TtgirInterpreter.name
+        return f"passed {TtgirInterpreter.place}" if is_partial else self.status
+
+    @property
     def exit_status(self) -> int:
         return _EXIT.get(self.status, 0)
 
@@ -132,8 +139,10 @@ class Result:
             return ", ".join(["passed with no launch (none): the compiler refused it as expected", *facts])
         if self.device == NONE:
             return ", ".join(["compiled only (none): no numbers were checked", *facts])
-        if not DEVICES[self.device].runs_lowered_code:
+        if not DEVICES[self.device].runs_passes:
             facts.insert(0, "the lowering was not tested")
+        elif not DEVICES[self.device].runs_lowered_code:
+            facts.insert(0, "the machine code was not run")
         if self.status == "interpreted":
             return ", ".join(
                 [f"interpreted only ({details}): the IR is defined, but no numbers were checked", *facts]

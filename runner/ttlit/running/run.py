@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 from ttlit.base.background import in_background
 from ttlit.base.errors import BadTest, CannotJudge, Failure, NotApplicable, Problem
 from ttlit.base.files import as_argument
-from ttlit.compiler import cubin, stages
+from ttlit.base.targets import CUDA
+from ttlit.compiler import metrics, stages, suitability
 from ttlit.compiler.model import BadOption, CompileFailure, Kernel, Request, Signature, Unparsable
 from ttlit.devices.device import Device
 from ttlit.devices.registry import NONE
@@ -51,15 +52,19 @@ def rerun_command(case: Case, options: Options) -> str:
 
 
 def compile_request(scope: Scope, options: Options) -> Request:
-    file = scope.case.file
+    file, target, ir = scope.case.file, scope.case.target, scanner.bare(scope.ir())
+    # A test that also runs for NVIDIA has no reason to ask for the passes that AMD needs.
+    is_implied = target.backend != CUDA and file.stage == "ttir" and not file.line_of("FRONTEND-PASSES")
+    wants_sass = options.emit == "sass" or any(c.stage == "SASS" and scope.applies(c) for c in file.checks)
     return Request(
-        ir=scanner.bare(scope.ir()),
+        ir=ir,
         stage=file.stage,
-        target=scope.case.target,
+        target=target,
         options=tuple(scope.options().items()),
-        frontend_passes=file.frontend_passes,
+        frontend_passes=file.frontend_passes
+        or (is_implied and suitability.needs_frontend_passes(ir, target)),
         skip_passes=frozenset(options.skip_passes),
-        want_sass=options.emit == "sass" or any(c.stage == "SASS" and scope.applies(c) for c in file.checks),
+        want_sass=wants_sass and target.backend == CUDA,
         trace=options.trace,
         respell=options.respell,
         until=options.until,
@@ -171,10 +176,8 @@ class _Run:
             return None
 
         self._note_respelling(kernel.respelled)
-        metrics = {"compile_seconds": kernel.seconds, "shared_bytes": kernel.shared_bytes}
-        self.update(
-            toolchain=kernel.toolchain, printed=kernel.log, metrics=metrics | cubin.resources(kernel.cubin)
-        )
+        measured = {"compile_seconds": kernel.seconds, **metrics.resources(kernel)}
+        self.update(toolchain=kernel.toolchain, printed=kernel.log, metrics=measured)
         if self.options.keep or self.options.trace:
             self.update(kernel=kernel)
         if stage := self.options.emit:
@@ -239,11 +242,13 @@ class _Run:
             self.note(f"{trouble}; so this runs {device.place}")
         if trial.needs_module(device):
             trial.module = self._module(self.scope)
+        if not device.runs_lowered_code:
+            trial.lowered = self._interpreted(self.scope, kernel, device)
         for twin in trial.workload.twins:
             scope = Scope(twin.case, self.host, options.seed)
             try:
                 reference = self.host.compiler.compile(compile_request(scope, options), options.timeout)
-                module = None if device.runs_lowered_code else self._module(scope)
+                module = None if device.runs_lowered_code else self._interpreted(scope, reference, device)
                 trial.expect_same(twin, scope, reference, module, device)
             except Problem as problem:
                 problem.message = f"in the reference run [{twin.case.label}]: {problem.message}"
@@ -251,7 +256,7 @@ class _Run:
                 raise
         try:
             problems = trial.judge(kernel, device)
-            for first in problems[:1] if options.locate_pass and device.runs_lowered_code else ():
+            for first in problems[:1] if options.locate_pass and device.runs_passes else ():
                 if isinstance(first, Failure) and first.kind in _OF_SYNCHRONIZATION:
                     self._reword(first, trial, kernel)
             self.record(*problems)
@@ -295,17 +300,22 @@ class _Run:
             raise CannotJudge("this Triton compiles the IR, but cannot print it for the interpreter")
         return module
 
+    def _interpreted(self, scope: Scope, kernel: Kernel, device: Device) -> Module:
+        if not device.runs_passes:
+            return self._module(scope)
+        return self.host.compiler.read_printed(kernel.stages["ttgir"], scanner.bare(scope.ir()))
+
     def _enter_expects(self, trial: Trial, device: Device) -> None:
         ledger, options = self.ledger, self.options
         ledger.enter((expectation.line for expectation in trial.expectations if expectation.compared), "held")
         blanks = [expect.line for expect in self.file.expects if expect.form == "blank"]
         if trial.has_unchecked_outputs:
             ledger.excuse(blanks, "the output is only saved")
-        elif options.compare or device.runs_lowered_code:
+        elif options.compare or device.runs_passes:
             ledger.enter(blanks, "held")
         ledger.excuse(
             (expect.line for expect in trial.workload.idle), "it selects no element in this variant"
         )
-        if not device.runs_lowered_code:
+        if not device.runs_passes:
             meant = [*blanks, *(meant.line for meant in trial.workload.meant)]
             ledger.excuse(meant, "the interpreter would be compared with itself")

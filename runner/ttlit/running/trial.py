@@ -43,6 +43,7 @@ class Trial:
         self.expectations = list(self.workload.expectations)
         self.validations: list[Expectation] = []  # of outputs that have expectations of their own
         self.module: Module | None = None  # for the caller to set, if it `needs_module`
+        self.lowered: Module | None = None  # the last TTGIR, for a device that interprets that
         self.printed = ""
         self.notes: dict[tuple[int | None, str], None] = {}
         self.seconds = 0.0
@@ -76,7 +77,7 @@ class Trial:
         return sum(math.prod(expectation.view.shape) - expectation.compared for expectation in both)
 
     def needs_module(self, device: Device) -> bool:
-        return bool(self._meant or self._validated) or not device.runs_lowered_code
+        return bool(self._meant or self._validated) or not device.runs_passes
 
     def _require_comparisons(self) -> None:
         for twin in (twin for twin in self.workload.twins if twin.is_itself):
@@ -146,6 +147,7 @@ class Trial:
         self, kernel: Kernel, device: Device, contents: Sequence[Bytes], repetition: int = 0
     ) -> tuple[list[Bytes], Outcome]:
         launch, started = self.launch(kernel, contents), time.perf_counter()
+        launch = replace(launch, module=self.lowered or launch.module)
         try:
             outcome = device.run(launch, self.conditions(repetition))
         except Failure as failure:
@@ -162,7 +164,7 @@ class Trial:
     ) -> None:
         """Runs the other variant, and makes what it gives the reference."""
         other = Trial(scope, replace(self.options, compare=None, save=True))
-        other.module = module
+        other.lowered = module
         other.check_arguments(kernel.signature)
         check_resources(kernel, scope.case.target)
         theirs = next(t.subject for t in other.workload.twins if t.expect == twin.expect)
@@ -235,7 +237,7 @@ class Trial:
         unchecked = self._unnamed if self.has_unchecked_outputs else []
         free = [a.view for a in workload.arguments if a.view and (a.role == "SCRATCH" or a in unchecked)]
         gaps = []
-        if not device.runs_lowered_code:
+        if not device.runs_passes:
             free += [meant.subject for meant in self._meant]
         elif self.needs_module(device):
             gaps = self._expect_meaning(kernel)
@@ -248,7 +250,7 @@ class Trial:
             else:
                 if isinstance(outcome, Interpreted):
                     self.expectations = [meanings.as_far_as_meant(each, outcome.meaning) for each in given]
-                    gaps = self._note_undetermined(self.expectations, outcome.meaning)
+                    gaps = gaps or self._note_undetermined(self.expectations, outcome.meaning)
                 failures = self._judge_memory(free, before, self._after)
             if failures:
                 for found in failures if self.options.repeat > 1 else ():

@@ -1,4 +1,4 @@
-"""Diffs of IR and PTX in which the choice of names and registers makes no difference."""
+"""Diffs of IR and assembly in which the choice of names and registers makes no difference."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ _NAMES = {
     "mlir": re.compile(r"(%|\^)[\w$.-]+|(#[a-z_]+)\d*(?![\w.<])"),
     "llir": re.compile(r"(%)[\w$.-]+|([#!])\d+|^()[\w$.-]+(?=:)"),
     "ptx": re.compile(r"(%(?:rd|rs|r|fd|f|hh|h|p))\d+|(\$L__BB)\w+"),
+    "amdgcn": re.compile(r"\b([vsa])(?:\d+\b|\[\d+:\d+\])|(\.LBB)\w+"),
 }
 _NOISE = re.compile(r"^\s*\.reg\s.*<\d+>;\n|^\.version .*\n", re.M)
 

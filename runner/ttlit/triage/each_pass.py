@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -15,7 +16,6 @@ from ttlit.devices.device import Conditions
 from ttlit.devices.interpreter.launching import interpret
 from ttlit.devices.interpreter.meaning import Meaning, Reading
 from ttlit.ir.model import Module
-from ttlit.ir.respell import Respelled
 from ttlit.launch.arguments import Argument
 from ttlit.launch.launch import Launch
 
@@ -40,18 +40,7 @@ def changing_passes(passes: Iterable[PassRun]) -> Iterator[PassRun]:
 
 
 def reader(compiler: Compiler, source: str) -> Callable[[str], Module]:
-    """Reads the IR of a traced compile, with the lines and names of the `source` that was compiled."""
-
-    def read(text: str) -> Module:
-        module = compiler.read_module(text, source=source)
-        # Some releases print what they cannot parse.
-        if not module and isinstance(adapted := compiler.translate(text), Respelled):
-            module = compiler.read_module(adapted.text, source=source)
-        if not module:
-            raise CannotJudge("Triton cannot read back the IR that it printed")
-        return module
-
-    return read
+    return functools.partial(compiler.read_printed, source=source)
 
 
 class Reference:

@@ -32,7 +32,7 @@ class Properties:
     def of(target: str) -> Properties:
         shared = TARGETS[target].shared_bytes
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        major, minor = divmod(TARGETS[target].architecture, 10)
+        major, minor = divmod(TARGETS[target].capability, 10)
         return Properties(f"ttlit emulator ({target})", major, minor, memory, shared, shared + 1024)
 
 

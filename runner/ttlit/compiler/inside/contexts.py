@@ -1,4 +1,4 @@
-"""Triton's backend for a target, and an MLIR context that knows its dialects."""
+"""Triton's backend for a target, and an MLIR context that knows every backend's dialects."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from triton._C import libtriton
 from triton.backends.compiler import GPUTarget
 from triton.compiler.compiler import make_backend
 
-from ttlit.base.targets import DEFAULT_TARGET, Target
+from ttlit.base.errors import NotApplicable
+from ttlit.base.targets import BACKENDS, Target
 
 # The bindings are private, but nothing else parses IR or runs a pass.
 bindings: Any = libtriton
@@ -16,11 +17,14 @@ ir: Any = libtriton.ir
 
 
 def backend_for(target: Target) -> Any:
-    return make_backend(GPUTarget(target.backend.name, target.architecture, target.backend.warp_size))
+    if not hasattr(bindings, target.backend.vendor.lower()):
+        raise NotApplicable(f"this Triton was built without its {target.backend.vendor} back end")
+    return make_backend(GPUTarget(target.backend.name, target.architecture, target.warp_size))
 
 
-def new_context(backend: Any = None) -> Any:
+def new_context() -> Any:
     context = ir.context()
     ir.load_dialects(context)
-    (backend or backend_for(DEFAULT_TARGET)).load_dialects(context)
+    for built in filter(None, (getattr(bindings, backend.vendor.lower(), None) for backend in BACKENDS)):
+        built.load_dialects(context)
     return context

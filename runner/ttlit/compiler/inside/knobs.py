@@ -18,7 +18,7 @@ from ttlit.compiler.model import BadOption, Request
 _MODE = "instrumentation_mode"
 _REFUSED = {
     "TRITON_KERNEL_OVERRIDE": "would have a test judge other code than its own; edit the test's IR",
-    "TRITON_ENABLE_ASAN": "works only for AMD targets",
+    "TRITON_ENABLE_ASAN": "needs an AMD card to find anything",
 }
 # These change the code, in the releases that know them.
 _NOT_IN_EVERY_RELEASE = (
@@ -48,7 +48,7 @@ def forbid_the_cache() -> bool:
 @functools.cache
 def _quoted_words() -> set[str]:
     """Reading the source finds the variables and sanitizers of any build, with no list to keep."""
-    sources = [*PACKAGE.glob("knobs.py"), *PACKAGE.glob("backends/nvidia/*.py")]
+    sources = [*PACKAGE.glob("knobs.py"), *PACKAGE.glob("backends/*/*.py")]
     return {word for path in sources for word in re.findall(r"""["'](\w+)["']""", path.read_text())}
 
 
@@ -67,7 +67,7 @@ def require_honoured(request: Request) -> None:
     for name in _NOT_IN_EVERY_RELEASE:
         if _GIVEN.get(name, "0") not in ("", "0") and name not in _quoted_words():
             raise CannotJudge(f"Triton {triton.__version__} would ignore {name}; unset it")
-    if (arch := _GIVEN.get("TRITON_OVERRIDE_ARCH")) and arch != f"sm{request.target.architecture}":
+    if (arch := _GIVEN.get("TRITON_OVERRIDE_ARCH")) and arch != request.target.name.replace("_", ""):
         raise BadTest(
             f"TRITON_OVERRIDE_ARCH={arch} contradicts the variant's target, {request.target}; "
             "unset it, and use --target or TARGETS"

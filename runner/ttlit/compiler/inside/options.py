@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 from ttlit.base.errors import BadTest, did_you_mean
+from ttlit.base.targets import CUDA
 from ttlit.compiler.model import BadOption, Request
 from ttlit.ir import scanner
 
@@ -63,6 +64,14 @@ def check_module(request: Request) -> None:
             f'the module is for "{target[0]}", but the variant is for {request.target}; make them agree',
             target[1],
         )
+    lanes = scanner.module_attribute(request.ir, "ttg.threads-per-warp") or ("32", 1)
+    if (
+        request.target.backend != CUDA
+        and request.stage != "ttir"
+        and lanes[0] != str(request.target.warp_size)
+    ):
+        wanted = f'"ttg.threads-per-warp" = {request.target.warp_size} : i32'
+        raise BadTest(f"a module for {request.target} needs `{wanted}`, and layouts to match", lanes[1])
     for name, attribute in (
         ("num_warps", "ttg.num-warps"),
         ("num_ctas", "ttg.num-ctas"),

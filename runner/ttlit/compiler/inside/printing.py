@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import tempfile
-from typing import Any
 
 from ttlit.compiler.inside.contexts import ir, new_context
 
 _MARK = "ttlit_generic"
 
 
-def reprint(text: str, generic: bool, backend: Any = None) -> str | None:
+def reprint(text: str, generic: bool) -> str | None:
     """None if the text does not verify. Some releases abort instead, which ends only this worker."""
-    context = new_context(backend)
+    context = new_context()
     with tempfile.NamedTemporaryFile("w", suffix=".mlir", encoding="utf-8") as file:
         file.write(text)
         file.flush()

@@ -14,7 +14,7 @@ import triton
 from triton.backends.nvidia import compiler as nvidia
 
 from ttlit.base.errors import CannotJudge
-from ttlit.base.targets import DEFAULT_TARGET, TARGETS
+from ttlit.base.targets import CUDA, DEFAULT_TARGET, TARGETS
 from ttlit.compiler.inside.contexts import backend_for
 from ttlit.compiler.model import Request, Toolchain
 from ttlit.compiler.releases import is_release
@@ -27,21 +27,24 @@ _FILES = ("TRITON_LIBDEVICE_PATH", "LLVM_PASS_PLUGIN_PATH", "TRITON_PASS_PLUGIN_
 
 def for_request(request: Request) -> Toolchain:
     # Triton would quietly take its own tool in place of one that does not run.
-    for name in _ASSEMBLERS + (_DISASSEMBLERS if request.want_sass else ()):
+    tools = _ASSEMBLERS + (_DISASSEMBLERS if request.want_sass else ())
+    for name in tools if request.target.backend == CUDA else ():
         if path := os.environ.get(name):
             _version(path, f"correct or unset {name}")
     for name in _FILES:
         for path in filter(None, os.environ.get(name, "").split(os.pathsep)):
             if not os.access(path, os.R_OK):
                 raise CannotJudge(f"cannot read {path}; correct or unset {name}")
-    return _for_architecture(request.target.architecture)
+    if request.target.backend != CUDA:
+        return Toolchain(triton.__version__, str(PACKAGE), _is_published())
+    return _for_architecture(request.target.capability)
 
 
 def warm_up() -> None:
     """Once for the service. Each crash costs a worker, and a new one would ask ptxas its version thrice."""
     for target in (DEFAULT_TARGET, TARGETS["sm_100"]):
         with suppress(Exception):  # the compile that needs it says what is wrong
-            _for_architecture(target.architecture)
+            _for_architecture(target.capability)
             backend = backend_for(target)
             backend.hash()
             backend.parse_options({}).hash()

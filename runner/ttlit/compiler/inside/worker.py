@@ -226,7 +226,7 @@ def compile_ir(
         signature=compilation.signature,
         entry=facts["name"],
         stages=stages,
-        cubin=compiled.asm["cubin"],
+        cubin=compiled.asm.get("cubin", b""),
         triton=triton.__version__,
         **launch_facts(facts),
         passes=tuple(compilation.stepper.passes),

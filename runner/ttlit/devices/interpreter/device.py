@@ -1,4 +1,4 @@
-"""`--device ir`."""
+"""`--device ir` and `--device ttgir`."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class Interpreted(Outcome):
 
 class Interpreter(Device):
     name, place = "ir", "in the interpreter"
-    runs_lowered_code = False
+    runs_lowered_code = runs_passes = False
 
     def run(self, launch: Launch, conditions: Conditions) -> Interpreted:
         from ttlit.devices.interpreter.launching import interpret
@@ -30,3 +30,10 @@ class Interpreter(Device):
             if data is not allocation.data:
                 allocation.data[:] = data
         return Interpreted(meaning.printed, meaning=meaning)
+
+
+class TtgirInterpreter(Interpreter):
+    """Its `Launch.module` is the last TTGIR, which is as far as code for AMD can be followed with no card."""
+
+    name, place = "ttgir", "as interpreted TTGIR"
+    runs_passes = True

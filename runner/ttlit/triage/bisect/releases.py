@@ -195,7 +195,7 @@ def _first_difference(subject: Subject, change: Change) -> tuple[str, str]:
     shared = [name for name in old if name in new]
     for name in shared:
         last = name if " " in name else name.upper()
-        language = name if name in ("llir", "ptx") else "ttgir"
+        language = name if name in ("llir", "ptx", "amdgcn") else "ttgir"
         text = stages.clean(language, old[name])
         if language == "ttgir" and isinstance(respelled := compiler.translate(text), Respelled):
             text = respelled.text  # so that a change of syntax is not shown as a change of code
@@ -213,9 +213,8 @@ def _stages(case: Case, options: Options, symptom: Symptom) -> dict[str, str]:
     case = replace(case, file=replace(case.file, checks=(), requires=(), unsupported=()))
     result = run_isolated(case, replace(options, device=NONE, keep=True, trace=symptom.in_compiler))
     made = result.kernel.stages if result.kernel else {}
-    texts = {
-        name: made[name] for name in ("ttgir", "llir", "ptx") if name in made and name != case.file.stage
-    }
+    shown = ("ttgir", "llir", case.target.backend.assembly)
+    texts = {name: made[name] for name in shown if name in made and name != case.file.stage}
     passes = result.passes if symptom.in_compiler else ()
     lowering = next((run for run in passes if run.stage == "llir"), None)
     if lowering and case.file.stage != "ttgir":

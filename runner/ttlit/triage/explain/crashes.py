@@ -19,7 +19,9 @@ from ttlit.triage.observe import logs, sites
 from ttlit.triage.report import code, table
 from ttlit.triage.subject import Failing
 
-_OUTSIDE_PASSES = {"llir": "LLVM's optimizer", "ptx": "LLVM's code generator", "cubin": "ptxas"}
+_IN_LLVM = {"llir": "LLVM's optimizer", "hsaco": "LLVM's assembler"}
+_IN_LLVM |= dict.fromkeys(("ptx", "amdgcn"), "LLVM's code generator")
+_OUTSIDE_PASSES = {**_IN_LLVM, "cubin": "ptxas"}
 _SHOWN_TIMES = 6
 _PLUMBING = ("arith.", "tt.splat", "tt.broadcast", "tt.expand_dims", "tt.addptr", "tt.make_")
 
@@ -81,7 +83,7 @@ def _blame(found: Explanation, stage: str, pass_name: str) -> None:
     if pass_name:
         found.blame = "lowering" if "to-llvm" in pass_name else "pass"
     else:
-        found.blame = "ptxas" if stage in ("cubin", "sass") else "llvm" if stage in ("llir", "ptx") else None
+        found.blame = "ptxas" if stage in ("cubin", "sass") else "llvm" if stage in _IN_LLVM else None
 
 
 def _blame_time(diagnosis: Diagnosis, found: Explanation) -> None:

@@ -55,7 +55,7 @@ def explain_launch(failing: Failing) -> Explanation:
 
 def _blame_compiler(bench: Bench, found: Explanation) -> None:
     meaning.blame_pass(bench, found)
-    if found.blame or not (damage := damage_of(bench)):
+    if found.blame or not bench.device.runs_lowered_code or not (damage := damage_of(bench)):
         return
     found.blame, found.tile = "lowering", damage.tile
     if damage.failure:

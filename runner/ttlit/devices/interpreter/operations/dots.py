@@ -80,7 +80,7 @@ def product(
         return lambda x, y, z: multiply_add(
             _split(x, precision), _split(y, precision), z, format_, site.line, passes=_SPLIT[precision][2]
         )
-    kept = _SHORT_FP8_SUMS.get(site.code.target.architecture, 23) if left.bits == right.bits == 8 else 23
+    kept = _SHORT_FP8_SUMS.get(site.code.target.capability, 23) if left.bits == right.bits == 8 else 23
     return lambda x, y, z: multiply_add(Factor.of(x, left), Factor.of(y, right), z, format_, site.line, kept)
 
 

@@ -103,7 +103,7 @@ def _inline(site: Site) -> Compute:
     outputs = sum(_registers(each, pack)[0] for each in made)
     if outputs + sum(_registers(each, pack)[0] for each in given) != len(constraints):
         raise site.lacks("whose constraints do not match its operands")
-    ptx = _kernel(site, text, constraints, outputs, site.code.target.architecture)
+    ptx = _kernel(site, text, constraints, outputs, site.code.target.capability)
 
     def compute(task: Task, *operands: Tensor) -> list[Tensor]:
         from ttlit.devices.emulator import emulate

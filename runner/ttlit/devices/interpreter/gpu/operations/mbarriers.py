@@ -84,7 +84,7 @@ def _arrive_after_copies(site: Site) -> Compute:
 
     def compute(task: Task, barrier: Any) -> None:
         strand = strand_of(task)
-        threads = (strand.warps or warp_count(site)) * site.code.target.backend.warp_size
+        threads = (strand.warps or warp_count(site)) * site.code.target.warp_size
         barrier_in(task, barrier).arrive(task, threads if counts else 0, strand.copies)
 
     return compute
