@@ -7,9 +7,10 @@ the paths do no more than compute until they meet again, the race is handed on t
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def take_detour(cta: Cta, lanes: Lanes, guard: Scalar) -> None:
     undefined = guard.undefined(cta, lanes)
     if undefined is None or undefined.origin.kind != "race":
         return
-    region, racing = _region(cta.machine.program, cta.pc), lanes.where(undefined.bits)
+    region, racing = region_from(cta.machine.program, cta.pc, only_computes), lanes.where(undefined.bits)
     if region and racing:
         end, results = region
         cta.detours.append(Detour(racing.mask, end, results, undefined.origin))
@@ -63,29 +64,39 @@ def _ending_detours(step: Step) -> Step:
     return ending
 
 
-@lru_cache(maxsize=256)
-def _region(program: Program, start: int) -> tuple[int, frozenset[int]] | None:
-    """Where the paths from a guarded step meet, and the registers that they write; None if they do more."""
+class Region(NamedTuple):
+    end: int  # the step at which its paths meet
+    results: frozenset[int]  # the registers that any of them writes
+
+
+@lru_cache(maxsize=1024)
+def region_from(
+    program: Program, start: int, admits: Callable[[Program, Instruction], bool]
+) -> Region | None:
+    """The paths from a guarded step; None if they have an instruction that it does not admit."""
     seen, frontier, results = set(), {start}, set()
     while start not in seen or len(frontier) > 1:
         pc = min(frontier, key=program.ranks.__getitem__)
         instruction = program.instructions[pc]
         # The step before a label carries the instruction after it, but only passes lanes on.
         if pc not in program.joins:
-            if not _only_computes(program, instruction):
+            if not admits(program, instruction):
                 return None
             variables = map(instruction.scope.variable, names(instruction.operands[:1]))
             results |= {slot.number for each in variables if (slot := program.layout.slots.get((each, "")))}
         seen.add(pc)
         frontier = frontier.union(program.successors(pc)) - seen
-    return (frontier.pop(), frozenset(results)) if frontier else None
+    return Region(frontier.pop(), frozenset(results)) if frontier else None
 
 
-def _only_computes(program: Program, instruction: Instruction) -> bool:
-    family = instruction.name.partition(".")[0]
-    if family == "call":
+def only_computes(program: Program, instruction: Instruction) -> bool:
+    if instruction.name.partition(".")[0] == "call":
         callees = (program.module.functions.get(name) for name in names(instruction.operands))
         body = next(filter(None, callees)).body
-        return body is not None and all(each.name == "ret" or _only_computes(program, each) for each in body)
-    is_arithmetic = not any(name.partition(".")[0] == family for name in program.table)
-    return is_arithmetic or bool(_HARMLESS.match(instruction.name))
+        return body is not None and all(each.name == "ret" or only_computes(program, each) for each in body)
+    return is_arithmetic(program, instruction) or bool(_HARMLESS.match(instruction.name))
+
+
+def is_arithmetic(program: Program, instruction: Instruction) -> bool:
+    family = instruction.name.partition(".")[0]
+    return not any(name.partition(".")[0] == family for name in program.table)

@@ -20,12 +20,17 @@ _SAMPLE_CLUSTERS = 3
 _MARGIN = 1.5  # later CTAs may have less to do than the first
 
 
+class TooBig(CannotJudge):
+    """The launch is getting on, but would not end in time."""
+
+
 class Grid:
     def __init__(self, machine: Machine, started: float) -> None:
         self.machine = machine
         self.total = math.prod(machine.cluster_grid)
         self.finished = 0
-        self.deadline = started + machine.conditions.timeout
+        self.width = 1  # how many end together
+        self.deadline = machine.deadline = started + machine.conditions.timeout
         self.watch_from = started + machine.conditions.timeout / 4
         self.progress: Progress | None = None
         self.cancelled_before = 0  # when the watch began
@@ -36,8 +41,7 @@ class Grid:
 
     def run(self) -> None:
         machine = self.machine
-        registers = sum(width * count for width, count in machine.program.layout.counts.items()) // 8
-        cta_bytes = registers * machine.launch.threads + machine.launch.shared_bytes + 1
+        cta_bytes = machine.program.bytes_per_cta(machine.launch)
         capacity = max(min(_MAX_RESIDENT_CTAS, _MAX_RESIDENT_BYTES // cta_bytes) // machine.launch.cluster, 1)
         if self.chance and self.total <= capacity:
             machine.unstarted = iter(self.chance.sample(range(self.total), self.total))
@@ -62,10 +66,17 @@ class Grid:
         if not scheduler.run(self._check_time):
             self.resident.append(scheduler)
             return
+        self._retire(scheduler)
+        self._count_finished(1)
+
+    def _retire(self, scheduler: Scheduler) -> None:
         for cta in scheduler.cluster.ctas:
+            cta.registers.varying = None
             self.machine.spare_registers.append(cta.registers)
             vars(cta).clear()  # breaks the cycles that would keep its memories alive
-        self.finished += 1
+
+    def _count_finished(self, count: int) -> None:
+        self.finished += count
         self.last_finish = time.monotonic()
         sampled = self.finished >= _SAMPLE_CLUSTERS and self.last_finish - self.first_start >= _SAMPLE_SECONDS
         if sampled and self._time_left_to_run() > _MARGIN * max(self.deadline - self.last_finish, 0):
@@ -84,7 +95,7 @@ class Grid:
             self.progress, self.cancelled_before = Progress(self.machine), self.machine.cancelled
         if now < max(self.deadline, self.progress.started + timeout / 2):
             return
-        usual = (self.last_finish - self.first_start) / max(self.finished, 1)
+        usual = (self.last_finish - self.first_start) / max(self.finished, 1) * self.width
         if self.finished and now - self.last_finish < max(3 * usual, timeout / 10):
             raise self._too_big(self._time_left_to_run())  # CTAs are still ending at their usual pace
         done = self.finished + self.machine.cancelled
@@ -92,14 +103,14 @@ class Grid:
             raise self._too_big((now - self.first_start) / done * (self.total - done))
         running = {cta.position for each in (scheduler, *self.resident) for cta in each.cluster.ctas}
         if (left := self.progress.seconds_left(running)) is not None:
-            unstarted = self.total - done - len(self.resident) - 1
+            unstarted = max(self.total - done - len(self.resident) - self.width, 0) / self.width
             raise self._too_big(left + unstarted * (now - self.last_finish + left))
         raise scheduler.failure("timeout", f"the kernel is still running after {timeout:g} s in the emulator")
 
-    def _too_big(self, seconds_left: float) -> CannotJudge:
+    def _too_big(self, seconds_left: float) -> TooBig:
         cluster = self.machine.launch.cluster
         needed = time.monotonic() - self.first_start + seconds_left
-        return CannotJudge(
+        return TooBig(
             f"this launch would take about {math.ceil(needed)} s to emulate, and the timeout is "
             f"{self.machine.conditions.timeout:g} s ({self.finished * cluster} of {self.total * cluster} "
             "CTAs were run); make the grid or the problem smaller, raise --timeout, or run it on a GPU"

@@ -14,7 +14,14 @@ FULL_WARP = (1 << WARP) - 1
 _KEPT_SUBSETS = 512
 
 
-class Lanes:
+class Immutable:
+    """A copy of a running cluster shares it."""
+
+    def __deepcopy__(self, memo: dict[int, object]) -> object:
+        return self
+
+
+class Lanes(Immutable):
     """Never empty. Arrays that go with a set have one element per thread, in ascending order."""
 
     def __init__(self, mask: int) -> None:
@@ -115,6 +122,12 @@ def as_index(ascending: Array) -> slice | Array:
     """A slice where one will do, since NumPy is several times quicker with it."""
     first, last = int(ascending[0]), int(ascending[-1])
     return slice(first, last + 1) if last - first + 1 == len(ascending) else ascending
+
+
+def as_items(runs: Array) -> Array:
+    """Each run along the last axis as one item, which NumPy scatters several times quicker."""
+    runs = runs if runs.strides[-1] == runs.itemsize else np.ascontiguousarray(runs)
+    return runs.view(f"V{runs.shape[-1] * runs.itemsize}")[..., 0]
 
 
 def is_uniform(values: Array) -> bool:

@@ -8,7 +8,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NoReturn
 
+import numpy as np
+
 from ttlit.devices.device import Conditions
+from ttlit.devices.emulator.batches.batch import Batch, Unbatchable, settled
+from ttlit.devices.emulator.batches.global_memory import GlobalMemory
+from ttlit.devices.emulator.batches.ownership import SpareReads
 from ttlit.devices.emulator.decoder import Blocked
 from ttlit.devices.emulator.detours import Detour
 from ttlit.devices.emulator.lanes import WARP, Array, Lanes, mask_of
@@ -16,6 +21,7 @@ from ttlit.devices.emulator.memory import addresses
 from ttlit.devices.emulator.memory.access_log import Mode
 from ttlit.devices.emulator.memory.buffer import Buffer
 from ttlit.devices.emulator.memory.overtaken import Overtakers
+from ttlit.devices.emulator.memory.scratchpad import Scratchpad
 from ttlit.devices.emulator.memory.shadow import Stamps
 from ttlit.devices.emulator.memory.shared import SharedMemory, span
 from ttlit.devices.emulator.memory.spaces import Memories, Place
@@ -34,7 +40,15 @@ from ttlit.launch.ptx_launch import PtxLaunch
 
 
 class Machine:
-    def __init__(self, launch: PtxLaunch, conditions: Conditions, program: Program, overtakers: Overtakers):
+    def __init__(
+        self,
+        launch: PtxLaunch,
+        conditions: Conditions,
+        program: Program,
+        overtakers: Overtakers,
+        spare: SpareReads | None = None,
+    ):
+        """With `spare`, it is for batches, which have their own check of global memory."""
         self.launch: PtxLaunch = launch
         self.conditions = conditions
         self.program = program
@@ -48,6 +62,8 @@ class Machine:
         self.columns = Columns(launch.cluster, launch.threads // WARP, program.has_weak_barriers)
         self.stamps = Stamps(self.timeline, self.position_of)
         self.buffers: dict[int, Buffer] = {}  # by region
+        self.batched = GlobalMemory(self.buffers, spare) if spare else None
+        self.deadline = math.inf
         self.releases: dict[int, Release] = {}  # by global address
         self.shared_places: dict[Hashable, Place] = {}
         self.spare_registers: list[Registers] = []
@@ -59,7 +75,8 @@ class Machine:
         self.printed: list[str] = []
 
     def map(self, region: int, allocation: Allocation) -> int:
-        base, stamps = addresses.region_base(region), self.stamps if self.checks_races else None
+        base = addresses.region_base(region)
+        stamps = self.stamps if self.checks_races and not self.batched else None
         self.buffers[region] = Buffer(allocation, base, stamps, self.overtakers)
         return base
 
@@ -77,8 +94,9 @@ class PublishedMap:
 
 
 class Cluster:
-    def __init__(self, machine: Machine, number: int) -> None:
-        self.number: int = number
+    def __init__(self, machine: Machine, number: int, batch: Batch | None) -> None:
+        self.number: int = number  # in a batch, of the first member
+        self.batch = batch
         self.releases = Releases(number, Clocks(machine.timeline, machine.columns))
         self.shared: list[SharedMemory] = []  # by rank
         self.shared_releases: dict[int, Release] = {}  # by address
@@ -86,6 +104,14 @@ class Cluster:
         self.has_news = False  # something happened that may end a spin within the cluster
         self.ctas: list[Cta] = [Cta(machine, self, rank) for rank in range(machine.launch.cluster)]
         self.barrier = ClusterBarrier(self.ctas)
+
+    def narrow(self, places: Array) -> None:
+        """Keeps these members of its batch, with copies of their data."""
+        assert self.batch is not None
+        self.batch.narrow(places)
+        self.number = int(self.batch.numbers[0])
+        for cta in self.ctas:
+            cta.narrow(places)
 
 
 class Cta(Issuer):
@@ -95,6 +121,7 @@ class Cta(Issuer):
         super().__init__(machine.reporter, cluster.releases, rank, position, threads)
         self.machine: Machine = machine
         self.cluster: Cluster = cluster
+        self.batch = cluster.batch
         if program.dispatches:
             self.partitions = (None,) * (threads // WARP)
         end = program.dynamic_start + launch.shared_bytes
@@ -103,7 +130,13 @@ class Cta(Issuer):
         )
         cluster.shared.append(self.shared)
         self.memories = Memories(
-            machine.buffers, cluster.shared, machine.shared_places, threads, program.local_end, program.flow
+            machine.buffers,
+            cluster.shared,
+            machine.shared_places,
+            threads,
+            program.local_end,
+            program.flow,
+            machine.batched,
         )
         self.barriers = NamedBarriers()
         self.register_counts: list[int] = []  # by warp, once `setmaxnreg` has run
@@ -111,21 +144,46 @@ class Cta(Issuer):
         self.since_wgmma_fence: dict[int, dict[frozenset[int], Array]] = {}
         self.pair_requests: list[str] = []  # the instructions that it has run together with its peer
         self.detours: list[Detour] = []
-        self.acquired_maps: dict[int, PublishedMap | None] = {}  # by address
+        self.acquired_maps: dict[tuple[int, int], PublishedMap | None] = {}  # by cluster and address
         self.spinning = False  # the step that just ran polled memory, and saw nothing new
         self._polls: dict[tuple[int, int], Hashable] = {}  # by step and lanes: what was last seen
 
         spare = machine.spare_registers
         self.registers: Registers = spare.pop() if spare else Registers(program.layout, threads)
-        self.registers.reset()
+        self.registers.reset(self.batch)
         for slot, name in program.layout.specials.items():
-            self.registers.rows[slot.number][:] = special_value(self, name)
+            row, value = self.registers.rows[slot.number], special_value(self, name)
+            if isinstance(value, np.ndarray) and (value := settled(value)).ndim > 1:
+                self.registers.put(
+                    slot.number, self.everyone, value.astype(row.dtype).repeat(threads, axis=1)
+                )
+            else:
+                row[:] = value
         for slot, address in program.layout.shared_addresses.items():
             self.registers.rows[slot.number][:] = address + (rank << addresses.RANK_SHIFT)
 
     @cached_property
     def tmem(self) -> TensorMemory:
         return TensorMemory(self.machine.program.tensor_memory_columns, self.machine.checks_races)
+
+    @property
+    def scratchpads(self) -> list[Scratchpad]:
+        return [self.shared, self.tmem] if "tmem" in vars(self) else [self.shared]
+
+    def narrow(self, places: Array) -> None:
+        assert self.registers.varying is not None
+        self.position = self.shared.position = self.machine.position_of(self.cluster.number, self.rank)
+        self.registers.varying.narrow(places)
+        self.memories.narrow(places)
+        for memory in self.scratchpads:
+            memory.narrow(places)
+        for left in self.since_wgmma_fence.values():
+            left.update({numbers: values[places] for numbers, values in left.items() if values.ndim > 2})
+
+    def needs_own_turn(self) -> None:
+        """For an instruction whose effect shows the order of CTAs."""
+        if self.batch:
+            raise Unbatchable(f"`{self.reporter.instructions[self.pc].name}` needs a turn of its own")
 
     def converge(self, lanes: Lanes, threads: int = WARP) -> None:
         """Blocks until whole warps, or whole warpgroups (128), are at this step together."""

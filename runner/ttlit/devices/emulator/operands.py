@@ -1,7 +1,8 @@
 """Decoded operands: how a running instruction reads and writes registers.
 
 Values are raw bits, as unsigned integers of the operand's width (bool for predicates), one per lane.
-What `read` returns may be a view of the register: do not write to it, or keep it.
+What `read` returns may be a view of the register: do not write to it, or keep it. In a batch, data may have
+an axis for the members in front. An operand that steers has none, unless its reader says that it `may_vary`.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ttlit.devices.emulator import reports
+from ttlit.devices.emulator.batches.batch import Diverged, settled
 from ttlit.devices.emulator.lanes import Array, Lanes, is_uniform
 from ttlit.devices.emulator.registers import DTYPES, Data, Slot, Undefined
 
@@ -36,6 +38,8 @@ def check_writable(cta: Cta, lanes: Lanes, numbers: Collection[int], by: Stream 
 
 
 def _may_steer(cta: Cta, lanes: Lanes, undefined: Undefined) -> bool:
+    if cta.batch and not cta.batch.marks_are_exact and cta.batch.gravest_mark > undefined.origin.gravity:
+        return False
     if undefined.origin.kind == "race":  # on a detour, whose results will all count as racing
         return any(each.lanes & lanes.mask for each in cta.detours)
     return undefined.origin.may_steer
@@ -59,7 +63,7 @@ class Scalar:
 
     def peek(self, cta: Cta, lanes: Lanes) -> Array:
         """The value, with no checks."""
-        values: Array = cta.registers.rows[self.number][lanes.index]
+        values = cta.registers.get(self.number, lanes)
         if self.is_plain:
             return values
         return ~values if self.negated else values.astype(self.dtype)
@@ -71,13 +75,21 @@ class Scalar:
         bits = found.bits.astype(self.dtype)
         return Undefined(bits, found.origin) if bits.any() else None
 
-    def read(self, cta: Cta, lanes: Lanes, use: str = "an operand") -> Array:
+    def read(self, cta: Cta, lanes: Lanes, use: str = "an operand", may_vary: bool = False) -> Array:
         """The value of an operand that steers the instruction, and so must be defined."""
         if self.number in cta.registers.watched:
             check_readable(cta, lanes, (self.number,))
             if (undefined := self.undefined(cta, lanes)) and not _may_steer(cta, lanes, undefined):
                 reports.undefined_use(cta, lanes, undefined, use)
-        return self.peek(cta, lanes)
+        values = self.peek(cta, lanes)
+        if values.ndim == 1:
+            return values
+        values = settled(values)
+        if values.ndim > 1 and not may_vary:
+            raise Diverged(values)
+        if values.ndim == 1 and self.is_plain and cta.registers.varying:
+            cta.registers.varying.keep(self.number, lanes, values)
+        return values
 
     def read_data(self, cta: Cta, lanes: Lanes) -> Data:
         """The value of an operand that is only passed on."""
@@ -94,6 +106,15 @@ class Scalar:
         if not is_uniform(values):
             cta.fail("fault", "has an operand that must be the same in all its threads, but differs", lanes)
         return int(values[0])
+
+    def by_member(self, cta: Cta, lanes: Lanes) -> int | Array:
+        """As `uniform`, but if the members of a batch differ, a column with the value of each."""
+        values = None if cta.batch is None else self.read(cta, lanes, may_vary=True)
+        if values is None or values.ndim == 1:
+            return self.uniform(cta, lanes)
+        if lanes.count > 1 and (values != values[:, :1]).any():
+            raise Diverged(values)
+        return values[:, :1].astype(np.int64)
 
     def extend(self, values: Array) -> Array:
         if self.signed and not self.is_plain:
@@ -114,7 +135,7 @@ class Scalar:
             if undefined is not None:
                 undefined = Undefined(self.extend(undefined.bits), undefined.origin)
             registers.mark(self.number, lanes, undefined)
-        registers.rows[self.number][lanes.index] = values if self.is_plain else self.extend(values)
+        registers.put(self.number, lanes, values if self.is_plain else self.extend(values))
 
 
 class Vector:
@@ -142,7 +163,11 @@ class Vector:
     def read(self, cta: Cta, lanes: Lanes, by: Stream | None = None) -> Data:
         """`by` names a stream whose own earlier instructions may still hold these registers."""
         registers = cta.registers
-        if self._is_plain:
+        varying = registers.varying
+        if varying is not None and not varying.pieces.keys().isdisjoint(self.numbers):
+            rows = [varying.batch.widened(item.peek(cta, lanes)) for item in self.items]
+            values = (rows[0][None] if len(rows) == 1 else np.array(rows)).swapaxes(0, 1)
+        elif self._is_plain:
             values = registers.banks[self._width][self._index(lanes)]
         else:
             values = np.array([item.peek(cta, lanes) for item in self.items])
@@ -151,7 +176,7 @@ class Vector:
         check_readable(cta, lanes, self.numbers, by)
         if self.numbers.isdisjoint(registers.undefined):
             return values, None
-        bits, origin = np.zeros_like(values), None
+        bits, origin = np.zeros(values.shape[-2:], values.dtype), None
         for row, item in zip(bits, self.items, strict=True):
             if undefined := item.undefined(cta, lanes):
                 row[:], origin = undefined
@@ -169,16 +194,16 @@ class Vector:
         if undefined is not None or not registers.watched.isdisjoint(self.numbers):
             check_writable(cta, lanes, self.numbers, by)
             if undefined is not None:
-                for item, bits in zip(self.items, undefined.bits, strict=True):
+                for item, bits in zip(self.items, undefined.bits.swapaxes(0, -2), strict=True):
                     registers.mark(item.number, lanes, Undefined(item.extend(bits), undefined.origin))
             else:
                 for number in self.numbers.intersection(registers.undefined):
                     registers.mark(number, lanes, None)
-        if self._is_plain:
+        if self._is_plain and registers.varying is None:
             registers.banks[self._width][self._index(lanes)] = values
         else:
-            for item, row in zip(self.items, values, strict=True):
-                registers.rows[item.number][lanes.index] = item.extend(row)
+            for item, row in zip(self.items, np.ascontiguousarray(values.swapaxes(0, -2)), strict=True):
+                registers.put(item.number, lanes, row if item.is_plain else item.extend(row))
 
     def hold(self, cta: Cta, actor: Actor, written: bool) -> None:
         """Gives the registers to an asynchronous instruction, until its warps have waited for it."""
@@ -194,9 +219,9 @@ class Address:
         self.base = base
         self.offset = offset
 
-    def read(self, cta: Cta, lanes: Lanes) -> Array:
+    def read(self, cta: Cta, lanes: Lanes, may_vary: bool = False) -> Array:
         """As int64, in a new array."""
-        base = self.base.read(cta, lanes, "an address")
+        base = self.base.read(cta, lanes, "an address", may_vary)
         if base.itemsize == 8:
             return base.view(np.int64) + self.offset
         wrapped: Array = base + self.offset % (1 << 8 * base.itemsize)
@@ -204,3 +229,9 @@ class Address:
 
     def uniform(self, cta: Cta, lanes: Lanes) -> int:
         return (self.base.uniform(cta, lanes) + self.offset) % (1 << 8 * self.base.dtype.itemsize)
+
+    def by_member(self, cta: Cta, lanes: Lanes) -> int | Array:
+        base = self.base.by_member(cta, lanes)
+        if isinstance(base, int) or self.base.dtype.itemsize < 8:
+            return (base + self.offset) % (1 << 8 * self.base.dtype.itemsize)
+        return base + self.offset

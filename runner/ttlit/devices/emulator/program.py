@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ttlit.base.errors import CannotJudge
 from ttlit.base.targets import TARGETS
+from ttlit.devices.emulator.batches.masks import run_where
 from ttlit.devices.emulator.decoder import Decoder, Jump, Step, Table
 from ttlit.devices.emulator.detours import take_detour
-from ttlit.devices.emulator.lanes import Lanes, lanes_of
+from ttlit.devices.emulator.lanes import Array, Lanes, lanes_of
 from ttlit.devices.emulator.memory import addresses
 from ttlit.devices.emulator.operands import Scalar
 from ttlit.devices.emulator.ptx.dataflow import Dataflow
@@ -24,6 +25,7 @@ from ttlit.devices.emulator.registers import RegisterLayout
 
 if TYPE_CHECKING:
     from ttlit.devices.emulator.machine import Cta
+    from ttlit.launch.ptx_launch import PtxLaunch
 
 EXIT = -1  # where lanes jump to end
 _MEMORY_FENCE = re.compile(r"(fence|membar)\.(?!proxy|mbarrier_init)")
@@ -34,6 +36,17 @@ class Label:
     """A place in a function. Its step is known once the whole program is decoded."""
 
     pc: int = EXIT
+
+
+class Guard(NamedTuple):
+    flag: Scalar
+    negated: bool
+    use: str
+    step: Step  # which it guards
+
+    def holds(self, cta: Cta, lanes: Lanes) -> Array:
+        flags = self.flag.read(cta, lanes, self.use, may_vary=True)
+        return ~flags if self.negated else flags
 
 
 class Program:
@@ -50,6 +63,7 @@ class Program:
         self.layout = RegisterLayout()
         self.steps: list[Step] = []
         self.instructions: list[Instruction] = []  # of each step
+        self.guards: dict[int, Guard] = {}  # by step
         self.joins: set[int] = set()  # the steps that stand before labels
         self.dispatches = find_dispatches(kernel.body)
         self.functions = [kernel]
@@ -174,7 +188,8 @@ class Program:
             if guard is not None:
                 use = "a predicate" if self._pending_branch is None else "the condition of a branch"
                 flag = op.source(Name(guard.text), "pred")
-                step = _guarded(step, flag, guard.negated, use, len(self.steps) + 1)
+                self.guards[len(self.steps)] = Guard(flag, guard.negated, use, step)
+                step = _guarded(self.guards[len(self.steps)], len(self.steps) + 1)
             self._append(step, op.syntax)
 
     def weak_barrier(self) -> bool:
@@ -184,6 +199,11 @@ class Program:
             return False
         self.has_weak_barriers = True
         return True
+
+    def bytes_per_cta(self, launch: PtxLaunch) -> int:
+        """In registers, local memory and shared memory."""
+        registers = sum(width * count for width, count in self.layout.counts.items()) // 8
+        return (registers + 2 * self.local_end) * launch.threads + launch.shared_bytes
 
     def successors(self, pc: int) -> list[int]:
         targets, falls_through = self._branches.get(pc, ((), True))
@@ -214,12 +234,16 @@ def _join(following: int) -> Step:
     return lambda cta, lanes: following
 
 
-def _guarded(step: Step, flag: Scalar, negated: bool, use: str, following: int) -> Step:
+def _guarded(guard: Guard, following: int) -> Step:
+    flag, step = guard.flag, guard.step
+
     def guarded(cta: Cta, lanes: Lanes) -> Jump:
         if flag.number in cta.registers.watched:
             take_detour(cta, lanes, flag)
-        flags = flag.read(cta, lanes, use)
-        chosen = lanes.where(~flags if negated else flags)
+        flags = guard.holds(cta, lanes)
+        if flags.ndim > 1 and cta.batch:
+            return run_where(cta, cta.batch, lanes, flags)
+        chosen = lanes.where(flags)
         if chosen is None:
             return None
         jump = step(cta, chosen)

@@ -64,7 +64,7 @@ class Progress:
             jump, now = step(cta, lanes), time.monotonic()
             jumped = jump is not None
             for left, right in sides:
-                difference = left.peek(cta, lanes)[:1] - right.peek(cta, lanes)[:1]
+                difference = left.peek(cta, lanes).flat[:1] - right.peek(cta, lanes).flat[:1]
                 gap = abs(int(difference.view(f"i{difference.itemsize}")[0]))
                 key = cta.pc, cta.position, lanes.first, left
                 seen = self._approaches.get(key)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from copy import copy, deepcopy
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ttlit.base.errors import Kind
+from ttlit.devices.emulator.batches.batch import Batch
+from ttlit.devices.emulator.batches.varying import Varying
 from ttlit.devices.emulator.lanes import Array, Lanes
 
 if TYPE_CHECKING:
@@ -28,6 +31,11 @@ class Origin(NamedTuple):
     pc: int | None = None  # the step that read it from memory; of a race, the step to report
     may_steer: bool = False  # it counts only as data, and not in an address or a branch
 
+    @property
+    def gravity(self) -> int:
+        """Higher if the value may be used in fewer ways."""
+        return 0 if self.may_steer else 1 if self.kind == "race" else 2
+
     @staticmethod
     def unwritten(reader: Actor, where: str) -> Origin:
         place = reader.cta.reporter.place(reader.pc)
@@ -35,7 +43,10 @@ class Origin(NamedTuple):
 
 
 class Undefined(NamedTuple):
-    """Goes with an array of values: `bits` has its shape and type, and is set where they are undefined."""
+    """Goes with an array of values: `bits` has its shape and type, and is set where they are undefined.
+
+    In a batch, `bits` may lack the members' axis.
+    """
 
     bits: Array
     origin: Origin
@@ -101,7 +112,8 @@ class Registers:
         self.layout = layout
         self.threads = threads
         self.banks = {width: np.zeros((n, threads), DTYPES[width]) for width, n in layout.counts.items()}
-        self.rows: list[Array] = [self.banks[slot.width][slot.row] for slot in layout.slots.values()]
+        self.rows = self._rows()
+        self.varying: Varying | None = None  # in a batch
         for slot, value in layout.literals.items():
             self.rows[slot.number][:] = value
         self._unassigned = {
@@ -119,7 +131,32 @@ class Registers:
         self.holds: list[Hold] = []
         self.watched: set[int] = set()  # all that are undefined or held: the others take the fast path
 
-    def reset(self) -> None:
+    def _rows(self) -> list[Array]:
+        return [self.banks[slot.width][slot.row] for slot in self.layout.slots.values()]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Registers:
+        assert self.varying is not None
+        twin = memo[id(self)] = copy(self)
+        twin.banks = {width: bank.copy() for width, bank in self.banks.items()}
+        twin.rows, twin.undefined, twin.watched = twin._rows(), dict(self.undefined), set(self.watched)
+        twin.holds = [
+            replace(hold, actor=deepcopy(hold.actor, memo), copies=set(hold.copies)) for hold in self.holds
+        ]
+        twin.varying = Varying(deepcopy(self.varying.batch, memo), twin.rows)
+        twin.varying.pieces = self.varying.pieces  # until it is narrowed
+        return twin
+
+    def get(self, number: int, lanes: Lanes) -> Array:
+        return self.rows[number][lanes.index] if self.varying is None else self.varying.get(number, lanes)
+
+    def put(self, number: int, lanes: Lanes, values: Array) -> None:
+        if self.varying is None:
+            self.rows[number][lanes.index] = values
+        else:
+            self.varying.put(number, lanes, values)
+
+    def reset(self, batch: Batch | None) -> None:
+        self.varying = Varying(batch, self.rows) if batch else None
         self.undefined = dict(self._unassigned)
         self.holds = []
         self.watched = set(self.undefined)
@@ -129,7 +166,14 @@ class Registers:
         if whole is None:
             return None
         bits = whole.bits[lanes.index]
-        return Undefined(bits, whole.origin) if np.count_nonzero(bits) else None
+        batch = self.varying and self.varying.batch
+        if batch and batch.active is not None:
+            bits = bits * batch.active.any(axis=0)
+        if not np.count_nonzero(bits):
+            return None
+        if batch:
+            batch.gravest_mark = max(batch.gravest_mark, whole.origin.gravity)
+        return Undefined(bits, whole.origin)
 
     def mark(self, number: int, lanes: Lanes, undefined: Undefined | None) -> None:
         """Notes which bits of a register that was just written are undefined."""
@@ -137,10 +181,15 @@ class Registers:
         if before is None and undefined is None:
             return
         bits = np.zeros_like(self.rows[number]) if before is None else before.bits.copy()
-        bits[lanes.index] = 0 if undefined is None else undefined.bits
+        new = bits.dtype.type(0) if undefined is None else undefined.bits
+        if self.varying is not None:
+            new = _marks_in_batch(self.varying.batch, bits[lanes.index], new)
+        bits[lanes.index] = new
         latest = undefined or before
         if latest is not None and np.count_nonzero(bits):
             self.undefined[number] = Undefined(bits, latest.origin)
+            if self.varying and before and before.origin.gravity > latest.origin.gravity:
+                self.varying.batch.gravest_mark = max(self.varying.batch.gravest_mark, before.origin.gravity)
             self.watched.add(number)
         elif before is not None:
             del self.undefined[number]
@@ -178,3 +227,7 @@ class Registers:
             and hold.warps & lanes.warp_mask
             and not (hold.numbers.isdisjoint(numbers) and hold.copies.isdisjoint(numbers))
         ]
+
+
+def _marks_in_batch(batch: Batch, old: Array, new: Array) -> Array:
+    return batch.merged(new if batch.active is None else np.where(batch.active, new, old))

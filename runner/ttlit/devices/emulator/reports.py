@@ -12,6 +12,7 @@ import numpy as np
 from ttlit.base.errors import Failure, Kind
 from ttlit.base.waivers import HAZARDS, Hazard
 from ttlit.devices.device import Conditions
+from ttlit.devices.emulator.batches.batch import Unbatchable
 from ttlit.devices.emulator.lanes import Lanes, members
 from ttlit.devices.emulator.ptx.syntax import Instruction
 
@@ -58,6 +59,9 @@ class Reporter:
     early_read: int | None = None  # the step whose uninitialized value was reported
     racing: set[int] = field(default_factory=set)  # the steps that were found in races
     notes: dict[tuple[Hazard, int | None], str] = field(default_factory=dict)  # one for each line
+    # Batches end in any order, but a note belongs to the first cluster that has it.
+    cluster: int = 0
+    noted_by: dict[tuple[Hazard, int | None], int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.allow = self.conditions.allow
@@ -92,7 +96,8 @@ class Reporter:
 
     def watches(self, hazard: Hazard, pc: int) -> bool:
         """Whether a breach at this step would be news."""
-        return hazard in self._watched and (hazard, self.instructions[pc].line) not in self.notes
+        key = hazard, self.instructions[pc].line
+        return hazard in self._watched and (key not in self.notes or self.noted_by[key] > self.cluster)
 
     def breach(self, hazard: Hazard, message: str, pc: int, harmful: bool = False) -> None:
         """`harmful` is for what has gone wrong on hardware, or what Triton has fixed as a bug."""
@@ -101,7 +106,13 @@ class Reporter:
         line, waiver = self.instructions[pc].line, f'`ALLOW: {hazard} "reason"` waives this rule alone.'
         if harmful or self.conditions.strict:
             raise Failure(HAZARDS[hazard], f"{message}\n  {waiver}", line)
-        self.notes.setdefault((hazard, line), f"{message}\n  With --strict, this fails. {waiver}")
+        if self.watches(hazard, pc):
+            self.notes.pop((hazard, line), None)
+            self.notes[hazard, line] = f"{message}\n  With --strict, this fails. {waiver}"
+            self.noted_by[hazard, line] = self.cluster
+
+    def notes_by_line(self) -> tuple[tuple[int | None, str], ...]:
+        return tuple((key[1], self.notes[key]) for key in sorted(self.notes, key=self.noted_by.__getitem__))
 
 
 def _two_sides(reporter: Reporter, where: str, earlier: Side, later: Side, problem: str, advice: str) -> str:
@@ -193,6 +204,10 @@ def register_in_flight(cta: Issuer, lanes: Lanes, hold: Hold, verb: str) -> None
 
 def undefined_use(cta: Issuer, lanes: Lanes, undefined: Undefined, use: str) -> None:
     """`undefined.bits` has a row per lane, unless it belongs to a whole tile."""
+    if cta.batch:
+        if undefined.origin.kind in cta.reporter.allow:
+            return
+        raise Unbatchable(f"what may be undefined is used as {use}")
     if len(undefined.bits) == lanes.count:
         lanes = lanes.where(np.any(undefined.bits.reshape(lanes.count, -1), axis=1)) or lanes
     origin = undefined.origin

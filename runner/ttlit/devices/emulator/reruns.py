@@ -7,9 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ttlit.base.errors import CannotJudge, Failure
+from ttlit.base.errors import CannotJudge, Failure, Problem
 from ttlit.devices.device import Conditions, Outcome
-from ttlit.devices.emulator.grid import Grid
+from ttlit.devices.emulator.batches.batch import Unbatchable
+from ttlit.devices.emulator.batches.ownership import SpareReads
+from ttlit.devices.emulator.batches.waves import Hindsight, Waves, widest_wave
+from ttlit.devices.emulator.grid import Grid, TooBig
 from ttlit.devices.emulator.loader import load
 from ttlit.devices.emulator.machine import Machine
 from ttlit.devices.emulator.memory.overtaken import Overtakers
@@ -20,6 +23,7 @@ from ttlit.launch.ptx_launch import PtxLaunch
 
 _PRINTED_LINES_IN_FAILURE = 20
 _SECONDS_FOR_HINDSIGHT = 10
+_TRIES_IN_BATCHES = 4
 
 
 class Emulation:
@@ -33,7 +37,8 @@ class Emulation:
 
     def run(self, conditions: Conditions) -> Outcome:
         try:
-            self._run_checked(conditions)
+            if not self._passes_in_batches(conditions):
+                self._run_checked(conditions)
         except Failure as failure:
             machine = self.machine
             found = self._race_behind(machine, conditions) or failure
@@ -41,8 +46,29 @@ class Emulation:
             printed = "".join(f"\n    {line}" for line in lines)
             message = found.message + (f"\n  The last that the kernel printed:{printed}" if lines else "")
             raise Failure(found.kind, message, found.line) from None
-        notes = tuple((line, text) for (_, line), text in self.machine.reporter.notes.items())
-        return Outcome("".join(self.machine.printed), notes)
+        return Outcome("".join(self.machine.printed), self.machine.reporter.notes_by_line())
+
+    def _passes_in_batches(self, conditions: Conditions) -> bool:
+        """False leaves the verdict, and the whole timeout, to a run of one cluster at a time."""
+        width = 1 if conditions.schedule is not None else widest_wave(self.launch, self.program)
+        if width == 1:
+            return False
+        spare = SpareReads(matter="race" not in conditions.allow)
+        # A mark that is waived could hide that of a race.
+        for _ in range(1 if "uninitialized" in conditions.allow else _TRIES_IN_BATCHES):
+            self._load(conditions, Overtakers(), spare)
+            try:
+                with np.errstate(all="ignore"):
+                    Waves(self.machine, self.started, width).run()
+                return True
+            except Hindsight:
+                spare.has_news = False
+            except TooBig:
+                raise
+            except (Unbatchable, Problem):
+                break
+        self.started = time.monotonic()
+        return False
 
     def _run_checked(self, conditions: Conditions) -> None:
         overtakers = Overtakers()
@@ -51,11 +77,14 @@ class Emulation:
             overtakers.replaying = True
             self._run_once(conditions, overtakers)
 
-    def _run_once(self, conditions: Conditions, overtakers: Overtakers) -> None:
+    def _load(self, conditions: Conditions, overtakers: Overtakers, spare: SpareReads | None = None) -> None:
         for data, start in self.initial:
             data[:] = start
-        self.machine = Machine(self.launch, conditions, self.program, overtakers)
+        self.machine = Machine(self.launch, conditions, self.program, overtakers, spare)
         load(self.machine)
+
+    def _run_once(self, conditions: Conditions, overtakers: Overtakers) -> None:
+        self._load(conditions, overtakers)
         with np.errstate(all="ignore"):
             Grid(self.machine, self.started).run()
 

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ttlit.base.errors import Failure, Kind
+from ttlit.devices.emulator.batches.batch import Batch, Diverged
 from ttlit.devices.emulator.decoder import Blocked
 from ttlit.devices.emulator.lanes import WARP, Lanes, lanes_of, threads_of
 from ttlit.devices.emulator.machine import Cluster, Cta, Machine
@@ -32,10 +33,13 @@ class Group:
 
 
 class Scheduler:
-    def __init__(self, machine: Machine, number: int, chance: random.Random | None) -> None:
+    def __init__(
+        self, machine: Machine, number: int, chance: random.Random | None, batch: Batch | None = None
+    ) -> None:
         self.machine = machine
-        self.cluster = Cluster(machine, number)
+        self.cluster = Cluster(machine, number, batch)
         self.chance = chance
+        self.steps_taken = 0
         self.runnable: list[Group] = []
         self.waiting: list[Group] = []
         self.resting: list[Group] = []  # they spin or have had a long turn, so all others go first
@@ -106,8 +110,9 @@ class Scheduler:
         rivals = [each.pc for each in self.runnable if each.cta is cta]
         ranks = self.machine.program.ranks if rivals else []
         limit = min([ranks[rival] for rival in rivals], default=None)
+        taken = 0
         try:
-            for _ in range(self.chance.choice(_RANDOM_TURNS) if self.chance else _TURN):
+            for taken in range(self.chance.choice(_RANDOM_TURNS) if self.chance else _TURN):  # noqa: B007
                 cta.pc = pc
                 jump = steps[pc](cta, lanes)
                 if jump is None:
@@ -123,6 +128,11 @@ class Scheduler:
         except Blocked as blocked:
             self._block(cta, lanes, pc, blocked)
             return
+        except Diverged:
+            self.runnable.insert(0, Group(cta, lanes, pc))
+            raise
+        finally:
+            self.steps_taken += taken
         if self.chance:
             self._scatter(cta, [(lanes, pc)])
         else:

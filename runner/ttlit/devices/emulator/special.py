@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ttlit.base.targets import EMULATED_SMS
 from ttlit.devices.emulator.lanes import FULL_WARP, WARP, Array
@@ -14,13 +14,13 @@ if TYPE_CHECKING:
 # These change as the kernel runs, so `mov` reads them itself.
 TIMERS = ("%clock", "%clock64", "%clock_hi", "%globaltimer", "%globaltimer_lo", "%globaltimer_hi")
 
-_Triple = tuple["int | Array", int, int]
+_Triple = tuple["int | Array", "int | Array", "int | Array"]
 _TRIPLES: dict[str, Callable[[Cta], _Triple]] = {
     "%tid": lambda cta: (cta.everyone.ids, 0, 0),
     "%ntid": lambda cta: (cta.everyone.count, 1, 1),
-    "%ctaid": lambda cta: cta.position,
+    "%ctaid": lambda cta: _position(cta),
     "%nctaid": lambda cta: cta.machine.launch.grid,
-    "%clusterid": lambda cta: (cta.position[0] // cta.machine.launch.cluster, *cta.position[1:]),
+    "%clusterid": lambda cta: (_position(cta)[0] // cta.machine.launch.cluster, *_position(cta)[1:]),
     "%nclusterid": lambda cta: cta.machine.cluster_grid,
     "%cluster_ctaid": lambda cta: (cta.rank, 0, 0),
     "%cluster_nctaid": lambda cta: (cta.machine.launch.cluster, 1, 1),
@@ -29,7 +29,7 @@ _SINGLES: dict[str, Callable[[Cta], int | Array]] = {
     "%laneid": lambda cta: cta.everyone.ids % WARP,
     "%warpid": lambda cta: cta.everyone.warp_of,
     "%nwarpid": lambda cta: 64,
-    "%smid": lambda cta: (cta.cluster.number * cta.machine.launch.cluster + cta.rank) % EMULATED_SMS,
+    "%smid": lambda cta: (_cluster(cta) * cta.machine.launch.cluster + cta.rank) % EMULATED_SMS,
     "%nsmid": lambda cta: EMULATED_SMS,
     "%gridid": lambda cta: 1,
     "%cluster_ctarank": lambda cta: cta.rank,
@@ -43,6 +43,15 @@ _SINGLES: dict[str, Callable[[Cta], int | Array]] = {
     "%lanemask_ge": lambda cta: FULL_WARP & ~(_lane_bit(cta) - 1),
     "%lanemask_gt": lambda cta: FULL_WARP & ~(2 * _lane_bit(cta) - 1),
 }
+
+
+def _cluster(cta: Cta) -> Any:
+    """Its number, or in a batch a column of them."""
+    return cta.cluster.number if cta.batch is None else cta.batch.numbers[:, None]
+
+
+def _position(cta: Cta) -> _Triple:
+    return cta.machine.position_of(_cluster(cta), cta.rank)
 
 
 def _lane_bit(cta: Cta) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ttlit.devices.emulator.batches.batch import common
 from ttlit.devices.emulator.decoder import Decoder
 from ttlit.devices.emulator.lanes import Array, Lanes
 from ttlit.devices.emulator.machine import Cta
@@ -54,15 +55,22 @@ def synchronize(
 ) -> None:
     """Passes order on through the locations of a strong access."""
     if space is GENERIC:
-        space, window = GENERIC.resolve(int(addresses[0]))
+        space, window = GENERIC.resolve(int(addresses.flat[0]))
         addresses = addresses - window
     latest = cta.machine.releases if space is GLOBAL else cta.cluster.shared_releases
+    if cta.batch and space is GLOBAL:  # a batch follows no order through global memory
+        if cta.batch.active is not None:
+            return
+        latest, addresses = {}, addresses.reshape(-1, actor.lanes.count)[0]
+    addresses = common(addresses)
     cta.releases.access(actor, latest, addresses, ordering, reads, writes)
 
 
 def to_bytes(values: Array) -> Array:
     """From a row per register to a row of bytes per lane."""
-    return np.array(values.T, order="C").view(np.uint8)
+    if values.ndim == 2:
+        return np.array(values.T, order="C").view(np.uint8)
+    return np.stack(list(values.swapaxes(0, 1)), axis=-1).view(np.uint8)
 
 
 def read_bytes(data: Vector, cta: Cta, lanes: Lanes) -> Data:
@@ -70,4 +78,6 @@ def read_bytes(data: Vector, cta: Cta, lanes: Lanes) -> Data:
 
 
 def write_bytes(data: Vector, cta: Cta, lanes: Lanes, values: Array, undefined: Undefined | None) -> None:
-    data.write(cta, lanes, *rearranged((values, undefined), lambda each: each.view(data.dtype).T))
+    data.write(
+        cta, lanes, *rearranged((values, undefined), lambda each: each.view(data.dtype).swapaxes(-1, -2))
+    )

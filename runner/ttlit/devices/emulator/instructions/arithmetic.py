@@ -9,6 +9,7 @@ import numpy as np
 
 from ttlit.devices.emulator import alu
 from ttlit.devices.emulator.alu.types import Compute
+from ttlit.devices.emulator.batches.varying import Varying
 from ttlit.devices.emulator.decoder import Decoder, Step, instruction
 from ttlit.devices.emulator.lanes import Array, Lanes
 from ttlit.devices.emulator.machine import Cta
@@ -92,7 +93,7 @@ def _by_half(compute: Compute, values: list[Array], bits: Bits, results: Results
 
 
 def _by_source(compute: Compute, values: list[Array], bits: Bits, results: Results) -> list[Array]:
-    high, low = (np.zeros(len(values[0]), np.bool_) if each is None else each != 0 for each in bits)
+    high, low = (np.zeros(values[0].shape[-1], np.bool_) if each is None else each != 0 for each in bits)
     return _in_halves(low, high, results[0])
 
 
@@ -113,6 +114,8 @@ def pure_step(
         if holds and not copies:
             check_readable(cta, lanes, reads)
         values = [source.peek(cta, lanes) for source in sources]
+        if registers.varying:
+            values = registers.varying.alike(reads, values)
         computed = _several(compute(*values))
         marks: list[Undefined | None] = [None] * len(results)
         if not registers.undefined.keys().isdisjoint(reads):
@@ -127,13 +130,14 @@ def pure_step(
                 registers.watched.add(result.number)
 
     def general(cta: Cta, lanes: Lanes) -> None:
-        if not cta.registers.watched.isdisjoint(numbers):
+        registers = cta.registers
+        if not registers.watched.isdisjoint(numbers):
             return careful(cta, lanes)
-        computed = _several(compute(*[source.peek(cta, lanes) for source in sources]))
-        for result, value in zip(results, computed, strict=True):
-            cta.registers.rows[result.number][lanes.index] = (
-                value if result.is_plain else result.extend(value)
-            )
+        values = [source.peek(cta, lanes) for source in sources]
+        if registers.varying:
+            values = registers.varying.alike(reads, values)
+        for result, value in zip(results, _several(compute(*values)), strict=True):
+            registers.put(result.number, lanes, value if result.is_plain else result.extend(value))
 
     if (
         len(results) != 1
@@ -145,10 +149,15 @@ def pure_step(
     # Most of a kernel's time goes here, so each usual number of sources is spelled out.
     a, b, c, d = *(reads * 3)[:3], numbers[-1]
 
+    def in_batch(varying: Varying, lanes: Lanes) -> None:
+        varying.put(d, lanes, compute(*varying.alike(reads, [varying.get(each, lanes) for each in reads])))
+
     def unary(cta: Cta, lanes: Lanes) -> None:
         registers = cta.registers
         if not registers.watched.isdisjoint(numbers):
             return careful(cta, lanes)
+        if registers.varying:
+            return in_batch(registers.varying, lanes)
         rows, index = registers.rows, lanes.index
         rows[d][index] = compute(rows[a][index])
 
@@ -156,6 +165,8 @@ def pure_step(
         registers = cta.registers
         if not registers.watched.isdisjoint(numbers):
             return careful(cta, lanes)
+        if registers.varying:
+            return in_batch(registers.varying, lanes)
         rows, index = registers.rows, lanes.index
         rows[d][index] = compute(rows[a][index], rows[b][index])
 
@@ -163,6 +174,8 @@ def pure_step(
         registers = cta.registers
         if not registers.watched.isdisjoint(numbers):
             return careful(cta, lanes)
+        if registers.varying:
+            return in_batch(registers.varying, lanes)
         rows, index = registers.rows, lanes.index
         rows[d][index] = compute(rows[a][index], rows[b][index], rows[c][index])
 

@@ -105,7 +105,7 @@ def call(op: Decoder) -> tuple[Step, ...]:
 
     def copy(cta: Cta, lanes: Lanes, pairs: list[tuple[slice, slice]]) -> None:
         for source, target in pairs:
-            cta.memories.local[:, lanes.index, target] = cta.memories.local[:, lanes.index, source]
+            cta.memories.local[..., lanes.index, target] = cta.memories.local[..., lanes.index, source]
 
     def enter(cta: Cta, lanes: Lanes) -> Jump:
         copy(cta, lanes, passed)

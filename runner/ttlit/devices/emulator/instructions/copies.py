@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ttlit.devices.emulator.batches.batch import Batch
 from ttlit.devices.emulator.decoder import Decoder, Step, instruction
 from ttlit.devices.emulator.instructions import access
 from ttlit.devices.emulator.instructions.mbarriers import take_targets
@@ -36,16 +37,30 @@ def copy(op: Decoder) -> Step:
 
     def step(cta: Cta, lanes: Lanes) -> None:
         actor = Actor(cta, lanes, CP_ASYNC)
-        sizes = limit.read(cta, lanes, "the size of a copy") if limit else None
+        sizes = limit.read(cta, lanes, "the size of a copy", may_vary=True) if limit else None
         if sizes is not None and sizes.dtype == np.bool_:
             sizes = np.where(sizes, 0, size)
-        if sizes is None or lanes.where(sizes != size) is None:
-            values, undefined = GLOBAL.load(actor, source.read(cta, lanes), size)
+        if sizes is None or (sizes.ndim == 1 and lanes.where(sizes != size) is None):
+            values, undefined = GLOBAL.load(actor, source.read(cta, lanes, may_vary=True), size)
+        elif cta.batch:
+            values, undefined = _load_all_or_nothing(cta, cta.batch, actor, source, size, sizes)
         else:
             values, undefined = _load_in_part(cta, lanes, source, size, sizes)
         SHARED.store(actor, target.read(cta, lanes), values, undefined)
 
     return step
+
+
+def _load_all_or_nothing(
+    cta: Cta, batch: Batch, actor: Actor, source: Address, size: int, sizes: Array
+) -> Data:
+    active = sizes != 0
+    if (active & (sizes != size)).any():
+        cta.needs_own_turn()
+    if not active.any():
+        return np.zeros((actor.lanes.count, size), np.uint8), None
+    with batch.only(batch.widened(active)):
+        return GLOBAL.load(actor, source.read(cta, actor.lanes, may_vary=True), size)
 
 
 def _load_in_part(cta: Cta, lanes: Lanes, source: Address, size: int, sizes: Array) -> Data:
@@ -114,6 +129,6 @@ def store_and_signal(op: Decoder) -> Step:
             actor = Actor(cta, part, ST_ASYNC, barrier.address)
             values, undefined = access.read_bytes(data, cta, part)
             space.store(actor, address.read(cta, part), values, undefined)
-            barrier.complete(actor, values.size)
+            barrier.complete(actor, part.count * values.shape[-1])
 
     return step

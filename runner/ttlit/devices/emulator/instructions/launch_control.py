@@ -45,6 +45,7 @@ def try_cancel(op: Decoder) -> Step:
     address, targets = op.address(0), take_targets(op, 1)
 
     def step(cta: Cta, lanes: Lanes) -> None:
+        cta.needs_own_turn()
         for thread in lanes.split(1):
             answer = np.array([_cancel(cta.machine)], np.uint32).view(np.uint8)
             places = address.uniform(cta, thread) - window, targets(cta, thread)[0][1]
@@ -68,6 +69,7 @@ def query(op: Decoder) -> Step:
     asked = slice(first, first + len(results))
 
     def step(cta: Cta, lanes: Lanes) -> None:
+        cta.needs_own_turn()
         data = access.read_bytes(answer, cta, lanes)
         values, undefined = rearranged(data, lambda raw: raw.view(np.uint32).T[asked].astype(results.dtype))
         cancelled = data[0].view(np.uint32)[:, 3]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from ttlit.devices.emulator.batches.batch import common, settled
 from ttlit.devices.emulator.decoder import Decoder, Step, instruction
 from ttlit.devices.emulator.instructions import access
 from ttlit.devices.emulator.lanes import Lanes
@@ -39,11 +40,12 @@ def load(op: Decoder) -> Step:
         op.program.layout.padded |= data.numbers
 
     def weak(cta: Cta, lanes: Lanes) -> None:
-        access.write_bytes(data, cta, lanes, *space.load(Actor(cta, lanes), address.read(cta, lanes), size))
+        values, undefined = space.load(Actor(cta, lanes), address.read(cta, lanes, may_vary=True), size)
+        access.write_bytes(data, cta, lanes, settled(values, 2), undefined)
 
     def strong(cta: Cta, lanes: Lanes) -> None:
         assert ordering is not None
-        actor, addresses = Actor(cta, lanes), address.read(cta, lanes)
+        actor, addresses = Actor(cta, lanes), address.read(cta, lanes, may_vary=True)
         access.synchronize(cta, actor, space, addresses, ordering, reads=True, writes=False)
         values, undefined = space.load(actor, addresses, size, "poll")
         access.write_bytes(data, cta, lanes, values, undefined)
@@ -53,7 +55,7 @@ def load(op: Decoder) -> Step:
         weak(cta, lanes)
         partitions = list(cta.partitions)
         for warp in lanes.split(32):
-            partitions[warp.warps[0]] = int(data.items[0].peek(cta, warp)[0])
+            partitions[warp.warps[0]] = int(common(data.items[0].peek(cta, warp))[0])
         cta.partitions = tuple(partitions)
 
     if op.syntax in op.program.dispatches:
@@ -84,7 +86,7 @@ def store(op: Decoder) -> Step:
         op.refuse()
 
     def step(cta: Cta, lanes: Lanes) -> None:
-        actor, addresses = Actor(cta, lanes), address.read(cta, lanes)
+        actor, addresses = Actor(cta, lanes), address.read(cta, lanes, may_vary=True)
         values, undefined = access.read_bytes(data, cta, lanes)
         space.store(actor, addresses, values, undefined, "update" if ordering else "write")
         if ordering:

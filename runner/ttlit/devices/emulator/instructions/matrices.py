@@ -41,6 +41,7 @@ class _Permutation:
         self.piece = 4 if not transposed else 2 if shape == "m8n8" else 1
         self._picks = picks[:, :, :: self.piece].reshape(self.registers, 1, -1) // self.piece
         self._for_warps: dict[int, Array] = {}
+        self._inverses: dict[int, Array] = {}
 
     def picks(self, warps: int) -> Array:
         if warps not in self._for_warps:
@@ -49,14 +50,15 @@ class _Permutation:
         return self._for_warps[warps]
 
     def to_registers(self, rows: Array) -> Array:
-        pieces = rows.view(f"u{self.piece}").ravel()
-        return pieces.take(self.picks(len(rows) // self.rows)).view(np.uint32)
+        pieces = rows.view(f"u{self.piece}").reshape(*rows.shape[:-2], -1)
+        return pieces.take(self.picks(rows.shape[-2] // self.rows), axis=-1).view(np.uint32)
 
     def to_rows(self, registers: Array) -> Array:
-        pieces = np.ascontiguousarray(registers).view(f"u{self.piece}")
-        rows = np.empty(pieces.size, pieces.dtype)
-        rows[self.picks(registers.shape[1] // WARP)] = pieces
-        return rows.view(np.uint8).reshape(-1, _ROW)
+        members, warps = registers.shape[:-2], registers.shape[-1] // WARP
+        if warps not in self._inverses:
+            self._inverses[warps] = np.argsort(self.picks(warps), axis=None)
+        pieces = np.ascontiguousarray(registers).view(f"u{self.piece}").reshape(*members, -1)
+        return pieces.take(self._inverses[warps], axis=-1).view(np.uint8).reshape(*members, -1, _ROW)
 
 
 _permutation = lru_cache(maxsize=None)(_Permutation)
@@ -93,7 +95,7 @@ def load_matrix(op: Decoder) -> Step:
     result, address = op.results(0, "b32"), op.address(1)
 
     def distribute(rows: Array) -> Array:
-        return permutation.to_registers(packed.split(rows[:, : 2 * packed.bits]) if packed else rows)
+        return permutation.to_registers(packed.split(rows[..., : 2 * packed.bits]) if packed else rows)
 
     def step(cta: Cta, lanes: Lanes) -> None:
         cta.converge_whole(lanes)

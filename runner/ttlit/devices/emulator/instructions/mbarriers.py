@@ -44,7 +44,10 @@ def _take_order(op: Decoder) -> tuple[bool, bool]:
 
 
 def _total(amount: Scalar, cta: Cta, lanes: Lanes) -> int:
-    values = amount.read(cta, lanes).tolist()
+    amounts = amount.read(cta, lanes, may_vary=True)
+    if amounts.ndim > 1:  # other lanes may have arrived already, so it is too late to split the batch
+        cta.needs_own_turn()
+    values = amounts.tolist()
     if max(values) > MAX_COUNT:
         cta.fail("fault", f"has the count {max(values)}, and an mbarrier counts up to {MAX_COUNT}", lanes)
     return int(sum(values))

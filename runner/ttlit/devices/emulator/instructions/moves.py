@@ -48,11 +48,11 @@ def _regroup(sources: int, results: int, dtype: np.dtype[np.generic]) -> Compute
         return lambda value: value
 
     def regroup(*parts: Array) -> Array | tuple[Array, ...]:
-        packed = np.empty((len(parts[0]), sources), parts[0].dtype)
+        packed = np.empty((*parts[0].shape, sources), parts[0].dtype)
         for column, part in enumerate(parts):
-            packed[:, column] = part
+            packed[..., column] = part
         pieces = packed.view(dtype)
-        return pieces[:, 0] if results == 1 else tuple(pieces.T)
+        return pieces[..., 0] if results == 1 else tuple(pieces[..., at].copy() for at in range(results))
 
     return regroup
 
@@ -62,6 +62,7 @@ def _read_timer(op: Decoder, type_name: str, name: str) -> Step:
     result = op.result(0, type_name)
 
     def step(cta: Cta, lanes: Lanes) -> None:
+        cta.needs_own_turn()
         cta.machine.nanoseconds += _NANOSECONDS_PER_READING
         value = cta.machine.nanoseconds >> (32 if name.endswith("_hi") else 0)
         result.write(cta, lanes, np.full(lanes.count, value, np.uint64).astype(result.dtype))

@@ -34,6 +34,7 @@ def _string(cta: Cta, lanes: Lanes, address: int) -> str:
 
 def _print(places: list[int]) -> Step:
     def step(cta: Cta, lanes: Lanes) -> None:
+        cta.needs_own_turn()
         for part, address in lanes.by_value(_argument(cta, lanes, places[0], "i8")):
             lines, count = _format(
                 cta, part, _string(cta, part, address), _argument(cta, part, places[1], "i8")
@@ -79,6 +80,7 @@ def _format(cta: Cta, lanes: Lanes, text: str, arguments: Array) -> tuple[list[s
 
 def _fail_assertion(places: list[int]) -> Step:
     def step(cta: Cta, lanes: Lanes) -> None:
+        cta.needs_own_turn()
         message, file = (_string(cta, lanes, int(_argument(cta, lanes, at, "i8")[0])) for at in places[:2])
         line = int(_argument(cta, lanes, places[2], "u4")[0])
         in_test = PurePath(file).stem == "kernel" and line > 0

@@ -49,13 +49,14 @@ def _gather(op: Decoder, which: int) -> Callable[[Cta, Lanes], Array | None]:
 
 def _by_warp(lanes: Lanes, values: Array) -> Array:
     """For each lane, the values of all 32 of its warp; 0 for those that are absent."""
-    table = np.zeros((lanes.warps[-1] + 1) * WARP, values.dtype)
-    table[lanes.index] = values
-    return table.reshape(-1, WARP)[lanes.warp_of]
+    members = values.shape[:-1]
+    table = np.zeros((*members, (lanes.warps[-1] + 1) * WARP), values.dtype)
+    table[..., lanes.index] = values
+    return table.reshape(*members, -1, WARP).take(lanes.warp_of, axis=-2)
 
 
 def _ballot(flags: Array) -> Array:
-    return np.packbits(flags, axis=1, bitorder="little").view(np.uint32)[:, 0]
+    return np.packbits(flags, axis=-1, bitorder="little").view(np.uint32)[..., 0]
 
 
 def _shared_by_members(
@@ -133,7 +134,10 @@ def shuffle(op: Decoder) -> Step:
             if members is not None:
                 origin = Origin(f"was shuffled at {cta.place} from a lane that took no part")
                 undefined = _spoil(undefined, members & _BIT[threads % WARP] == 0, origin)
-        result.write(cta, lanes, values[picks], undefined)
+        if values.ndim == picks.ndim == 2:
+            result.write(cta, lanes, np.take_along_axis(values, picks, axis=1), undefined)
+        else:
+            result.write(cta, lanes, values.take(picks, axis=-1), undefined)
         if flag:
             flag[0].write(cta, lanes, within)
 
@@ -177,7 +181,7 @@ def match(op: Decoder) -> Step:
     def step(cta: Cta, lanes: Lanes) -> None:
         members = _or_full(gather(cta, lanes), lanes)
         values, undefined = source.read_data(cta, lanes)
-        same = _ballot(_by_warp(lanes, values) == values[:, None]) & members
+        same = _ballot(_by_warp(lanes, values) == values[..., None]) & members
         found = same if mode == "any" else np.where(same == members, members, 0).astype(np.uint32)
         result.write(cta, lanes, found, _shared_by_members(undefined, lanes, members, result))
         if flag:
@@ -201,15 +205,14 @@ def reduce(op: Decoder) -> Step:
         values, undefined = source.read_data(cta, lanes)
         if magnitudes:
             values = values & 0x7FFFFFFF
-        if members is None:
-            table = values.reshape(-1, WARP)
-        else:  # a lane that takes no part is replaced by what changes nothing
-            neutral = 0 if name in ("add", "xor") else values[:, None]
+        table = values
+        if members is not None:  # a lane that takes no part is replaced by what changes nothing
+            neutral = 0 if name in ("add", "xor") else values[..., None]
             table = np.where(members[:, None] & _BIT != 0, _by_warp(lanes, values), neutral)
-        table = np.ascontiguousarray(table.T)
+        table = np.ascontiguousarray(table.reshape(-1, WARP).T)
         while len(table) > 1:
             table = combine(table[: len(table) // 2], table[len(table) // 2 :])
-        total = table[0].repeat(WARP) if members is None else table[0]
+        total = (table[0].repeat(WARP) if members is None else table[0]).reshape(values.shape)
         result.write(
             cta, lanes, total, _shared_by_members(undefined, lanes, _or_full(members, lanes), result)
         )

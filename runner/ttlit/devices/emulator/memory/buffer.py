@@ -8,7 +8,7 @@ import numpy as np
 
 from ttlit.base.waivers import Hazard
 from ttlit.devices.emulator import reports
-from ttlit.devices.emulator.lanes import Array
+from ttlit.devices.emulator.lanes import Array, as_items
 from ttlit.devices.emulator.memory.access_log import Mode
 from ttlit.devices.emulator.memory.overtaken import Overtakers
 from ttlit.devices.emulator.memory.scratchpad import VERBS
@@ -40,12 +40,15 @@ class Buffer:
     def name_cell(self, offset: int) -> str:
         return f"`{self.name}` in global memory (byte {offset})"
 
+    def has_unwritten(self, runs: Array, size: int) -> bool:
+        return self._unwritten is not None and bool(in_runs(self._unwritten, size).take(runs, axis=0).any())
+
     def read(self, actor: Actor, runs: Array, size: int, warp_of: Array, mode: Mode) -> Data:
         undefined = self._check_read(actor, runs, size, warp_of, mode) if self._shadow else None
-        values = _in_runs(self.data, size).take(runs, axis=0)
+        values = in_runs(self.data, size).take(runs, axis=0)
         if self._unwritten is None:
             return values, undefined
-        bits = _in_runs(self._unwritten, size).take(runs, axis=0)
+        bits = in_runs(self._unwritten, size).take(runs, axis=0)
         if not np.count_nonzero(bits):
             return values, undefined
         if undefined is not None:
@@ -55,7 +58,7 @@ class Buffer:
 
     def write(self, actor: Actor, runs: Array, values: Array, warp_of: Array, mode: Mode) -> None:
         size = values.shape[1]
-        memory = _in_runs(self.data, size)
+        memory = in_runs(self.data, size)
         if not self.writable:
             differing = np.argwhere(memory.take(runs, axis=0) != values)
             if len(differing):
@@ -66,12 +69,12 @@ class Buffer:
         if self._shadow:
             changed = memory.take(runs, axis=0) != values if mode == "write" else None
             if changed is not None and self._unwritten is not None:
-                changed |= _in_runs(self._unwritten, size).take(runs, axis=0) != 0
+                changed |= in_runs(self._unwritten, size).take(runs, axis=0) != 0
             self._check_write(actor, runs, size, warp_of, mode, changed)
-        memory[runs] = values
+        as_items(memory)[runs] = as_items(values)
         actor.cta.clocks.timeline.stores += mode == "write"
         if self._unwritten is not None:
-            _in_runs(self._unwritten, size)[runs] = 0
+            as_items(in_runs(self._unwritten, size))[runs] = bytes(size)
         if self._shadow and mode == "write" and memory.take(runs, axis=0).tobytes() != values.tobytes():
             run, byte = np.argwhere(memory[runs] != values)[0]
             where = self.name_cell(runs[run] * size + byte)
@@ -149,5 +152,12 @@ def _scope(spelling: str) -> str:
     return next((word for word in spelling.split(".") if word in ("cta", "cluster")), "gpu")
 
 
-def _in_runs(data: Array, size: int) -> Array:
+def in_runs(data: Array, size: int) -> Array:
     return data[: len(data) - len(data) % size].reshape(-1, size)
+
+
+def span_of(addresses: Array, size: int) -> tuple[int, int] | None:
+    """The lowest address and the end of the highest, if all are aligned."""
+    if size > 1 and int(np.bitwise_or.reduce(addresses)) % size:
+        return None
+    return int(addresses[addresses.argmin()]), int(addresses[addresses.argmax()]) + size

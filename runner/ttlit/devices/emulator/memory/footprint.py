@@ -8,10 +8,11 @@ from operator import or_
 
 import numpy as np
 
-from ttlit.devices.emulator.lanes import WARP, Array, bits_of, flags_of
+from ttlit.devices.emulator.batches.batch import in_any
+from ttlit.devices.emulator.lanes import WARP, Array, Immutable, bits_of, flags_of
 
 
-class Footprint:
+class Footprint(Immutable):
     """Runs of `size` cells, each starting at a multiple of `size`. Costly to make: keep and reuse it.
 
     A cell is a byte of shared memory, or 32 bits of tensor memory. `threads` says which thread
@@ -51,6 +52,13 @@ class Footprint:
     def repeats(self) -> bool:
         return self.bits.bit_count() < self.runs.size * self.size
 
+    @cached_property
+    def sources(self) -> Array | None:
+        """If it is a permutation of all runs from `low` to `high`: the place of each among its own."""
+        if self.runs.size * self.size != self.high - self.low or self.repeats:
+            return None
+        return np.argsort(self.runs, axis=None)
+
     def of_warp(self, warp: int) -> int:
         if self.warp_of is None:
             return self.bits
@@ -67,5 +75,5 @@ class Footprint:
         """The cells whose flag is set; `flags` has the shape of the values."""
         cells = self.cells() - self.low
         chosen = np.zeros(self.high - self.low, np.bool_)
-        chosen[cells[flags]] = True
+        chosen[cells[in_any(flags, cells.ndim)]] = True
         return bits_of(chosen) << self.low

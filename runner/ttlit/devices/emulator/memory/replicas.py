@@ -22,4 +22,4 @@ def agreed(actor: Actor, runs: Array, threads: Array, values: Array) -> Array:
         copies = WARP - 1  # the lanes that give the addresses are not those that hold the values
     groups = (runs * actor.cta.everyone.count + (threads & ~copies))[::-1]
     _, last, group_of = np.unique(groups, return_index=True, return_inverse=True)
-    return values[::-1].take(last[group_of][::-1], axis=0)
+    return values[..., ::-1, :].take(last[group_of][::-1], axis=-2)

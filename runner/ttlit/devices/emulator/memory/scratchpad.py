@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from ttlit.devices.emulator import reports
-from ttlit.devices.emulator.lanes import Array, flags_of, lowest
+from ttlit.devices.emulator.batches.batch import in_any
+from ttlit.devices.emulator.lanes import Array, as_items, flags_of, lowest
 from ttlit.devices.emulator.memory import replicas
 from ttlit.devices.emulator.memory.access_log import AccessLog, Conflict, Mode
 from ttlit.devices.emulator.memory.footprint import Footprint
@@ -27,7 +28,10 @@ VERBS: dict[Mode, str] = {
 
 
 class Scratchpad(ABC):
-    """Values have the shape of the footprint's starts, with one more axis for the cells of a run."""
+    """Values have the shape of the footprint's starts, with one more axis for the cells of a run.
+
+    In a batch, only the data differs between the members. It gets an axis for them when it first has to.
+    """
 
     def __init__(self, cells: int, dtype: type[np.generic], checks_races: bool) -> None:
         # All ones is NaN in the float formats, so what is unwritten shows even where the check is waived.
@@ -55,9 +59,26 @@ class Scratchpad(ABC):
     def overwritten(self, actor: Actor, footprint: Footprint) -> None:  # noqa: B027
         """Called for every write."""
 
+    def narrow(self, places: Array) -> None:
+        self.data = self.data[places] if self.data.ndim > 1 else self.data.copy()
+
+    def _in_runs(self, size: int) -> Array:
+        return self.data.reshape(*self.data.shape[:-1], -1, size)
+
+    def _held(self, footprint: Footprint) -> Array:
+        return self._in_runs(footprint.size).take(footprint.runs, axis=-2)
+
+    def _put(self, footprint: Footprint, values: Array) -> None:
+        runs, size = self._in_runs(footprint.size), footprint.size
+        if values.ndim > footprint.runs.ndim + 1 and footprint.sources is not None:
+            in_order = values.reshape(len(values), -1, size).take(footprint.sources, axis=1)
+            runs[:, footprint.low // size : footprint.high // size] = in_order
+        else:
+            as_items(runs)[..., footprint.runs] = as_items(values)
+
     def read(self, actor: Actor, footprint: Footprint, mode: Mode = "read") -> Data:
         self.note(actor, footprint, mode)
-        values = self.data.reshape(-1, footprint.size).take(footprint.runs, axis=0)
+        values = self._held(footprint)
         missing = self._undefined & footprint.bits
         if not missing:
             return values, None
@@ -72,7 +93,7 @@ class Scratchpad(ABC):
     @cached_property
     def _undefined_bits(self) -> Array:
         """Of an undefined cell: all, unless it was written with a value that is defined in part."""
-        return ~np.zeros_like(self.data)
+        return ~np.zeros(self.data.shape[-1], self.data.dtype)
 
     def write(
         self,
@@ -82,10 +103,14 @@ class Scratchpad(ABC):
         undefined: Undefined | None = None,
         mode: Mode = "write",
     ) -> None:
-        runs = self.data.reshape(-1, footprint.size)
+        batch, axes = actor.cta.batch, footprint.runs.ndim + 1
+        if batch and values.ndim > axes:
+            self.data = batch.widened(self.data)
+        if batch and undefined:
+            undefined = Undefined(batch.merged(undefined.bits, axes), undefined.origin)
 
         def changed() -> int:
-            return footprint.bits_where(runs[footprint.runs] != agreed())
+            return footprint.bits_where(self._held(footprint) != agreed())
 
         def agreed() -> Array:
             if footprint.threads is None:
@@ -104,16 +129,17 @@ class Scratchpad(ABC):
             self._copied |= copied
             self._copied_origin = undefined.origin
             self._undefined_bits[footprint.cells()[spoilt]] = undefined.bits[spoilt]
-        runs[footprint.runs] = values
+        self._put(footprint, values)
         if (
             footprint.repeats
             and self._checks_races
             and mode == "write"
-            and (runs[footprint.runs] != values).any()
+            and (self._held(footprint) != values).any()
         ):
-            lost = runs[footprint.runs] != agreed()
-            if undefined is not None:
-                lost &= ~flags_of(self._undefined, len(self.data)).reshape(runs.shape)[footprint.runs]
+            lost = in_any(self._held(footprint) != agreed(), axes)
+            if undefined is not None and (batch is None or batch.marks_are_exact):
+                flags = flags_of(self._undefined, self.data.shape[-1])
+                lost &= ~flags.reshape(-1, footprint.size)[footprint.runs]
             if lost.any():
                 self._report_disagreement(actor, footprint, lost)
 

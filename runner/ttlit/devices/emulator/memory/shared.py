@@ -32,14 +32,14 @@ class SharedMemory(Scratchpad):
         self.start: int = SHARED_START
         self.end: int = end
         self.has_ended = False  # of its CTA
-        self._position = position
+        self.position = position
         self._in_cluster = in_cluster
         self.mbarriers: dict[int, Mbarrier] = {}
         self._mbarrier_bits = 0
         self.hazards = SharedHazards(self.log, has_tmem)
 
     def name_cell(self, cell: int) -> str:
-        owner = f" of CTA {self._position}" if self._in_cluster else ""
+        owner = f" of CTA {self.position}" if self._in_cluster else ""
         return f"shared memory{owner} (byte {cell - self.start})"
 
     def set_mbarrier(self, cell: int, barrier: Mbarrier | None) -> None:
@@ -77,5 +77,5 @@ class SharedMemory(Scratchpad):
             message = f"reaches {touched} of shared memory, which has {self.end - self.start} bytes"
             actor.cta.fail("out of bounds", message, actor.lanes)
         if self.has_ended:
-            message = f"reaches the shared memory of CTA {self._position}, which has ended"
+            message = f"reaches the shared memory of CTA {self.position}, which has ended"
             actor.cta.report("race", message, actor.lanes)

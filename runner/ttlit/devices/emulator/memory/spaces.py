@@ -1,7 +1,8 @@
 """The state spaces as instructions see them: addresses in, bytes out.
 
 An access is a list of addresses, with `size` bytes at each; values are bytes, a row per address.
-There is one address per lane, or any number for a tile that the actor moves as a whole.
+There is one address per lane, or any number for a tile that the actor moves as a whole. In a batch, values
+and global addresses may have an axis for the members in front.
 """
 
 from __future__ import annotations
@@ -16,10 +17,12 @@ import numpy as np
 
 from ttlit.base.errors import Kind
 from ttlit.devices.emulator import reports
+from ttlit.devices.emulator.batches.batch import Diverged, Unbatchable
+from ttlit.devices.emulator.batches.global_memory import GlobalMemory, InLanes
 from ttlit.devices.emulator.lanes import Array
 from ttlit.devices.emulator.memory import addresses as layout
 from ttlit.devices.emulator.memory.access_log import Mode
-from ttlit.devices.emulator.memory.buffer import Buffer
+from ttlit.devices.emulator.memory.buffer import Buffer, span_of
 from ttlit.devices.emulator.memory.footprint import Footprint
 from ttlit.devices.emulator.memory.shared import SharedMemory
 from ttlit.devices.emulator.order.actors import Actor, Issuer
@@ -39,12 +42,17 @@ class Memories:
     threads: int
     local_end: int
     flow: Dataflow  # of the program, which tells copies of one value from different values
+    batched: GlobalMemory | None
     local_origin: Origin | None = None
 
     @cached_property
     def local(self) -> Array:
         """Each thread's bytes, and then which of their bits are undefined."""
         return np.full((2, self.threads, -(-self.local_end // 32) * 32), 0xFF, np.uint8)
+
+    def narrow(self, places: Array) -> None:
+        if "local" in vars(self) and self.local.ndim > 3:
+            self.local = self.local[places]
 
 
 class Place(Protocol):
@@ -79,9 +87,11 @@ class Space(ABC):
         undefined: Undefined | None = None,
         mode: Mode = "write",
     ) -> None:
-        self.find(actor, addresses, values.shape[1]).write(actor, values, undefined, mode)
+        self.find(actor, addresses, values.shape[-1]).write(actor, values, undefined, mode)
 
     def find(self, actor: Actor, addresses: Array, size: int) -> Place:
+        if addresses.ndim > 1:
+            raise Diverged(addresses)
         lanes = actor.lanes
         threads = lanes.ids if len(addresses) == lanes.count else np.full(len(addresses), lanes.first)
         return self.locate(actor, addresses, size, threads) or self._sort_out(actor, addresses, size, threads)
@@ -133,9 +143,10 @@ class _Scattered:
     shape: tuple[int, int]
 
     def read(self, actor: Actor, mode: Mode) -> Data:
-        values, bits, origin = np.zeros(self.shape, np.uint8), np.zeros(self.shape, np.uint8), None
+        members = (actor.cta.batch.size,) if actor.cta.batch else ()
+        values, bits, origin = np.zeros(members + self.shape, np.uint8), np.zeros(self.shape, np.uint8), None
         for place, cells, unit in self.parts:
-            values.reshape(-1, unit)[cells], undefined = place.read(actor, mode)
+            values.reshape(*members, -1, unit)[..., cells, :], undefined = place.read(actor, mode)
             if undefined is not None:
                 bits.reshape(-1, unit)[cells], origin = undefined
         return values, Undefined(bits, origin) if origin else None
@@ -145,14 +156,7 @@ class _Scattered:
             part = None
             if undefined is not None and (bits := undefined.bits.reshape(-1, unit)[cells]).any():
                 part = Undefined(bits, undefined.origin)
-            place.write(actor, values.reshape(-1, unit)[cells], part, mode)
-
-
-def _span(addresses: Array, size: int) -> tuple[int, int] | None:
-    """The lowest address and the end of the highest, if all are aligned."""
-    if size > 1 and int(np.bitwise_or.reduce(addresses)) % size:
-        return None
-    return int(addresses[addresses.argmin()]), int(addresses[addresses.argmax()]) + size
+            place.write(actor, values.reshape(*values.shape[:-2], -1, unit).take(cells, axis=-2), part, mode)
 
 
 @dataclass(slots=True)
@@ -172,8 +176,14 @@ class _InBuffer:
 
 
 class _Global(Space):
+    def find(self, actor: Actor, addresses: Array, size: int) -> Place:
+        batch, batched = actor.cta.batch, actor.cta.memories.batched
+        if batch and batched:
+            return InLanes(batched, actor, batch, addresses, size)
+        return super().find(actor, addresses, size)
+
     def locate(self, actor: Actor, addresses: Array, size: int, threads: Array) -> Place | None:
-        span = _span(addresses, size)
+        span = span_of(addresses, size)
         buffer = span and actor.cta.memories.buffers.get(span[0] >> layout.REGION_BITS)
         if not span or not buffer or span[0] < buffer.base or span[1] > buffer.end:
             return None
@@ -211,7 +221,7 @@ class _Shared(Space):
         key: Hashable = (addresses.tobytes(), size, whose, self.whole_cluster or cta.rank + 2)
         place = kept.get(key)
         if place is None:
-            span = _span(addresses, size)
+            span = span_of(addresses, size)
             extent = span and self.extent(cta, span[0])
             if not span or not extent or span[0] < extent[1] or span[1] > extent[2]:
                 return None
@@ -233,20 +243,24 @@ class _Shared(Space):
 
 
 class _InLocal:
-    def __init__(self, index: tuple[Array, Array], size: int) -> None:
-        self.index, self.size = index, size
+    def __init__(self, threads: Array, slots: Array, size: int) -> None:
+        self.index, self.size = (..., threads, slots, slice(None)), size
 
     def _views(self, cta: Issuer) -> Array:
-        return cta.memories.local.reshape(2, cta.everyone.count, -1, self.size)
+        local = cta.memories.local
+        return local.reshape(*local.shape[:-1], -1, self.size).swapaxes(0, -4)
 
     def read(self, actor: Actor, mode: Mode) -> Data:
         cta = actor.cta
-        values, bits = (view[self.index] for view in self._views(cta))
+        values, bits = (np.ascontiguousarray(view[self.index]) for view in self._views(cta))
         if not np.count_nonzero(bits):
             return values, None
-        return values, Undefined(bits, cta.memories.local_origin or Origin.unwritten(actor, "local memory"))
+        origin = cta.memories.local_origin or Origin.unwritten(actor, "local memory")
+        return values, Undefined(cta.batch.merged(bits, 2) if cta.batch else bits, origin)
 
     def write(self, actor: Actor, values: Array, undefined: Undefined | None, mode: Mode) -> None:
+        if values.ndim > 2 and actor.cta.batch:
+            actor.cta.memories.local = actor.cta.batch.widened(actor.cta.memories.local, 3)
         data, bits = self._views(actor.cta)
         data[self.index] = values
         bits[self.index] = 0 if undefined is None else undefined.bits
@@ -256,10 +270,10 @@ class _InLocal:
 
 class _Local(Space):
     def locate(self, actor: Actor, addresses: Array, size: int, threads: Array) -> Place | None:
-        span = _span(addresses, size)
+        span = span_of(addresses, size)
         if not span or span[0] < layout.LOCAL_START or span[1] > actor.cta.memories.local_end:
             return None
-        return _InLocal((threads, addresses // size), size)
+        return _InLocal(threads, addresses // size, size)
 
     def memory_of(self, addresses: Array) -> Array:
         return np.zeros_like(addresses)
@@ -275,6 +289,15 @@ class _Generic(Space):
         if region == layout.SHARED_REGION:
             return CLUSTER, layout.SHARED_WINDOW
         return (LOCAL, layout.LOCAL_WINDOW) if region == layout.LOCAL_REGION else (GLOBAL, 0)
+
+    def find(self, actor: Actor, addresses: Array, size: int) -> Place:
+        if actor.cta.batch is None:
+            return super().find(actor, addresses, size)
+        first = int(addresses.flat[0])
+        space, window = self.resolve(first)
+        if space is not GLOBAL and (addresses >> layout.REGION_BITS != first >> layout.REGION_BITS).any():
+            raise Unbatchable("one access reaches several spaces")
+        return space.find(actor, addresses - window, size)
 
     def locate(self, actor: Actor, addresses: Array, size: int, threads: Array) -> Place | None:
         space, window = self.resolve(int(addresses[0]))

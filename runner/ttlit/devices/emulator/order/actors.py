@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NoReturn
+from copy import copy, deepcopy
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from ttlit.base.errors import Failure, Kind
 from ttlit.base.waivers import Hazard
@@ -12,6 +13,7 @@ from ttlit.devices.emulator.order.releases import Releases
 from ttlit.devices.emulator.reports import Partitions, Position, Reporter
 
 if TYPE_CHECKING:
+    from ttlit.devices.emulator.batches.batch import Batch
     from ttlit.devices.emulator.memory.spaces import Memories
 
 
@@ -19,6 +21,7 @@ class Issuer:
     """A CTA's warps: where they stand in the launch and in its order, and how to blame them."""
 
     memories: Memories
+    batch: Batch | None  # with one, it stands for a CTA of each member, and is named after the first
 
     def __init__(self, reporter: Reporter, releases: Releases, rank: int, position: Position, threads: int):
         self.reporter = reporter
@@ -77,6 +80,11 @@ class Actor:
         self.party = party = party_of(cta.first_row, lanes.warp_mask)
         self.time = cta.clocks.timeline.time
         self.columns = party.rows if stream is None else cta.clocks.columns_of(stream, party, barrier)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Actor:
+        twin = memo[id(self)] = copy(self)
+        twin.cta = deepcopy(self.cta, memo)
+        return twin
 
     def finished_for(self) -> int:
         """A bit for each of the issuing warps that has waited for this operation."""

@@ -18,14 +18,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from ttlit.devices.emulator.lanes import Array, as_index, members
+from ttlit.devices.emulator.lanes import Array, Immutable, as_index, members
 
 ALWAYS = 1 << 62  # what a warp knows of itself
 _COLUMN_STEP = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Stream:
+class Stream(Immutable):
     """A kind of asynchronous operation. Make one for each kind, as a constant of its module."""
 
     wait: str  # what completes it, for reports: "wgmma.wait_group"
@@ -39,7 +39,7 @@ class Stream:
 CP_ASYNC = Stream("cp.async.wait_group")
 
 
-class Party:
+class Party(Immutable):
     """Some warps of one CTA, as rows of their cluster's clocks."""
 
     def __init__(self, first_row: int, warp_mask: int) -> None:

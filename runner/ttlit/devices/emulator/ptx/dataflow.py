@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from ttlit.devices.emulator.ptx.syntax import Instruction, Name, Number, Operand, Several
+from ttlit.devices.emulator.ptx.syntax import Bracketed, Instruction, Name, Number, Operand, Several
 
 _FLOAT_ARITHMETIC = re.compile(r"(add|sub|mul|fma|mad|div|min|max|setp)\..*f(16|32|64)")
 
@@ -29,6 +29,20 @@ class Dataflow:
             for name in names(each.operands[:1]):
                 writers.setdefault(name, []).append(each)
         return writers
+
+    @cached_property
+    def _read(self) -> set[str]:
+        """It takes the first operand for a source too, unless that is known to be a result."""
+        read: set[str] = set()
+        for each in self._instructions:
+            for operand in each.operands[each.name.startswith(("atom.", "mov.")) :]:
+                read.update(
+                    names((operand.base, *operand.rest) if isinstance(operand, Bracketed) else (operand,))
+                )
+        return read
+
+    def is_read(self, registers: Iterable[str]) -> bool:
+        return not self._read.isdisjoint(registers)
 
     def butterfly_lanes(self, pc: int) -> int:
         """The bits of the lane number across which this step's data was reduced in floating point."""

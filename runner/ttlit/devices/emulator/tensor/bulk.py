@@ -6,18 +6,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ttlit.devices.emulator import reports
+from ttlit.devices.emulator.batches.global_memory import Listed
 from ttlit.devices.emulator.decoder import Decoder, Step, instruction
 from ttlit.devices.emulator.lanes import Array, Lanes
 from ttlit.devices.emulator.machine import Cta
 from ttlit.devices.emulator.memory.addresses import RANK_SHIFT
 from ttlit.devices.emulator.memory.shared import span
-from ttlit.devices.emulator.memory.spaces import GLOBAL
+from ttlit.devices.emulator.memory.spaces import GLOBAL, Place
+from ttlit.devices.emulator.memory.updates import Update
 from ttlit.devices.emulator.order.actors import Actor
 from ttlit.devices.emulator.order.clocks import Stream
 from ttlit.devices.emulator.registers import Data, rearranged
 from ttlit.devices.emulator.tensor.clusters import at_same_offset, masked_ctas
 from ttlit.devices.emulator.tensor.faults import Invalid, for_each
-from ttlit.devices.emulator.tensor.reductions import OPERATIONS, Combine, reduction
+from ttlit.devices.emulator.tensor.reductions import OPERATIONS, reduction
 from ttlit.devices.emulator.tensor.shared_tiles import CHUNK
 
 LOADS = Stream("a wait on its mbarrier", async_proxy=True)
@@ -71,35 +74,58 @@ class Delivery:
             barrier.complete(actor, size)
 
 
-def _runs(addresses: Array, width: int) -> tuple[Array, int]:
+def _find_rows(actor: Actor, addresses: Array, inside: Array, width: int) -> tuple[Place, int]:
     """Cuts rows of `width` bytes into the longest aligned runs that global memory takes."""
-    grain = int(np.bitwise_or.reduce(addresses)) | width | 128
+    starts = addresses[inside]
+    grain = int(np.bitwise_or.reduce(starts)) | width | 128
     size = grain & -grain
-    return addresses if size == width else (addresses[:, None] + np.arange(0, width, size)).ravel(), size
+    runs = starts if size == width else (starts[:, None] + np.arange(0, width, size)).ravel()
+    if (batched := actor.cta.memories.batched) is None:
+        return GLOBAL.find(actor, runs, size), size
+    members = np.nonzero(inside)[0].repeat(width // size) if inside.ndim > 1 else None
+    return batched.listed(actor, runs, size, np.full(len(runs), actor.lanes.warps[0]), members), size
 
 
-def reshaped(data: Data, *shape: int) -> Data:
-    return rearranged(data, lambda each: each.reshape(shape))
+def reshaped(data: Data, axes: int, *shape: int) -> Data:
+    """Gives a new shape to the last axes."""
+    return rearranged(data, lambda each: each.reshape(*each.shape[:-axes], *shape))
 
 
-def load_rows(actor: Actor, addresses: Array, width: int, updating: bool = False) -> Data:
-    return reshaped(GLOBAL.load(actor, *_runs(addresses, width), "update" if updating else "read"), -1, width)
+def load_rows(actor: Actor, addresses: Array, inside: Array, width: int) -> Data:
+    """The rows that are inside, as one list also for a batch."""
+    return reshaped(_find_rows(actor, addresses, inside, width)[0].read(actor, "read"), 2, -1, width)
 
 
-def _combined(old: Data, new: Data, combine: Combine) -> Data:
+def _combined(old: Data, new: Data, combine: Update) -> Data:
     return combine(old[0], new[0]), new[1] or old[1]
 
 
-def store_rows(actor: Actor, addresses: Array, rows: Data, combine: Combine | None) -> None:
-    width = rows[0].shape[1]
-    if combine is not None:
-        rows = _combined(load_rows(actor, addresses, width, updating=True), rows, combine)
-    runs, size = _runs(addresses, width)
-    GLOBAL.store(actor, runs, *reshaped(rows, -1, size), mode="update" if combine else "write")
+def store_rows(actor: Actor, addresses: Array, inside: Array, rows: Data, combine: Update | None) -> None:
+    """Stores the rows that are inside."""
+    if batch := actor.cta.batch:
+        addresses, inside = batch.widened(addresses), batch.widened(inside)
+        rows = rearranged(rows, lambda each: batch.widened(each, 2))
+    place, size = _find_rows(actor, addresses, inside, rows[0].shape[-1])
+    values, undefined = rearranged(rows, lambda each: each[inside].reshape(-1, size))
+    undefined = undefined if undefined and undefined.bits.any() else None
+    if combine is None:
+        place.write(actor, values, undefined, "write")
+    elif isinstance(place, Listed):
+        if undefined is not None:
+            reports.undefined_use(actor.cta, actor.lanes, undefined, "data")
+        place.update(combine, [values], is_used=False)
+    else:
+        place.write(actor, *_combined(place.read(actor, "update"), (values, undefined), combine), "update")
 
 
-def _check_alignment(**values: int) -> None:
-    for name, value in values.items():
+def _one_row(address: int | Array) -> tuple[Array, Array]:
+    addresses = np.atleast_1d(address)
+    return addresses, np.ones(addresses.shape, np.bool_)
+
+
+def _check_alignment(**values: int | Array) -> None:
+    for name, each in values.items():
+        value = int(np.bitwise_or.reduce(each, axis=None))
         if value % CHUNK:
             raise Invalid("misaligned", f"its {name}, {value:#x}, is no multiple of {CHUNK}")
 
@@ -116,10 +142,15 @@ def _copy(op: Decoder) -> Step:
         op.refuse()
     target, source, count = op.address(0), op.address(1), op.source(2, "b32")
 
-    def locate(cta: Cta, thread: Lanes) -> tuple[int, int, int]:
-        to, start, size = target.uniform(cta, thread), source.uniform(cta, thread), count.uniform(cta, thread)
+    def locate(cta: Cta, thread: Lanes) -> tuple[int | Array, int, int]:
+        """The address in global memory, if there is one, the source's cell otherwise, and the size."""
+        to, start = (
+            each.by_member(cta, thread) if space == "global" else each.uniform(cta, thread)
+            for each, space in ((target, to_space), (source, from_space))
+        )
+        size = count.uniform(cta, thread)
         _check_alignment(destination=to, source=start, size=size)
-        return to, start if from_space == "global" else own_cell(cta, thread, start), size
+        return (start, 0, size) if from_space == "global" else (to, own_cell(cta, thread, int(start)), size)
 
     if to_space == "global":
         op.need("bulk_group")
@@ -129,22 +160,26 @@ def _copy(op: Decoder) -> Step:
             to, cell, size = locate(cta, thread)
             if size:
                 data = cta.shared.read(Actor(cta, thread, STORE_READS), span(cell, size))
-                store_rows(Actor(cta, thread, STORE_WRITES), np.array([to]), reshaped(data, 1, size), combine)
+                store_rows(
+                    Actor(cta, thread, STORE_WRITES), *_one_row(to), reshaped(data, 2, 1, size), combine
+                )
 
         return for_each(1, store)
 
     delivery = Delivery(op, to_space, barrier=3)
 
     def load(cta: Cta, thread: Lanes) -> None:
-        _, start, size = locate(cta, thread)
+        address, start, size = locate(cta, thread)
         for actor, owner, cell in delivery.copies(cta, thread, size) if size else ():
             cells = span(cell, size)
             if from_space == "global":
-                data = load_rows(actor, np.array([start]), size)
+                data = load_rows(actor, *_one_row(address), size)
+                data = reshaped(data, 2, *np.shape(address)[:1], 1, size)
             else:
                 data = cta.shared.read(actor, span(start, size))
-            data = reshaped(data, -1, cells.size)
+            data = reshaped(data, 2, -1, cells.size)
             if combine is not None:
+                cta.needs_own_turn()
                 data = _combined(owner.shared.read(actor, cells, "update"), data, combine)
             owner.shared.write(actor, cells, *data, mode="update" if combine else "write")
 

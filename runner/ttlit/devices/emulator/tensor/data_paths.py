@@ -53,7 +53,11 @@ class DataPaths:
         self.columns = product.n // 2 if self.folded else product.n
         self.row_blocks = (0, 1, 0, 1) if self.folded else (0, 1, 2, 3)
         self.a_rows = np.arange(self.height).reshape(-1, self.rows)[list(self.row_blocks)]
-        self.b_rows = np.arange(product.n).reshape(2, -1).repeat(2, axis=0)
+        self.b_rows = (
+            np.arange(product.n).reshape(2, -1).repeat(2, axis=0)
+            if self.folded
+            else np.arange(product.n)[None]
+        )
         adder = FP4_ADDER if product.k == 64 else HOPPER_ADDER
         self.arithmetic = Arithmetic(product.result, adder, product.saturate)
 
@@ -66,7 +70,7 @@ class DataPaths:
         share = self.product.n // len(group)
         parts = [self._from_shared(owner, actor, descriptor, self.product.b, share) for owner in group]
         whole = stacked(*parts) if len(parts) > 1 else parts[0]
-        return whole.select(self.b_rows) if self.folded else whole
+        return whole.select(self.b_rows)
 
     def a_from_shared(self, owner: Cta, actor: Actor, descriptor: int) -> Matrix:
         return self._from_shared(owner, actor, descriptor, self.product.a, self.height).select(self.a_rows)
@@ -79,7 +83,7 @@ class DataPaths:
             raise Invalid("misaligned", f"A and D must start in the same lane, but start in lanes {lanes}")
 
         def codes(words: Array) -> Array:
-            return element.split(np.ascontiguousarray(words.swapaxes(1, 2)), bytewise=self.product.k < 64)
+            return element.split(np.ascontiguousarray(words.swapaxes(-1, -2)), bytewise=self.product.k < 64)
 
         return Matrix.of(owner.tmem.read(actor, cells_at(address, _A_COLUMNS, self.rows)), element, codes)
 
@@ -95,7 +99,7 @@ class DataPaths:
             rows, cells = self.columns, cells_at(address, -(-self.columns // QUARTER))
 
         def codes(words: Array) -> Array:
-            return words.view(np.uint8).reshape(4, -1, 4)[:, :rows, first : first + count]
+            return words.view(np.uint8).reshape(*words.shape[:-2], -1, 4)[..., :rows, first : first + count]
 
         return Matrix.of(owner.tmem.read(actor, cells), element, codes)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ttlit.base.errors import CannotJudge, Failure
+from ttlit.devices.emulator.batches.batch import Diverged
 from ttlit.devices.emulator.lanes import Lanes
 from ttlit.devices.emulator.machine import Cta
 
@@ -22,6 +23,10 @@ def for_each(threads: int, run: Callable[[Cta, Lanes], None]) -> Callable[[Cta, 
         for issuer in lanes.split(threads):
             try:
                 run(cta, issuer)
+            except Diverged:
+                if issuer.first != lanes.first:  # the others have run, so it is too late to split the batch
+                    cta.needs_own_turn()
+                raise
             except Invalid as fault:
                 cta.fail(fault.kind, f"cannot run: {fault.message}", issuer)
             except CannotJudge as gap:

@@ -23,10 +23,10 @@ class Fragments:
     inverse: Indices
 
     def matrices(self, elements: NDArray[Any]) -> NDArray[Any]:
-        return elements.take(self.positions)
+        return elements.reshape(*elements.shape[:-2], -1).take(self.positions, axis=-1)
 
     def registers(self, matrices: NDArray[Any]) -> NDArray[Any]:
-        return matrices.take(self.inverse)
+        return matrices.reshape(*matrices.shape[: -self.positions.ndim], -1).take(self.inverse, axis=-1)
 
     def joined(self) -> Fragments:
         """With the rows of all warps in one matrix."""

@@ -30,7 +30,7 @@ class Matrix(NamedTuple):
         return self if factor == 1 else self._replace(values=self.values * factor)
 
     def select(self, rows: Array) -> Matrix:
-        values, undefined = rearranged((self.values, self.undefined), lambda each: each[rows])
+        values, undefined = rearranged((self.values, self.undefined), lambda each: each.take(rows, axis=-2))
         return Matrix(values, self.format, undefined)
 
     def per_element(self, per_block: Array) -> Array:
@@ -44,11 +44,11 @@ class Matrix(NamedTuple):
 
 
 def stacked(first: Matrix, second: Matrix) -> Matrix:
-    values = np.concatenate([first.values, second.values])
+    values = np.concatenate(np.broadcast_arrays(first.values, second.values), axis=-2)
     undefined = first.undefined or second.undefined
     if undefined is not None:
         parts = [each.undefined.bits if each.undefined else 0 * undefined.bits for each in (first, second)]
-        undefined = Undefined(np.concatenate(parts), undefined.origin)
+        undefined = Undefined(np.concatenate(parts, axis=-2), undefined.origin)
     return Matrix(values, first.format, undefined)
 
 

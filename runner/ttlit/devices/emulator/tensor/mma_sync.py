@@ -60,7 +60,7 @@ def _adder(architecture: int, element: Format, depth: int) -> Adder:
 def _f64_in_turn(a: Values, b: Values, c: Values, fused: Callable[..., Array]) -> Array:
     total = c.view(np.uint64)
     for k in range(a.shape[-1]):
-        left, right = np.broadcast_arrays(a[:, :, None, k], b[:, None, :, k])
+        left, right = np.broadcast_arrays(a[..., :, None, k], b[..., None, :, k], c)[:2]
         total = fused(*(each.ravel().view(np.uint64) for each in (left, right, total))).reshape(c.shape)
     return total
 
@@ -68,7 +68,7 @@ def _f64_in_turn(a: Values, b: Values, c: Values, fused: Callable[..., Array]) -
 def _f32_in_turn(a: Values, b: Values, c: Values, arithmetic: Arithmetic) -> Array:
     """What ptxas makes of the f16 shape m8n8k4, which only Volta's tensor cores have."""
     total = np.full(c.shape, -0.0 if arithmetic.result.name == "f16" else 0.0)
-    for term in (*(a[:, :, None, k] * b[:, None, :, k] for k in range(a.shape[-1])), c):
+    for term in (*(a[..., :, None, k] * b[..., None, :, k] for k in range(a.shape[-1])), c):
         total = (total + term).astype(np.float32).astype(np.float64)
     return arithmetic.encode(total)
 
@@ -83,7 +83,7 @@ def _through_f16(a: Values, b: Values, c: Values, arithmetic: Arithmetic) -> Arr
 
 
 def _with_complement(bits: Matrix, order: int) -> Matrix:
-    return bits._replace(values=np.dstack([bits.values, 1 - bits.values][::order]))
+    return bits._replace(values=np.concatenate([bits.values, 1 - bits.values][::order], axis=-1))
 
 
 def _multiplication(op: Decoder, element: Format, result: Format, shape: tuple[int, int]) -> Multiply:
@@ -95,7 +95,9 @@ def _multiplication(op: Decoder, element: Format, result: Format, shape: tuple[i
         def multiply(a: Matrix, b: Matrix, c: Matrix, exact: bool) -> Data:
             if not (exact or always):
                 return arithmetic.multiply(a, b, c, False)
-            codes = compute(a.values, b.values, c.values, setting)
+            members = max((each.values.shape[:-3] for each in (a, b, c)), key=len)
+            sums = np.ascontiguousarray(np.broadcast_to(c.values, members + c.values.shape[-3:]))
+            codes = compute(a.values, b.values, sums, setting)
             return codes, undefined_in_product(codes, a, b, c)
 
         return multiply
@@ -135,7 +137,8 @@ def _take_scales(op: Decoder, kind: str) -> list[Callable[[Cta, Lanes], Matrix]]
 
             def codes(each: Array) -> Array:
                 held = np.ascontiguousarray(each).view(np.uint8).reshape(-1, 8, 4 // halves, halves, 4)
-                return held[:, :, lane, :, byte : byte + count].swapaxes(1, 2).reshape(-1, 8 * halves, count)
+                chosen = held[:, :, lane, :, byte : byte + count].swapaxes(1, 2)
+                return chosen.reshape(*each.shape[:-2], -1, 8 * halves, count)
 
             return Matrix.of(words.read(cta, lanes), element, codes)
 

@@ -32,7 +32,7 @@ class Arithmetic:
         else:
             total = a.scaled() @ b.scaled().swapaxes(-1, -2)
             if c is not None:
-                total += c.values
+                total = total + c.values
         codes = self.encode(total)
         return codes, undefined_in_product(codes, a, b, c)
 

@@ -54,6 +54,7 @@ def from_shared(
 
     def codes(chunks: Array) -> Array:
         elements = element.split(chunks[..., :used_bytes])
-        return elements.reshape(depth, rows).T if transposed else elements.reshape(rows, depth)
+        matrix = elements.reshape(*chunks.shape[:-3], *((depth, rows) if transposed else (rows, depth)))
+        return matrix.swapaxes(-1, -2) if transposed else matrix
 
     return Matrix.of(owner.shared.read(actor, footprint), element, codes)

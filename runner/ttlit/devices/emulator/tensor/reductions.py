@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cache
 
-import numpy as np
-
-from ttlit.devices.emulator.instructions.atomics import combiner
-from ttlit.devices.emulator.lanes import Array
+from ttlit.devices.emulator.memory.updates import Update, update_of
+from ttlit.devices.emulator.registers import DTYPES
 from ttlit.devices.emulator.tensor.faults import Invalid
-
-Combine = Callable[[Array, Array], Array]  # of what is in memory and what arrives
 
 _WORDS = ("u32", "s32", "u64", "s64")
 OPERATIONS = {  # with the element types of each
@@ -23,16 +18,10 @@ OPERATIONS = {  # with the element types of each
 
 
 @cache
-def reduction(operation: str, element: str) -> Combine:
-    """On rows of bytes."""
+def reduction(operation: str, element: str) -> Update:
     if element not in OPERATIONS[operation]:
         raise Invalid("fault", f"the copy engine has no reduction `{operation}` of {element}")
     type_name, *flush = element.replace("tf32", "f32").split(".")
     bits = int(type_name[-2:])
-    combine = combiner(operation, f"b{bits}" if operation in ("and", "or", "xor") else type_name, bool(flush))
-
-    def on_bytes(old: Array, new: Array) -> Array:
-        words = (rows.ravel().view(f"u{bits // 8}") for rows in (old, new))
-        return combine(*words).view(np.uint8).reshape(old.shape)
-
-    return on_bytes
+    type_name = f"b{bits}" if operation in ("and", "or", "xor") else type_name
+    return update_of(operation, type_name, DTYPES[bits], bool(flush))

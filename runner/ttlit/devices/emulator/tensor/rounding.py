@@ -39,23 +39,25 @@ def _exponents(matrix: Matrix) -> NDArray[Any]:
     return own
 
 
-def _pairs(a: NDArray[Any], b: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def _pairs(a: NDArray[Any], b: NDArray[Any], axes: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """Views that broadcast to [K, ..., M, N], so that sums over K run over whole planes."""
-    a, b = a[(None,) * (b.ndim - a.ndim)], b[(None,) * (a.ndim - b.ndim)]
+    a, b = a[(None,) * (axes - a.ndim)], b[(None,) * (axes - b.ndim)]
     return np.moveaxis(a, -1, 0).copy()[..., :, None], np.moveaxis(b, -1, 0).copy()[..., None, :]
 
 
 def exact_sum(a: Matrix, b: Matrix, c: Values | None, adder: Adder, result: Format) -> Values:
     """A B + C as the hardware has it: each value fits `result`, unless it overflows."""
-    products = np.multiply(*_pairs(a.scaled(), b.scaled()))
+    axes = max(each.values.ndim for each in (a, b, a.scales, b.scales) if each)
+    axes = axes if c is None else max(axes, c.ndim)
+    products = np.multiply(*_pairs(a.scaled(), b.scaled(), axes))
     if adder.presummed > 1 and a.scales and b.scales:
         products = products.reshape(-1, adder.presummed, *products.shape[1:]).sum(axis=1)
-        exponents = np.add(*_pairs(_exponents(a.scales), _exponents(b.scales)))
+        exponents = np.add(*_pairs(_exponents(a.scales), _exponents(b.scales), axes))
         exponents = np.where(
             products == 0, _NO_TERM, exponents.repeat(len(products) // len(exponents), axis=0)
         )
     else:
-        exponents = np.add(*_pairs(_exponents(a), _exponents(b)))
+        exponents = np.add(*_pairs(_exponents(a), _exponents(b), axes))
     total = np.zeros(products.shape[1:]) if c is None else c
     for start in range(0, len(products), adder.terms):
         step = slice(start, start + adder.terms)

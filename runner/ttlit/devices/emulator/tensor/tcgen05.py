@@ -109,7 +109,7 @@ def _copy(op: Decoder) -> Step:
     address, descriptor = op.address(0), op.source(1, "b64")
 
     def cells(chunks: Array) -> Array:
-        return chunks.view(np.uint32).reshape(4, QUARTER, -1).swapaxes(1, 2)
+        return chunks.view(np.uint32).reshape(*chunks.shape[:-3], 4, QUARTER, -1).swapaxes(-1, -2)
 
     def run(cta: Cta, thread: Lanes) -> None:
         source = _copied_chunks(tcgen05_descriptor(descriptor.uniform(cta, thread)), multicast, width)

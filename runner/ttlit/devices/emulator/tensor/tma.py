@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
+from operator import itemgetter
 
 import numpy as np
 
 from ttlit.base.errors import CannotJudge
 from ttlit.base.formats import F32, TF32
 from ttlit.devices.emulator.decoder import Decoder, Step, instruction
-from ttlit.devices.emulator.lanes import Array, Lanes
+from ttlit.devices.emulator.lanes import Lanes
 from ttlit.devices.emulator.machine import Cta
 from ttlit.devices.emulator.memory.footprint import Footprint
 from ttlit.devices.emulator.order.actors import Actor
@@ -48,12 +50,12 @@ def _take_box(op: Decoder, operand: int, rows_mode: str | None) -> Locate:
         op.refuse("this number of coordinates")
 
     def locate(cta: Cta, thread: Lanes) -> tuple[Tensor, Box]:
-        tensor = read_map(cta, thread, address.uniform(cta, thread))
+        tensor = read_map(cta, thread, address.by_member(cta, thread))
         if len(tensor.shape) != rank:
             raise Invalid("fault", f"its tensor map has rank {len(tensor.shape)}")
         if tensor.element_bits == 6:
             raise CannotJudge("the emulator lacks tensor maps of 6-bit elements")
-        corner = [(each.uniform(cta, thread) ^ 2**31) - 2**31 for each in coordinates]
+        corner = [(each.by_member(cta, thread) ^ 2**31) - 2**31 for each in coordinates]
         return tensor, four_rows(tensor, corner) if by_rows else tiled_box(tensor, corner)
 
     return locate
@@ -71,22 +73,23 @@ def _tile(tensor: Tensor, box: Box, cell: int) -> Footprint:
 
 def _read_box(actor: Actor, tensor: Tensor, box: Box) -> Data:
     """[rows, bytes], filled where the box is outside the tensor."""
-    shape, width = (box.rows, tensor.row_bytes), box.span.stop - box.span.start
-    inside, undefined = np.empty((0, width), np.uint8), None
-    if len(box.addresses):
-        inside, undefined = load_rows(actor, box.addresses, width)
+    shape, loaded = (*box.shape, tensor.row_bytes), []
+    for part in box.parts:
+        inside, undefined = load_rows(actor, part.addresses, part.inside, part.span.stop - part.span.start)
         if tensor.element.startswith("tf32"):
             inside = TF32.round(F32.values(inside.view(np.uint32))).view(np.uint8)
-    if inside.shape == shape:
-        return inside, undefined
-
-    def filled(part: Array, fill: int) -> Array:
-        rows = np.full((shape[0], shape[1] // 2), fill, np.uint16).view(np.uint8)
-        rows[box.inside, box.span] = part
-        return rows
-
-    undefined = undefined and Undefined(filled(undefined.bits, 0), undefined.origin)
-    return filled(inside, _FILL_NAN if tensor.nan_fill else 0), undefined
+        if inside.size == math.prod(shape):
+            return reshaped((inside, undefined), 2, *shape)
+        loaded.append((part, inside, undefined))
+    rows = np.full((*box.shape, shape[-1] // 2), _FILL_NAN if tensor.nan_fill else 0, np.uint16).view(
+        np.uint8
+    )
+    bits, origin = np.zeros_like(rows), None
+    for part, inside, undefined in loaded:
+        rows[part.inside, part.span] = inside
+        if undefined is not None:
+            bits[part.inside, part.span], origin = undefined
+    return rows, Undefined(bits, origin) if origin else None
 
 
 def _load(op: Decoder, space: str) -> Step:
@@ -96,7 +99,9 @@ def _load(op: Decoder, space: str) -> Step:
         tensor, box = locate(cta, thread)
         for actor, owner, cell in delivery.copies(cta, thread, box.rows * tensor.row_bytes):
             tile = _tile(tensor, box, cell)
-            owner.shared.write(actor, tile, *reshaped(_read_box(actor, tensor, box), box.rows, -1, tile.size))
+            owner.shared.write(
+                actor, tile, *reshaped(_read_box(actor, tensor, box), 2, box.rows, -1, tile.size)
+            )
 
     return for_each(1, run)
 
@@ -114,17 +119,11 @@ def _store(op: Decoder, operation: str | None) -> Step:
             raise Invalid("out of bounds", "a box that is stored must not have negative coordinates")
         combine = reduction(operation, tensor.element) if operation else None
         tile = _tile(tensor, box, own_cell(cta, thread, source.uniform(cta, thread)))
-        data = cta.shared.read(Actor(cta, thread, STORE_READS), tile)
-        if not len(box.addresses):
-            return
-
-        def inside(chunks: Array) -> Array:
+        data = reshaped(cta.shared.read(Actor(cta, thread, STORE_READS), tile), 2, -1)
+        for addresses, inside, span in box.parts:
             # The hardware writes whole chunks, also where a row of the tensor ends within one.
-            return chunks[box.inside, : -(-box.span.stop // CHUNK)].reshape(len(box.addresses), -1)
-
-        rows, undefined = rearranged(data, inside)
-        undefined = undefined if undefined and undefined.bits.any() else None
-        store_rows(Actor(cta, thread, STORE_WRITES), box.addresses, (rows, undefined), combine)
+            rows = rearranged(data, itemgetter((..., slice(-(-span.stop // CHUNK) * CHUNK))))
+            store_rows(Actor(cta, thread, STORE_WRITES), addresses, inside, rows, combine)
 
     return for_each(1, run)
 

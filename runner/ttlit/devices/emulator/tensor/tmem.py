@@ -101,7 +101,7 @@ def _load(op: Decoder) -> Step:
         op.need("b32")
 
     def words(cells: Array) -> Array:
-        cells = cells.reshape(pattern.registers, -1)
+        cells = cells.reshape(*cells.shape[:-5], pattern.registers, -1)
         return cells.astype(np.uint16).view(np.uint32) if pattern.packed else cells
 
     def step(cta: Cta, lanes: Lanes) -> None:
@@ -110,7 +110,7 @@ def _load(op: Decoder) -> Step:
         registers.write(cta, lanes, values, undefined)
         if choose and chosen:
             undefined = undefined and Undefined(undefined.bits.max(axis=0), undefined.origin)
-            chosen.write(cta, lanes, reduce(choose, values), undefined)
+            chosen.write(cta, lanes, reduce(choose, values.swapaxes(0, -2)), undefined)
 
     return step
 
@@ -128,7 +128,7 @@ def _store(op: Decoder) -> Step:
         def cells(words: Array) -> Array:
             if pattern.packed:
                 words = np.ascontiguousarray(words).view(np.uint16).astype(np.uint32)
-            return words.reshape(*footprint.runs.shape, footprint.size)
+            return words.reshape(*words.shape[:-2], *footprint.runs.shape, footprint.size)
 
         cta.tmem.write(Actor(cta, lanes, STORES), footprint, *rearranged(registers.read(cta, lanes), cells))
 

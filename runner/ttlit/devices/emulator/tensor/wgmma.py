@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from itertools import islice
 
-import numpy as np
-
 from ttlit.base.formats import FORMATS
 from ttlit.devices.emulator.decoder import Decoder, Step, instruction
 from ttlit.devices.emulator.lanes import Array, Lanes
@@ -53,7 +51,7 @@ def _is_partial_sum(op: Decoder) -> bool:
 def _check_fenced(cta: Cta, lanes: Lanes, registers: Vector, values: Array) -> None:
     """LLVM moves register writes past a fence, and ptxas mends that. So only a missing one is reported."""
     before = cta.since_wgmma_fence[lanes.first].get(registers.numbers)
-    if before is not None and not np.array_equal(before, values):
+    if before is not None and (before != values).any():
         problem = "takes registers that have changed since the last `wgmma`, with no `wgmma.fence` between"
         cta.breach("wgmma fence", problem, lanes)
 

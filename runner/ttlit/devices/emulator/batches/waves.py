@@ -1,0 +1,78 @@
+"""Runs a launch in waves of consecutive clusters. A wave starts as one batch, and ends before the next."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ttlit.devices.emulator.batches import forks
+from ttlit.devices.emulator.batches.batch import Batch, Diverged, Unbatchable
+from ttlit.devices.emulator.batches.ownership import MAX_CLUSTERS
+from ttlit.devices.emulator.grid import Grid
+from ttlit.devices.emulator.machine import Machine
+from ttlit.devices.emulator.memory.tensor_memory import LANES
+from ttlit.devices.emulator.program import Program
+from ttlit.devices.emulator.scheduler import Scheduler
+from ttlit.launch.ptx_launch import PtxLaunch
+
+_FEWEST_CLUSTERS = 4  # below this, the members' axis costs more than it saves
+_THREADS = 1 << 14  # with more, a step's arrays no longer fit the cache
+_BYTES = 128 << 20
+_STEPS_IN_A_FORK = 1000  # that take as long
+_FREE_FORKS = 3
+
+
+class Hindsight(Exception):
+    """The wave has found reads whose values should have been followed from its start."""
+
+
+def widest_wave(launch: PtxLaunch, program: Program) -> int:
+    """How many clusters may run in step; 1 if that is not worth it."""
+    total = math.prod(launch.grid) // launch.cluster
+    has_tmem = any(each.name.startswith("tcgen05.alloc") for each in program.instructions)
+    size = program.bytes_per_cta(launch) + has_tmem * 4 * LANES * program.tensor_memory_columns
+    most = min(_THREADS // min(launch.threads, 256), _BYTES // size // launch.cluster, total)
+    return most if most >= _FEWEST_CLUSTERS and total <= MAX_CLUSTERS else 1
+
+
+class Waves(Grid):
+    def __init__(self, machine: Machine, started: float, width: int) -> None:
+        super().__init__(machine, started)
+        assert machine.batched is not None
+        self.memory = machine.batched
+        self.width = math.ceil(self.total / math.ceil(self.total / width))
+        self.credit = _FREE_FORKS * _STEPS_IN_A_FORK  # the steps that batches have saved, less their forks
+
+    def run(self) -> None:
+        for first in range(0, self.total, self.width):
+            numbers = np.arange(first, min(first + self.width, self.total), dtype=np.int32)
+            self.resident.append(Scheduler(self.machine, first, None, Batch(numbers)))
+            while self.resident:
+                # Lowest first, so that a fault that they share is met in the CTA that would report it.
+                scheduler = min(self.resident, key=lambda each: each.cluster.number)
+                self.resident.remove(scheduler)
+                self._run_batch(scheduler)
+            if self.memory.spare.has_news:
+                raise Hindsight
+            self.memory.end_wave()
+            self._count_finished(len(numbers))
+
+    def _run_batch(self, scheduler: Scheduler) -> None:
+        batch = scheduler.cluster.batch
+        assert batch is not None
+        self.machine.reporter.cluster = scheduler.cluster.number
+        try:
+            has_ended, parts = scheduler.run(self._check_time), []
+        except Diverged as diverged:
+            has_ended, parts = False, forks.parts_of(scheduler, diverged)
+        self.credit += scheduler.steps_taken * (batch.size - 1) - len(parts[1:]) * _STEPS_IN_A_FORK
+        scheduler.steps_taken = 0
+        if has_ended:
+            self._retire(scheduler)
+        elif not parts:
+            raise Unbatchable("a cluster waits for another")
+        elif self.credit < 0:
+            raise Unbatchable("the clusters have too little in common")
+        else:
+            self.resident += forks.split(scheduler, parts)
