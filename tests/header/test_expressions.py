@@ -313,3 +313,11 @@ def test_closeness_agrees_with_torch(pairs, atol, rtol):
     as_double = [torch.tensor(side, dtype=torch.float64) for side in (actual, reference)]
     wanted = ~torch.isclose(*as_double, rtol=rtol, atol=atol, equal_nan=True)
     assert wrong_elements(actual, reference, Tolerance(atol, rtol)).tolist() == wanted.tolist()
+
+
+@pytest.mark.parametrize("dtype", ["f16", "bf16"])
+@pytest.mark.parametrize("product", ["a @ b", "a.mm(b)", 'einsum("ik,kj->ij", [a, b])', "F.linear(a, b.T)"])
+def test_products_of_halves_are_rounded_once(dtype, product):
+    operands = [f"LET: {name} = randint(-99, 99, (8, 512)).to({dtype})" for name in "at"] + ["LET: b = t.T"]
+    wanted = value(f"(a.long() @ b.long()).to({dtype})", *operands)
+    assert torch.equal(value(product, *operands), wanted)

@@ -28,6 +28,7 @@ torch.set_num_threads(1)
 
 _SLOW_ELEMENTS = 2**18  # a call on fewer ends soon, whatever it does
 _REHEARSED_BYTES = 512 * 2**20
+_PRODUCTS = re.compile(r"(linalg_)?matmul|(b?add)?b?mm|(add)?mv|einsum|tensordot|linear|conv(_transpose)?\dd")
 _NUMBER_FACTS = ("bits", "eps", "max", "min", "tiny", "smallest_normal", "resolution")
 
 
@@ -60,6 +61,20 @@ def _tensors_in(value: Any) -> Iterator[torch.Tensor]:
 
 def _for_torch(value: Any) -> Any:
     return value.to_torch() if isinstance(value, dtypes.DType) else value
+
+
+def _through_f32(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    """Most CPUs multiply matrices of halves many times slower, and sum them in f32 all the same."""
+    types = {tensor.dtype for tensor in _tensors_in([*arguments, *keywords.values()])}
+    if types not in ({torch.float16}, {torch.bfloat16}):
+        return function(*arguments, **keywords)
+
+    def wide(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return type(value)(map(wide, value))
+        return value.float() if isinstance(value, torch.Tensor) else value
+
+    return function(*wide(arguments), **{key: wide(value) for key, value in keywords.items()}).to(*types)
 
 
 def _from_torch(value: Any) -> Any:
@@ -154,6 +169,8 @@ class Tensors:
             raise BadTest("`desc(...)` must be the whole of an INPUT, OUTPUT or SCRATCH")
         if reads or function is operator.getitem:
             self.require_values([*arguments[0 if reads else 1 :], *keywords.values()])
+        if _PRODUCTS.fullmatch(getattr(function, "__name__", "")):
+            function = functools.partial(_through_f32, function)
         call = functools.partial(
             function, *map(_for_torch, arguments), **{k: _for_torch(v) for k, v in keywords.items()}
         )
