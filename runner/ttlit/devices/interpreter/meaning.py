@@ -65,6 +65,9 @@ class Meaning:
         self.contents = [buffer.data for buffer in runs[0].memory.buffers[: len(runs[0].launch.allocations)]]
         self._has_signed_zeros = has_signed_zeros
         self.printed = "".join(runs[0].printed)
+        # Why and where the launch stopped before its end, so that `contents` are not its results.
+        spoiled = (buffer.spoiled for buffer in runs[0].memory.buffers if buffer.spoiled is not None)
+        self.cut_short = next((doubts.explain(int(code)) for code in spoiled), None)
 
     def read(self, view: View) -> Reading:
         element, index = element_of(Type(view.dtype.mlir)), _positions(view)
