@@ -35,3 +35,19 @@ def test_wrong_numbers_are_among_the_failures_that_no_cap_holds_back(capture, tm
     captured = capture("--triton", plant(tmp_path / "wrong", WRONG_XOR), "--max-tests", "0", "judged.py")
     assert captured.names == ["flip.ttir"]
     assert "left out 2 launches of exponentials, lanes, because of --max-tests 0" in captured.stderr
+
+
+@pytest.mark.parametrize("device", ["emu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_validation_stops_the_program_at_a_launch_that_passed_with_other_data(capture, tmp_path, device):
+    wrong = ("--triton", plant(tmp_path / "wrong", WRONG_XOR))
+    captured = capture(*wrong, "--validate", "judged.py", "zeros first", device=device)
+    assert captured.status == 1
+    assert "LaunchError: wrong numbers from `flip`: 74 of 128 elements of `y`" in captured.stderr
+    assert "after the first launch" not in captured.stderr
+    assert "flip-2.ttir: 74 of 128 elements" in captured.stderr
+
+
+def test_validation_counts_what_it_could_not_judge(capture):
+    captured = capture("--validate", "--max-tests", "0", "judged.py")
+    assert (captured.status, captured.names) == (0, [])
+    assert "launches held to what their IR means: 2 of 3\n    not 1 of lanes: " in captured.stderr

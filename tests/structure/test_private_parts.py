@@ -33,6 +33,8 @@ def takes_fields(*names):
     return lambda record: set(names) <= {field.name for field in dataclasses.fields(record)}
 
 
+WRAPPER = "torch._inductor.codegen.wrapper:PythonWrapperCodegen"
+
 # For each file: the private name (None for a public one that is replaced), where it is, and what must hold.
 USES = {
     "lit/format.py": [
@@ -83,7 +85,33 @@ USES = {
         ("_C", "torch._C:DisableTorchFunction", has("__enter__")),
         ("_DisableTorchDispatch", "torch._C:_DisableTorchDispatch", has("__enter__")),
     ],
+    "capture/pretend/compiling.py": [
+        ("_C", "torch._C._dynamo.guards", has("_empty_strided_cuda")),
+        ("_dynamo", "torch._C._dynamo.eval_frame", has("set_code_exec_strategy")),
+        ("_FrameAction", "torch._C._dynamo.eval_frame:_FrameAction", has("SKIP")),
+        ("_FrameExecStrategy", "torch._C._dynamo.eval_frame:_FrameExecStrategy", callable),
+        ("_empty_strided_cuda", f"{WRAPPER}.write_header", mentions("guards._empty_strided_cuda")),
+        (
+            "_cuda_getCurrentRawStream",
+            "torch._inductor.codegen.cuda.device_op_overrides",
+            mentions("from torch._C import _cuda_getCurrentRawStream"),
+        ),
+        ("_inductor", "torch._inductor.graph:GraphLowering", mentions("def run(", "def compile_to_module(")),
+        (None, "torch._inductor.output_code:CompiledFxGraph.__call__", takes("self", "inputs")),
+        (None, "torch._inductor.utils:use_triton_template", mentions("_use_template_for_gpu(")),
+        (None, "torch._inductor.utils:_use_template_for_gpu", mentions("is_big_gpu(")),
+        (None, "torch._inductor.compile_fx", mentions("check_lowering_disable_cudagraph(")),
+        (None, "torch._dynamo.output_graph:OutputGraph.call_user_compiler", takes("self", "gm")),
+        (None, "torch._dynamo.output_graph:SubgraphTracer.create_proxy", mentions("kwargs:")),
+        (
+            None,
+            "torch._dynamo.variables:TensorVariable",
+            mentions('f"method_attr_{name}"', "def method_attr_device(", "def method_attr_is_cuda("),
+        ),
+    ],
     "capture/pretend/cuda.py": [
+        (None, "torch.cuda:is_initialized", mentions("_initialized")),
+        (None, "torch._dynamo.device_interface:CudaInterface", mentions("._maybe_exchange_device")),
         ("_DeviceGuard", "torch.cuda:_DeviceGuard", has("__enter__")),
         (
             "_allowed_determinism_checks_to_fns",
@@ -94,12 +122,30 @@ USES = {
     "capture/pretend/driver.py": [
         ("_allocation", "triton.runtime._allocation:set_allocator", mentions("_allocator.set(")),
         ("_allocator", "triton.runtime._allocation:_allocator", has("get")),
+        ("_C", "triton._C.libtriton:nvidia.cublas", has("CublasLt")),
+        (None, "triton.backends:Backend", takes_fields("compiler", "driver")),
+    ],
+    "capture/pretend/operators.py": [
+        (None, "torch.library:Library.impl", takes("self", "op_name", "fn", "dispatch_key")),
+    ],
+    "capture/pretend/sides.py": [
+        ("_subclasses", "torch._subclasses.fake_tensor", has("in_kernel_invocation_manager")),
+        ("_pytree", "torch.utils._pytree", has("tree_map")),
+    ],
+    "capture/pretend/tuning.py": [
+        ("_bench", "triton.runtime.autotuner:Autotuner.run", mentions("self._bench(", "self.nargs = dict(")),
         (
             None,
             "triton.runtime.autotuner:Autotuner.check_disk_cache",
             takes("self", "tuning_key", "configs", "bench_fn"),
         ),
-        (None, "triton.backends:Backend", takes_fields("compiler", "driver")),
+        ("_inductor", "torch._inductor.runtime.benchmarking:benchmarker", has("benchmark_gpu")),
+        (
+            "_precompile_worker",
+            "torch._inductor.runtime.triton_heuristics:CachingAutotuner._precompile_worker",
+            mentions("self.configs", "self.compile_results", "NoTritonConfigsError"),
+        ),
+        (None, "torch._inductor.select_algorithm", has("add_preprocessing_fn")),
     ],
     "capture/pretend/tensors.py": [
         ("_C", "torch:_C", has("_nn")),
@@ -108,6 +154,9 @@ USES = {
         ("_device", "torch.utils._device", has("CURRENT_DEVICE")),
         ("_device_constructors", "torch.utils._device:_device_constructors", lambda listed: listed()),
         ("_engine_run_backward", "torch.autograd:backward", mentions(" _engine_run_backward(")),
+        ("_guards", "torch._guards", has("active_fake_mode")),
+        ("_get_current_function_mode_stack", "torch.overrides:_get_current_function_mode_stack", callable),
+        ("_ops", "torch._ops", has("OpOverloadPacket")),
     ],
     "header/expressions/tensors.py": [("_cdata", "torch:UntypedStorage", has("_cdata"))],
 }

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import gc
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from ttlit.base.targets import Target
 from ttlit.capture.call import Call, Region, regions_for
+from ttlit.capture.pointers import live_tensors
 from ttlit.devices.device import Conditions, Outcome
 from ttlit.devices.emulator.device import Emulator
 from ttlit.devices.emulator.memory.addresses import FIRST_VARIABLE_REGION, region_base
@@ -40,7 +39,7 @@ class _Relocated:
         self._regions = dict(enumerate(call.regions))  # by allocation
         program = Program(parse(launch.ptx), launch.entry, INSTRUCTIONS)
         self._first = FIRST_VARIABLE_REGION + len(program.globals)
-        self._others = regions_for(_live_tensors())
+        self._others = regions_for(live_tensors())
         self._tables = {a.view.storage for a in call.arguments if a.view and a.view.dtype.mlir == "i64"}
         for index in self._tables:
             self._relocate(launch.allocations[index].data)
@@ -81,8 +80,3 @@ class _Relocated:
 
 def _words(data: Bytes) -> np.typing.NDArray[np.int64]:
     return data[: data.size - data.size % 8].view(np.int64)
-
-
-def _live_tensors() -> list[torch.Tensor]:
-    plain = (each for each in gc.get_objects() if type(each) in (torch.Tensor, torch.nn.Parameter))
-    return [each for each in plain if each.is_cpu and each.layout == torch.strided and each.numel()]

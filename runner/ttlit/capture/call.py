@@ -15,6 +15,7 @@ import torch
 from ttlit.base.dtypes import DTYPES, DType
 from ttlit.base.errors import CannotJudge
 from ttlit.capture.code import Code
+from ttlit.capture.pointers import address_of, owner_of
 from ttlit.compiler.model import KernelParameter
 from ttlit.header.expressions import vocabulary
 from ttlit.ir.types import Type
@@ -22,6 +23,7 @@ from ttlit.launch import binding
 from ttlit.launch.arguments import Argument, View
 from ttlit.launch.memory import Bytes
 
+_POINTERS = ("*", "tensordesc")  # how their types start
 _POINTER_ALIGNMENT = 16  # the most that Triton specializes on
 
 
@@ -78,8 +80,11 @@ class Call:
             for (name, kind), value in zip(types.items(), values, strict=False)
             for leaf in self._leaves(name if isinstance(name, str) else f"arg{name}", kind, value)
         ]
-        tensors = [tensor for _, _, value in given if (tensor := _tensor_in(value)) is not None]
-        self.regions = regions_for([tensor for tensor in tensors if tensor.data_ptr()])
+        pointers = [
+            v.base if k.startswith("tensordesc") else v for _, k, v in given if k.startswith(_POINTERS)
+        ]
+        self._owners = {id(value): owner_of(value) for value in pointers if address_of(value)}
+        self.regions = regions_for([tensor for tensor in self._owners.values() if tensor is not None])
         self._parameters, self._position = code.signature.parameters, 0
         for name, kind, value in given:
             self._take(name, kind, value)
@@ -124,7 +129,7 @@ class Call:
             self._take_descriptor(name, kind, value)
         elif (element := binding.pointee(parameter.type)) is None:
             self._add(name, scalar=_scalar(name, parameter.type.text, value))
-        elif value is None or (value if isinstance(value, int) else value.data_ptr()) == 0:
+        elif not address_of(value):
             self._add(name)
         else:
             self._add(name, view=self._view(name, value, _dtype(element, kind)))
@@ -153,14 +158,14 @@ class Call:
                 self._add(label, scalar=number)
 
     def _view(self, name: str, value: Any, dtype: DType) -> View:
-        tensor = _tensor_in(value)
+        address, tensor = address_of(value), self._owners.get(id(value))
         if tensor is None:
-            raise Unsupported(f"`{name}` is a {type(value).__name__}, and only torch tensors can be read")
+            raise Unsupported(f"`{name}` is a {type(value).__name__} that points into no torch tensor")
         index = next(i for i, region in enumerate(self.regions) if region.holds(tensor.untyped_storage()))
-        offset, askew = divmod(tensor.data_ptr() - self.regions[index].start, dtype.size)
+        offset, askew = divmod(address - self.regions[index].start, dtype.size)
         if askew:
             raise Unsupported(f"`{name}` is not aligned for {dtype}")
-        if tensor.element_size() == dtype.size:
+        if (tensor.data_ptr(), tensor.element_size()) == (address, dtype.size):
             return View(index, dtype, tuple(tensor.shape), tensor.stride(), offset)
         return self.rest_of_region(View(index, dtype, (), (), offset))
 
@@ -168,13 +173,17 @@ class Call:
         count = self.regions[view.storage].size // view.dtype.size - view.offset
         return View(view.storage, view.dtype, (count,), (1,), view.offset)
 
+    def whole_region(self, view: View) -> View:
+        return self.rest_of_region(View(view.storage, view.dtype, ()))
+
+    def holds(self, view: View) -> bool:
+        last = view.offset + sum((n - 1) * step for n, step in zip(view.shape, view.strides, strict=True))
+        fits = (last + 1) * view.dtype.size <= self.regions[view.storage].size
+        return fits and min(view.strides, default=0) >= 0
+
     def require_views_in_bounds(self) -> None:
-        for name, view in ((a.name, a.view) for a in self.arguments if a.view):
-            last = view.offset + sum((n - 1) * step for n, step in zip(view.shape, view.strides, strict=True))
-            if (last + 1) * view.dtype.size > self.regions[view.storage].size or min(
-                view.strides, default=0
-            ) < 0:
-                raise Unsupported(f"`{name}` describes more memory than its tensor has")
+        for name in (a.name for a in self.arguments if a.view and not self.holds(a.view)):
+            raise Unsupported(f"`{name}` describes more memory than its tensor has")
 
     @property
     def size(self) -> int:
@@ -204,13 +213,6 @@ class Call:
 
 def regions_of(arguments: Sequence[Argument]) -> set[int]:
     return {argument.view.storage for argument in arguments if argument.view}
-
-
-def _tensor_in(value: Any) -> torch.Tensor | None:
-    """Descriptors and `triton.reinterpret` keep their tensor as `base`."""
-    while not isinstance(value, torch.Tensor) and hasattr(value, "base"):
-        value = value.base
-    return value if isinstance(value, torch.Tensor) else None
 
 
 def regions_for(tensors: Sequence[torch.Tensor]) -> list[Region]:

@@ -29,6 +29,7 @@ _NOT_WRITTEN = (
     *("debug", "sanitize_overflow", "supported_fp8_dtypes", "deprecated_fp8_dot_operand_dtypes"),
     *("default_dot_input_precision", "allowed_dot_input_precisions", "max_num_imprecise_acc_default"),
 )
+_OWN_LIBRARIES = ("libdevice", "ocml", "ockl")
 _READ_BY_LIT = re.compile(r"\$(?=\{)|(?<=END)\.|(?<=[A-Z]{3}):")
 
 
@@ -64,7 +65,7 @@ class Code:
 
     @property
     def target(self) -> Target:
-        return parse_target(f"sm_{self.settings['arch'][2:]}")
+        return parse_target(self.settings["arch"])
 
     @functools.cached_property
     def origin(self) -> tuple[Path, int] | None:
@@ -90,7 +91,7 @@ class Code:
 
     @property
     def libraries(self) -> list[str]:
-        return [name for name, _ in self.settings.get("extern_libs") or () if name != "libdevice"]
+        return [name for name, _ in self.settings.get("extern_libs") or () if name not in _OWN_LIBRARIES]
 
     @functools.cached_property
     def identity(self) -> str:
@@ -100,10 +101,7 @@ class Code:
     @functools.cached_property
     def module(self) -> Module | None:
         """None if Triton cannot read back what it printed."""
-        from ttlit.compiler.inside.printing import reprint
-
-        printed = reprint(self.text, True)
-        return read_generic(printed) if printed else None
+        return _read(self.text)
 
     @functools.cached_property
     def flow(self) -> Flow | None:
@@ -112,6 +110,13 @@ class Code:
     @functools.cached_property
     def effects(self) -> Effects:
         return effects_of(self.flow, len(self.signature.parameters))
+
+
+def _read(text: str) -> Module | None:
+    from ttlit.compiler.inside.printing import reprint
+
+    printed = reprint(text, True)
+    return read_generic(printed) if printed else None
 
 
 class Compiled:
@@ -143,6 +148,16 @@ class Compiled:
         return self._code(next(stage for stage in (self._stage, "ttir", "ttgir") if stage in self._stages))
 
     @functools.cached_property
+    def last_ttgir(self) -> Module | None:
+        """With the lines of the Python source."""
+        return _read(self._stages["ttgir"])
+
+    @functools.cached_property
+    def assembly(self) -> str:
+        stage = self.code.target.backend.assembly
+        return _in_first_file(self._stages[stage]) if stage == "ptx" else str(self._stages[stage])
+
+    @functools.cached_property
     def kernel(self) -> Kernel:
         import triton
 
@@ -150,8 +165,8 @@ class Compiled:
         return Kernel(
             signature=self.code.signature,
             entry=self.name,
-            stages={"ttgir": self._stages["ttgir"], "ptx": _in_first_file(self._stages["ptx"])},
-            cubin=self._stages["cubin"],
+            stages={"ttgir": self._stages["ttgir"], self.code.target.backend.assembly: self.assembly},
+            cubin=self._stages.get("cubin", b""),
             triton=triton.__version__,
             **launch_facts(facts),
         )

@@ -57,7 +57,7 @@ class Compilation:
             with outside_the_program():
                 self._failed(f"the compile failed while making {stage} ({reason})")
             raise
-        if stage == "cubin" and self._draft:
+        if stage == self._backend.binary_ext and self._draft:
             self._draft.files.discard()
         return made
 
@@ -112,6 +112,7 @@ class Compilation:
     def _failed(self, trouble: str) -> None:
         if not self._draft or not self._code:
             return
+        self._recorder.ledger.tell("failed", f"{self._code.signature.name}: {trouble}")
         if self._recorder.ledger.is_new(self._code.identity, "failed"):
             self._read_arguments(self._code)
             self._write(trouble)

@@ -64,7 +64,7 @@ def compose(
 def observed_notes(device: str, lines: BufferLines, spread: Spread, caveats: Sequence[str]) -> list[str]:
     run, notes = f"{device} with Triton {triton.__version__}", []
     if lines.wrong:
-        notes.append(f"When it ran {run}, {wrong_numbers(lines)}.")
+        notes.append(f"When it ran {run}, {wrong_numbers(lines.wrong)}.")
     if lines.spare:
         spare = " and ".join(f"`{claim}`" for claim in lines.spare)
         notes.append(f"It expects what its IR means. To expect the values observed {run}, write {spare}.")
@@ -86,8 +86,8 @@ def observed_notes(device: str, lines: BufferLines, spread: Spread, caveats: Seq
     ]
 
 
-def wrong_numbers(lines: BufferLines) -> str:
-    return f"{' and '.join(lines.wrong)} differed from what the IR means" if lines.wrong else ""
+def wrong_numbers(wrong: Sequence[str]) -> str:
+    return f"{' and '.join(wrong)} differed from what the IR means" if wrong else ""
 
 
 def trouble_notes(trouble: str, device: str, lines: BufferLines | None, has_data: bool) -> list[str]:

@@ -8,7 +8,10 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from ttlit.base.patching import around
+from ttlit.base.targets import DEFAULT_TARGET, TARGETS, Target
+from ttlit.capture.ledger import Ledger
 from ttlit.capture.plan import Plan
+from ttlit.capture.pretend import tuning
 
 if TYPE_CHECKING:
     from ttlit.capture.recorder import Recorder
@@ -35,20 +38,48 @@ def _tuning(original: Callable[..., Any], /, *arguments: Any, **keywords: Any) -
 
 def for_modules() -> dict[str, Callable[[Any], None]]:
     """What to do to each module once the program has imported it."""
-    _plan()  # before the program can change its environment
-    return {
+    plan = _plan()  # before the program can change its environment
+    hooks: dict[str, Callable[[Any], None]] = {
         "triton": _watch_triton,
-        "torch": _pretend_cuda,
-        "torch._inductor.runtime.triton_heuristics": lambda m: around(m.CachingAutotuner, "bench")(_tuning),
+        "torch._inductor.runtime.triton_heuristics": _watch_inductor,
         "torch._inductor.autotune_process": lambda m: around(m.BenchmarkRequest, "benchmark")(_tuning),
     }
+    if plan.emulated_target and plan.pretend_cuda:
+        hooks |= {
+            "torch": _pretend_cuda,
+            "torch._dynamo": _pretend_to_dynamo,
+            "torch._inductor.compile_fx": _pretend_to_inductor,
+            "torch._inductor.select_algorithm": functools.partial(tuning.for_templates, plan),
+        }
+    return hooks
+
+
+def _target() -> Target:
+    return TARGETS.get(_plan().emulated_target or "", DEFAULT_TARGET)
 
 
 def _pretend_cuda(_: object) -> None:
-    if (target := _plan().emulated_target) and _plan().pretend_cuda:
-        from ttlit.capture.pretend import cuda
+    from ttlit.capture.pretend import cuda
 
-        cuda.install(target)
+    cuda.install(_target(), Ledger(_plan()))
+
+
+def _pretend_to_dynamo(_: object) -> None:
+    from ttlit.capture.pretend import compiling
+
+    compiling.for_dynamo()
+
+
+def _pretend_to_inductor(_: object) -> None:
+    from ttlit.capture.pretend import compiling
+
+    compiling.for_inductor()
+
+
+def _watch_inductor(heuristics: Any) -> None:
+    around(heuristics.CachingAutotuner, "bench")(_tuning)
+    if _plan().emulated_target:
+        tuning.for_inductor(_plan(), _target(), heuristics)
 
 
 def _watch_triton(_: object) -> None:
@@ -57,10 +88,11 @@ def _watch_triton(_: object) -> None:
     around(Autotuner, "_bench")(_tuning)
     _watch_compiles()
     _watch_launches()
-    if target := _plan().emulated_target:
+    if _plan().emulated_target:
         from ttlit.capture.pretend import driver
 
-        driver.install(target)
+        driver.install(_target())
+        tuning.for_triton(_plan())
 
 
 def _watch_compiles() -> None:
@@ -82,7 +114,7 @@ def _watch_compiles() -> None:
             launch["types"] = keywords["signature"] if "signature" in keywords else arguments[2]
         return original(*arguments, **keywords)
 
-    @around(backends["nvidia"].compiler, "add_stages")
+    @around(backends[_target().backend.vendor.lower()].compiler, "add_stages")
     def add_stages(original: Callable[..., Any], backend: Any, stages: Any, options: Any, *rest: Any) -> None:
         from ttlit.capture.compiles import Compilation, Pending
 
@@ -100,7 +132,10 @@ def _watch_launches() -> None:
     @around(CompiledKernel, "_init_handles")
     def load(original: Callable[..., Any], kernel: Any) -> None:
         original(kernel)
-        if not isinstance(kernel._run, _Launcher) and kernel.metadata.target.backend == "cuda":
+        if (
+            not isinstance(kernel._run, _Launcher)
+            and kernel.metadata.target.backend == _target().backend.name
+        ):
             kernel._run = _Launcher(kernel)
 
 
@@ -127,6 +162,6 @@ class _Launcher:
         launch()
         if on_enter:
             on_enter(description)
-        recorder.launch_in_emulator(self._compiled, values, (x, y, z), is_trial)
+        recorder.launch_without_gpu(self._compiled, values, (x, y, z), is_trial)
         if on_exit:
             on_exit(description)

@@ -7,13 +7,21 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Any, SupportsIndex
 
 from ttlit.base.patching import around
 from ttlit.capture.hooks import for_modules
 
 
 def watch() -> None:
-    sys.meta_path.insert(0, _Finder(for_modules()))
+    sys.meta_path = _Finders([_Finder(for_modules()), *sys.meta_path])
+
+
+class _Finders(list[Any]):
+    """Keeps ours in front. It asks the others, but they do not ask it: pytest's loads all `python_files`."""
+
+    def insert(self, index: SupportsIndex, finder: Any) -> None:
+        super().insert(int(index) or 1, finder)
 
 
 class _Finder:

@@ -13,12 +13,16 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from ttlit.base.files import write_atomically
 from ttlit.capture.plan import Plan
 
 _SUFFIXES = (".ttir", ".ttgir", ".glir", ".safetensors")
 _JOURNAL = "journal"
+
+# What befalls a launch. "refused" is for ttlit's limits, and "failed" for any other stop.
+Event = Literal["launched", "validated", "not validated", "refused", "failed"]
 
 
 class Ledger:
@@ -78,6 +82,9 @@ class Ledger:
     def leave_out(self, kernel: str, reason: str) -> None:
         self.note(kernel=kernel, left_out=reason)
 
+    def tell(self, event: Event, detail: str = "") -> None:
+        self.note(event=event, detail=detail)
+
 
 class TestFiles:
     """One test and its data. Each version replaces the last."""
@@ -112,18 +119,24 @@ class Totals:
     tests: dict[str, str]  # a file's name, and the failure that it holds, if any
     left_out: Counter[tuple[str, str]]  # distinct launches, by reason and kernel
     gaps: dict[str, str]  # a file's name, and why the interpreter cannot judge it
+    events: Counter[tuple[Event, str]]  # with their details
+
+    def details(self, event: Event) -> Counter[str]:
+        return Counter({detail: n for (each, detail), n in self.events.items() if each == event})
 
 
 def totals(ledger: Path) -> Totals:
     latest: dict[str, dict[str, str]] = {}
-    left_out = Counter[tuple[str, str]]()
+    left_out, events = Counter[tuple[str, str]](), Counter[tuple[Event, str]]()
     journal = ledger / _JOURNAL
     for entry in map(json.loads, journal.read_text().splitlines() if journal.exists() else ()):
         if "left_out" in entry:
             left_out[entry["left_out"], entry["kernel"]] += 1
+        elif "event" in entry:
+            events[entry["event"], entry["detail"]] += 1
         else:
             latest.pop(entry["stem"], None)
             latest[entry["stem"]] = entry
     written = [entry for entry in latest.values() if entry["file"]]
     gaps = {entry["file"]: entry["gap"] for entry in written if entry["gap"]}
-    return Totals({entry["file"]: entry["failure"] for entry in written}, left_out, gaps)
+    return Totals({entry["file"]: entry["failure"] for entry in written}, left_out, gaps, events)

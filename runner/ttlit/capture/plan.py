@@ -19,6 +19,7 @@ class Plan:
     output: str
     ledger: str
     emulated_target: str | None  # None runs the launches on the GPU
+    device: str  # the name of the one that runs them
     pretend_cuda: bool
     stage: str
     kernels: list[str]
@@ -30,6 +31,7 @@ class Plan:
     exact_mma: bool
     allow: list[Waiver]
     interprets: bool  # or else the tests expect what was observed
+    validates: bool  # every launch is held to the interpreter, and wrong numbers stop the program
 
     def wants(self, kernel: str) -> bool:
         return not self.kernels or any(fnmatch.fnmatchcase(kernel, pattern) for pattern in self.kernels)

@@ -17,23 +17,22 @@ import torch
 from ttlit.base.errors import CannotJudge, Failure, Problem
 from ttlit.capture import devices, replay
 from ttlit.capture.argument_lines import BufferLines
-from ttlit.capture.call import Call, Unsupported
+from ttlit.capture.call import Call, Unsupported, regions_of
 from ttlit.capture.code import Code, Compiled
 from ttlit.capture.compose import compose, observed_notes, trouble_notes, wrong_numbers
 from ttlit.capture.ledger import Ledger
 from ttlit.capture.modes import outside_the_program
 from ttlit.capture.plan import Plan
+from ttlit.capture.refusal import LaunchError, refuse
 from ttlit.capture.values import Values
+from ttlit.devices.registry import DEVICES
 from ttlit.launch import binding
 from ttlit.launch.memory import Bytes
 from ttlit.running.result import Finding, printable
 
+_TOO_LARGE = "its buffers are over --max-size"
 _UNFINISHED_LAUNCH = "the program ended before this launch did"
 _RAW_ADDRESSES = "it follows addresses that are held in data, which no other process could use"
-
-
-class LaunchError(RuntimeError):
-    """What the program gets when the emulator stops a launch. A GPU's errors are RuntimeErrors too."""
 
 
 class Draft:
@@ -72,8 +71,6 @@ class Draft:
         self, compiled: Compiled, call: Call, before: Sequence[Bytes], after: Sequence[Bytes], device: str
     ) -> None:
         try:
-            if self.cap and not replay.may_be_wrong(self._plan, compiled, call, before, after):
-                raise Unsupported(self.cap)
             if compiled.code.effects.follows_raw_addresses:
                 raise Unsupported(_RAW_ADDRESSES)
             call.require_views_in_bounds()
@@ -92,13 +89,12 @@ class Draft:
             notes = observed_notes(device, lines, observation.spread, observation.caveats)
             text = compose(compiled.code, call, lines, notes, self._plan.allow)
             self.files.write(
-                compiled.code.suffix, text, values.file_contents(), wrong_numbers(lines), lines.gap
+                compiled.code.suffix, text, values.file_contents(), wrong_numbers(lines.wrong), lines.gap
             )
             if lines.wrong and self.files.path:
                 saved = f"this launch is saved as {os.path.relpath(self.files.path)}"
-                message = (
-                    f"ttlit capture: wrong numbers from `{self._kernel}`: {wrong_numbers(lines)}; {saved}"
-                )
+                wrong = wrong_numbers(lines.wrong)
+                message = f"ttlit capture: wrong numbers from `{self._kernel}`: {wrong}; {saved}"
                 print(printable(message), file=sys.__stderr__, flush=True)
         except Exception as error:
             self.files.discard()
@@ -139,20 +135,50 @@ class Recorder:
 
     def _finish(
         self,
-        draft: Draft,
+        draft: Draft | None,
         compiled: Compiled,
         call: Call,
         before: Sequence[Bytes] | None,
-        after: Callable[[], Sequence[Bytes]],
+        after: Sequence[Bytes],
         device: str,
         is_trial: bool,
     ) -> None:
-        if before is not None and not is_trial:
-            draft.write_observed(compiled, call, before, after(), device)
-            return
-        draft.files.discard()
-        if not is_trial:
-            self.ledger.leave_out(compiled.name, draft.cap or "its buffers are over --max-size")
+        name = compiled.name
+        validates = self._validates(name, is_trial)
+        wrong = []
+        if validates or (draft and draft.cap):
+            wrong = self._differences(compiled, call, before, after)
+        if wrong and not draft and self.ledger.is_new(call.identity, "wrong"):
+            draft = Draft(self, name, [])
+        if draft and before is not None and not is_trial and (wrong or not draft.cap):
+            draft.write_observed(compiled, call, before, after, device)
+        elif draft:
+            draft.files.discard()
+            if not is_trial:
+                self.ledger.leave_out(name, draft.cap or _TOO_LARGE)
+        if wrong and validates:
+            message = f"wrong numbers from `{name}`: {wrong_numbers(wrong)}"
+            self.ledger.tell("failed", message)
+            raise LaunchError(message)
+
+    def _validates(self, kernel: str, is_trial: bool) -> bool:
+        return self.plan.validates and self.plan.wants(kernel) and not is_trial
+
+    def _differences(
+        self, compiled: Compiled, call: Call, before: Sequence[Bytes] | None, after: Sequence[Bytes]
+    ) -> list[str]:
+        try:
+            if before is None:
+                raise Unsupported(_TOO_LARGE)
+            if compiled.code.effects.follows_raw_addresses:
+                raise Unsupported("it follows addresses that are held in data")
+            wrong = replay.differences(self.plan, compiled, call, before, after)
+        except Exception as error:
+            gap = f"{error.kind}, {error}".split("\n")[0] if isinstance(error, Failure) else _reason(error)
+            self.ledger.tell("not validated", f"{compiled.name}: {gap}")
+            return []
+        self.ledger.tell("validated")
+        return wrong
 
     def launch_on_gpu(
         self,
@@ -164,37 +190,47 @@ class Recorder:
         is_trial: bool,
     ) -> None:
         """`is_trial` is for an autotuner's launches, which are kept only if they fail."""
+        name = compiled.name
         with outside_the_program():
-            draft = None
+            call = draft = None
             try:
-                if self.plan.wants(compiled.name) and all(grid):
+                if self.plan.wants(name) and all(grid):
+                    if self.plan.validates or self.ledger.is_new("launched"):
+                        self.ledger.tell("launched")
                     if not devices.can_read_gpu():
                         raise Unsupported("it was launched into a CUDA graph")
                     call = _call(compiled, values, grid)
-                    draft = self._draft(compiled.name, call, is_trial)
+                    draft = self._draft(name, call, is_trial)
             except Exception as error:  # if the arguments are wrong, Triton's launcher will say so
                 if self.ledger.is_new(compiled.metadata.hash, _reason(error)):
-                    self.ledger.leave_out(compiled.name, _reason(error))
-            if draft:
-                device = devices.gpu_name()
-                try:
-                    torch.cuda.synchronize()
-                    before = self.snapshot(call)
-                except BaseException:  # of earlier work
-                    draft.files.discard()
-                    raise
-                draft.begin(compiled.code, call, before, device)
-        if draft is None:
+                    self.ledger.leave_out(name, _reason(error))
+                if self._validates(name, is_trial):
+                    self.ledger.tell("not validated", f"{name}: {_reason(error)}")
+        if call is None or not (draft or self._validates(name, is_trial)):
             return launch()
+
+        def discard() -> None:
+            if draft:
+                draft.files.discard()
+
+        def fail(trouble: str) -> None:
+            (draft or Draft(self, name, [])).write_trouble(compiled.code, call, before, trouble, device)
+
+        with outside_the_program():
+            device = devices.gpu_name()
+            try:
+                torch.cuda.synchronize()
+                before = self.snapshot(call)
+            except BaseException:  # of earlier work
+                discard()
+                raise
+            if draft:
+                draft.begin(compiled.code, call, before, device)
         try:
             launch()
         except Exception:  # the launcher refused the arguments
-            draft.files.discard()
+            discard()
             raise
-
-        def fail(trouble: str) -> None:
-            draft.write_trouble(compiled.code, call, before, trouble, device)
-
         with outside_the_program():
             hung = f"the launch was still running after {self.plan.timeout:g} s"
             try:
@@ -202,32 +238,37 @@ class Recorder:
             except RuntimeError as error:
                 fail(f"the launch failed with {str(error).splitlines()[0]}")
                 raise
-            self._finish(
-                draft, compiled, call, before, lambda: [r.read() for r in call.regions], device, is_trial
-            )
+            after = [] if before is None or is_trial else [region.read() for region in call.regions]
+            self._finish(draft, compiled, call, before, after, device, is_trial)
 
-    def launch_in_emulator(
+    def launch_without_gpu(
         self, compiled: Compiled, values: Sequence[Any], grid: Sequence[int], is_trial: bool
     ) -> None:
         if not all(grid):
             return
-        name, device = compiled.name, "in the emulator"
+        name, device = compiled.name, DEVICES[self.plan.device].place
         with outside_the_program():
             try:
                 call = _call(compiled, values, grid)
             except Unsupported as problem:
                 self.ledger.leave_out(name, problem.message)
-                raise LaunchError(f"the emulator cannot run `{name}`, because {problem.message}") from None
+                raise refuse(
+                    self.ledger, f"`{name}` cannot run {device}, because {problem.message}"
+                ) from None
+            # The same launch follows a trial. Only one that reads what it writes would show the difference.
+            if is_trial and not regions_of(call.readers) & regions_of(call.writers):
+                return
+            if self.plan.wants(name):
+                self.ledger.tell("launched")
             contents = [region.read() for region in call.regions]
             before = contents if call.size <= self.plan.max_bytes else None
             if draft := self._draft(name, call, is_trial):
                 draft.begin(compiled.code, call, before, device)
             try:
-                after = devices.run_in_emulator(self.plan, compiled, call, contents)
+                after = devices.run_without_gpu(self.plan, compiled, call, contents)
             except Problem as problem:
                 raise self._stopped(problem, draft, compiled, call, before, device) from None
-            if draft:
-                self._finish(draft, compiled, call, before, lambda: after, device, is_trial)
+            self._finish(draft, compiled, call, before, after, device, is_trial)
 
     def _stopped(
         self,
@@ -256,7 +297,8 @@ class Recorder:
             if draft.files.path:
                 message += f"\nthis launch is saved as {os.path.relpath(draft.files.path)}"
         if isinstance(problem, CannotJudge):
-            message += "\nthis is a limit of the emulator, and says nothing of the kernel"
+            return refuse(self.ledger, message)
+        self.ledger.tell("failed", message)
         return LaunchError(message)
 
 

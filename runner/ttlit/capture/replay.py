@@ -9,23 +9,25 @@ from dataclasses import replace
 
 import numpy as np
 
+from ttlit.base.arrays import Array
 from ttlit.base.errors import CannotJudge, NotApplicable, Problem
-from ttlit.base.targets import Target
 from ttlit.base.waivers import WAIVABLE
 from ttlit.capture.argument_lines import Observation
 from ttlit.capture.call import Call, regions_of
 from ttlit.capture.code import Compiled
 from ttlit.capture.plan import Plan
 from ttlit.capture.rounding import may_depend_on_order, spread_of
-from ttlit.devices.cuda.device import Cuda
-from ttlit.devices.device import Conditions
+from ttlit.devices.device import Conditions, Device
 from ttlit.devices.emulator.device import Emulator
-from ttlit.devices.interpreter.device import Interpreter
+from ttlit.devices.interpreter.device import Interpreted, Interpreter
 from ttlit.devices.interpreter.meaning import Meaning
+from ttlit.devices.registry import DEVICES
+from ttlit.launch.arguments import View
 from ttlit.launch.launch import Launch, prepare_launch
 from ttlit.launch.memory import Allocation, Bytes
 
 _CIRCUMSTANCES = re.compile(r"%(?:n?smid|clock|globaltimer)")
+_UNREADABLE = "Triton cannot read back the IR that it printed"
 _OTHER_ORDERS = (1, 2, 3)
 _SECONDS_FOR_A_GUESS = 10.0
 _SECONDS_TO_INTERPRET = 30.0
@@ -42,6 +44,18 @@ def make_launch(compiled: Compiled, call: Call, contents: Sequence[Bytes]) -> La
     return prepare_launch(compiled.kernel, call.arguments, allocations, call.grid, source)
 
 
+def run(device: Device, compiled: Compiled, launch: Launch, conditions: Conditions) -> str:
+    """Returns what the kernel printed."""
+    if not device.runs_lowered_code:
+        if not compiled.last_ttgir:
+            raise CannotJudge(_UNREADABLE)
+        launch = replace(launch, module=compiled.last_ttgir)
+    outcome = device.run(launch, conditions)
+    if isinstance(outcome, Interpreted) and (cause := outcome.meaning.cut_short):
+        raise CannotJudge(f"the interpreter cannot go on past {cause[0]}", cause[1])
+    return outcome.printed
+
+
 def contents_of(launch: Launch) -> list[Bytes]:
     return [allocation.data for allocation in launch.allocations]
 
@@ -52,7 +66,7 @@ def interpret(
     """Raises a Problem if the interpreter cannot judge. The regions in `empty` start undefined."""
     code, launch = compiled.code, make_launch(compiled, call, before)
     if not code.module:
-        raise CannotJudge("Triton cannot read back the IR that it printed")
+        raise CannotJudge(_UNREADABLE)
     if "fpsan" in code.options.get("instrumentation_mode", ""):
         raise CannotJudge("FpSan changes what floats mean")
     allocations = tuple(
@@ -64,25 +78,41 @@ def interpret(
     return Interpreter(code.target).run(launch, conditions).meaning
 
 
-def may_be_wrong(
+def differences(
     plan: Plan, compiled: Compiled, call: Call, before: Sequence[Bytes], after: Sequence[Bytes]
-) -> bool:
-    """A first look, which costs no second launch."""
-    try:
-        meaning = interpret(plan, compiled, call, before)
-    except Problem:
-        return False
-    views = (argument.view for argument in call.writers if argument.view)
-    return any(meaning.read(view).wrong(np.array(view.values(after[view.storage]))).any() for view in views)
+) -> list[str]:
+    """From what the IR means. Raises a Problem if nothing could be compared."""
+    meaning = interpret(plan, compiled, call, before)
+    found, gap, has_compared = [], "", False
+    for name, view in ((argument.name, argument.view) for argument in call.writers if argument.view):
+        changed = before[view.storage] != after[view.storage]
+        if not call.holds(view) or _is_outside(view, changed):
+            view = call.whole_region(view)  # a kernel knows only where a tensor starts
+        reading = meaning.read(view)
+        if (wrong := reading.wrong(np.array(view.values(after[view.storage])))).any():
+            found.append(f"{np.count_nonzero(wrong):,} of {wrong.size:,} elements of `{name}`")
+        written = view.bits(changed.view(np.uint8)) != 0
+        has_compared |= bool((written & ~reading.undetermined).any())
+        if written.any() and reading.undetermined.any():
+            gap = f"it determines nothing that was written, for {reading.causes()[0][1]}"
+    if gap and not has_compared and not found:
+        raise CannotJudge(gap)
+    return found
+
+
+def _is_outside(view: View, changed: Array) -> bool:
+    rest = changed.view(np.uint8).copy()
+    view.write_bits(rest, 0)
+    return bool(rest.any())
 
 
 def observe(
     plan: Plan, compiled: Compiled, call: Call, before: Sequence[Bytes], after: Sequence[Bytes]
 ) -> Observation:
-    flow, ptx = compiled.code.flow, compiled.kernel.stages["ptx"]
+    flow, ptx = compiled.code.flow, compiled.assembly
     is_racy = may_depend_on_order(flow, ptx)
     reordered = []
-    for seed in _OTHER_ORDERS if is_racy else ():
+    for seed in _OTHER_ORDERS if is_racy and "ptx" in compiled.kernel.stages else ():
         launch = make_launch(compiled, call, before)
         try:
             Emulator(compiled.code.target).run(
@@ -112,7 +142,7 @@ def _written_bytes(
     if not all(mask.all() for mask in changed.values()):
         inverted = [~data if index in unread else data for index, data in enumerate(before)]
         launch = make_launch(compiled, call, inverted)
-        _run(plan, launch, compiled.code.target)
+        _run_again(plan, compiled, launch)
         for index in unread:
             changed[index] |= launch.allocations[index].data != inverted[index]
     return {index: mask.view(np.uint8) * np.uint8(0xFF) for index, mask in changed.items()}
@@ -126,7 +156,7 @@ def _without_stale_answers(
     Their first contents are inverted, if a run shows that the results do not depend on them.
     """
     trial = list(before)
-    if "atom." in compiled.kernel.stages["ptx"]:  # an inverted lock would never be free
+    if re.search(r"\batom\.|_atomic_", compiled.assembly):  # an inverted lock would never be free
         return trial
     for view in (a.view for a in call.writers if a.view and a.view.storage in regions_of(call.readers)):
         old, new = view.bits(before[view.storage]), view.bits(after[view.storage])
@@ -137,7 +167,7 @@ def _without_stale_answers(
         return trial
     launch = make_launch(compiled, call, trial)
     try:
-        _run(replace(plan, timeout=min(plan.timeout, _SECONDS_FOR_A_GUESS)), launch, compiled.code.target)
+        _run_again(replace(plan, timeout=min(plan.timeout, _SECONDS_FOR_A_GUESS)), compiled, launch)
     except Problem:
         return list(before)
     starts = []
@@ -149,10 +179,10 @@ def _without_stale_answers(
     return starts
 
 
-def _run(plan: Plan, launch: Launch, target: Target) -> None:
+def _run_again(plan: Plan, compiled: Compiled, launch: Launch) -> None:
     """On a GPU this is in another process, so that the program sees neither its prints nor its faults."""
     try:
-        device = Emulator(target) if plan.emulated_target else Cuda(target)
+        device = DEVICES[plan.device](compiled.code.target)
     except NotApplicable:
-        device = Emulator(target)
-    device.run(launch, Conditions(plan.timeout, frozenset(WAIVABLE), plan.exact_mma))
+        device = Emulator(compiled.code.target)
+    run(device, compiled, launch, Conditions(plan.timeout, frozenset(WAIVABLE), plan.exact_mma))

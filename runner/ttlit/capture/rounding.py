@@ -24,13 +24,14 @@ _BY_INSTRUCTION = (
     (r"\b(?:mma\.sync|wgmma\.mma_async)\S*\.f32\.|\btcgen05\.mma\S*kind::(?!i8)", 1e-4, "tensor core sums"),
     (r"\b(?:mma\.sync\S*\.col|wgmma\.mma_async\S*k\d+)\.f16\.", 4e-3, "tensor core sums in f16"),
     (r"\b(?:wgmma\.mma_async|mma\.sync)\S*\.e[45]m[23]\.", 1e-2, "the tensor cores' short sums of fp8"),
+    (r"\bv_(?:mfma|wmma)_\w*f32_", 1e-4, "matrix core sums"),
     (r"\b(?:tanh\.approx|ex2\.approx\S*f16)", 2e-3, "approximations of half precision"),
 )
 _CORRECTLY_ROUNDED = ("math.absf", "math.absi", "math.floor", "math.ceil", "math.fma")
 _SUMS = ("arith.addf", "arith.subf")
 _DOTS = ("tt.dot", "tt.dot_scaled", "ttng.warp_group_dot", "ttng.tc_gen5_mma", "ttng.tc_gen5_mma_scaled")
 _ARITHMETIC = (*_SUMS, *_DOTS, "arith.mulf", "arith.divf", "math.fma", "tt.reduce", "tt.scan")
-_ATOMIC_SUM = re.compile(r"\b(?:atom|red|cp\.reduce\.async\.bulk)\.\S*\badd\b")
+_ATOMIC_SUM = re.compile(r"\b(?:atom|red|cp\.reduce\.async\.bulk)\.\S*\badd\b|_atomic_(?:pk_)?add_")
 
 
 @dataclass(frozen=True)

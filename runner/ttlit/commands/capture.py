@@ -1,6 +1,7 @@
 """Run a Python program unchanged, and write each distinct Triton or Gluon launch as a test.
 
-With no GPU, launches are compiled for --target and run in the emulator. The exit status is the program's.
+With no GPU, launches are compiled for --target and run in the emulator, or for AMD as interpreted TTGIR.
+The exit status is the program's.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from pathlib import Path
 
 from ttlit import capture
 from ttlit.base.errors import BadTest, CannotJudge, NotApplicable
-from ttlit.base.targets import DEFAULT_TARGET, Target, parse_target
+from ttlit.base.targets import CUDA, DEFAULT_TARGET, Target, parse_target
 from ttlit.base.waivers import WAIVABLE
 from ttlit.capture.ledger import Totals, totals
 from ttlit.capture.plan import STAGES, Plan
@@ -28,8 +29,9 @@ from ttlit.compiler.releases import find_triton
 from ttlit.devices.cuda.device import Cuda
 from ttlit.devices.cuda.gpus import find_gpus
 from ttlit.devices.emulator.device import Emulator
-from ttlit.devices.registry import AUTO
+from ttlit.devices.registry import AUTO, DEVICES
 from ttlit.running.flags import add_exact_mma_flag, add_timeout_flag, at_least
+from ttlit.running.host import Host
 from ttlit.running.result import count, printable
 from ttlit.workers.session import session_folder
 from ttlit.workers.wire import SESSION_VARIABLE
@@ -56,9 +58,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("script", nargs=argparse.REMAINDER, metavar="SCRIPT", help="the program, then its arguments")
     add(
         "--device",
-        choices=(AUTO, Cuda.name, Emulator.name),
+        choices=(AUTO, *(name for name, kind in DEVICES.items() if kind.runs_passes)),
         default=AUTO,
-        help="auto: the GPU if it is of the target, or else the emulator",
+        help="auto: the GPU if it is of the target, or else the emulator, or for AMD ttgir",
     )
     add(
         "--target", type=parse_target, metavar="sm_90", help="the architecture (default: the GPU's, or sm_90)"
@@ -89,6 +91,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="interpreted",
         help="what the IR means, where the interpreter can judge (the default); or what the launch gave",
     )
+    add(
+        "--validate",
+        action="store_true",
+        help="hold every launch to what its IR means; wrong numbers raise an error in the program",
+    )
+    add("--require-launch", action="store_true", help="exit 1 if the program ends well, but ran no kernel")
     add_timeout_flag(parser, "seconds after which a launch counts as hung")
     add("--allow", choices=WAIVABLE, action="append", default=[], help="emulator: waive this kind of check")
     add_exact_mma_flag(parser)
@@ -105,6 +113,9 @@ def main(arguments: argparse.Namespace) -> int:
     triton = find_triton(arguments.triton)
     if triton.version_numbers < _OLDEST_TRITON:
         raise CannotJudge(f"capture needs Triton 3.6 or later, not {triton.version}; try --triton 3.6.0")
+    device, target = _device(arguments.device, arguments.target)
+    if target:
+        triton.require_target(target)
     output: Path = arguments.output
     try:
         output.mkdir(parents=True, exist_ok=True)
@@ -116,7 +127,8 @@ def main(arguments: argparse.Namespace) -> int:
         plan = Plan(
             output=str(output.absolute()),
             ledger=ledger,
-            emulated_target=_emulated_target(arguments.device, arguments.target),
+            emulated_target=target.name if target else None,
+            device=device,
             pretend_cuda=arguments.pretend,
             stage=arguments.stage,
             kernels=arguments.kernels,
@@ -128,9 +140,13 @@ def main(arguments: argparse.Namespace) -> int:
             exact_mma=arguments.exact_mma,
             allow=arguments.allow,
             interprets=arguments.expect == "interpreted",
+            validates=arguments.validate,
         )
         status = _run(command, _environment(plan, [triton.package.parent] if triton.chosen else []))
-        print(printable("\n".join(_summary(totals(Path(ledger)), plan, output, status))), file=sys.stderr)
+        found = totals(Path(ledger))
+    print(printable("\n".join(_summary(found, plan, output, status))), file=sys.stderr)
+    if status == 0 and arguments.require_launch and not found.details("launched"):
+        return 1
     return status if status >= 0 else 128 - status
 
 
@@ -148,17 +164,21 @@ def _program(arguments: argparse.Namespace) -> list[str]:
     return script
 
 
-def _emulated_target(device: str, target: Target | None) -> str | None:
-    gpus = [] if device == Emulator.name else find_gpus()
+def _device(choice: str, target: Target | None) -> tuple[str, Target | None]:
+    """Its name, and the target that it stands in for, unless it is the GPU."""
+    gpus = find_gpus() if choice in (AUTO, Cuda.name) else []
     with suppress(importlib.metadata.PackageNotFoundError):
         gpus = [] if importlib.metadata.version("torch").endswith("+cpu") else gpus
     if gpus and (target is None or target.name == gpus[0].target):
-        return None
-    if device == Cuda.name:
+        return Cuda.name, None
+    if choice == Cuda.name:
         raise NotApplicable(
-            f"torch has no {f'{target} ' if target else ''}GPU here; `--device emu` needs none"
+            f"torch has no {f'{target} ' if target else ''}GPU here; `--device auto` needs none"
         )
-    return (target or DEFAULT_TARGET).name
+    target = target or DEFAULT_TARGET
+    if choice == AUTO and target.backend == CUDA:
+        choice = Emulator.name
+    return Host(choice).device_for(target).name, target
 
 
 def _environment(plan: Plan, packages: list[Path]) -> dict[str, str]:
@@ -174,8 +194,7 @@ def _environment(plan: Plan, packages: list[Path]) -> dict[str, str]:
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
     }
     if plan.emulated_target:
-        # Inductor makes no Triton kernels without a GPU, so compiled functions run as they are written.
-        environment |= {"CUDA_VISIBLE_DEVICES": "", "TORCHDYNAMO_DISABLE": "1"}
+        environment |= {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
     return environment
 
 
@@ -199,7 +218,10 @@ def _run(command: list[str], environment: dict[str, str]) -> int:
 
 
 def _summary(found: Totals, plan: Plan, output: Path, status: int) -> list[str]:
-    device = f"in the emulator, for {plan.emulated_target}" if plan.emulated_target else "on the GPU"
+    kind = DEVICES[plan.device]
+    device = f"{kind.place}, for {plan.emulated_target}" if plan.emulated_target else kind.place
+    if not kind.runs_lowered_code:
+        device += "; the machine code was not run"
     lines = [f"ttlit capture: wrote {count(len(found.tests), 'test')} in {output}; launches ran {device}"]
     if status < 0:
         lines.append(f"  the program was ended by {signal.strsignal(-status) or f'signal {-status}'}")
@@ -218,9 +240,23 @@ def _summary(found: Totals, plan: Plan, output: Path, status: int) -> list[str]:
         names = ", ".join([*[*kernels][:3], "..."] if len(kernels) > 3 else kernels)
         total = sum(kernels.values())
         lines.append(f"  left out {total} launch{'' if total == 1 else 'es'} of {names}, because {reason}")
-    if not found.tests and not found.left_out:
-        if os.environ.get("TRITON_INTERPRET", "0") != "0":
-            lines.append("  TRITON_INTERPRET is set, so nothing was compiled; unset it")
-        else:
-            lines.append(f"  the program launched no kernel{' that --kernel matches' * bool(plan.kernels)}")
+    if plan.validates:
+        lines += _validation(found)
+    if not found.details("launched"):
+        lines += _no_launch(plan)
     return lines
+
+
+def _validation(found: Totals) -> list[str]:
+    judged, gaps = found.details("validated").total(), found.details("not validated")
+    lines = [f"  launches held to what their IR means: {judged} of {judged + gaps.total()}"]
+    return lines + [f"    not {n} of {gap}" for gap, n in gaps.most_common(_LISTED)]
+
+
+def _no_launch(plan: Plan) -> list[str]:
+    if os.environ.get("TRITON_INTERPRET", "0") != "0":
+        hint = "TRITON_INTERPRET is set, so nothing was compiled; unset it"
+    else:
+        hint = "whatever it passed says nothing of its kernels; --require-launch makes this a failure"
+    matching = " that --kernel matches" if plan.kernels else ""
+    return [f"ttlit capture: WARNING: the program launched no kernel{matching}", f"  {hint}"]

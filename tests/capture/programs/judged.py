@@ -27,6 +27,8 @@ def lanes(y):
 
 
 numbers = torch.arange(128, dtype=torch.int32, device="cuda")
+if "zeros first" in sys.argv:
+    flip[(1,)](torch.zeros_like(numbers), torch.zeros_like(numbers), 100)
 flip[(1,)](numbers, torch.zeros_like(numbers), 100)
 print("after the first launch", file=sys.stderr)
 exponentials[(1,)](torch.linspace(-3, 3, 128, device="cuda"), torch.empty(128, device="cuda"))

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from ttlit.base.targets import EMULATED_SMS, TARGETS
+from ttlit.base.targets import CUDA, EMULATED_SMS, Target
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,29 @@ class Properties:
     regs_per_multiprocessor: int = 65536
     warp_size: int = 32
     L2_cache_size: int = 1 << 20
+    gcnArchName: str = ""
+    is_integrated: int = 0
 
     @staticmethod
-    def of(target: str) -> Properties:
-        shared = TARGETS[target].shared_bytes
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        major, minor = divmod(TARGETS[target].capability, 10)
-        return Properties(f"ttlit emulator ({target})", major, minor, memory, shared, shared + 1024)
+    def of(target: Target) -> Properties:
+        shared, memory = target.shared_bytes, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        if target.backend == CUDA:
+            major, minor = divmod(target.capability, 10)
+            return Properties(
+                f"NVIDIA ttlit emulator ({target})", major, minor, memory, shared, shared + 1024
+            )
+        name, major, minor = f"AMD ttlit interpreter ({target})", int(target.name[3:-2]), int(target.name[-2])
+        return Properties(
+            name,
+            major,
+            minor,
+            memory,
+            shared,
+            shared,
+            shared,
+            warp_size=target.warp_size,
+            gcnArchName=target.name,
+        )
 
 
 def nothing(*_arguments: Any, **_keywords: Any) -> None:

@@ -8,24 +8,26 @@ from typing import Any
 import torch
 import torch.utils.checkpoint
 
-from ttlit.base.patching import around
-from ttlit.capture.pretend import tensors
+from ttlit.base.targets import CUDA, Target
+from ttlit.capture.ledger import Ledger
+from ttlit.capture.pretend import autocast, compiling, operators, products, randomness, tensors
 from ttlit.capture.pretend.card import Context, Event, Properties, Stream, nothing
 
 _DO_NOTHING = (
-    *("init", "synchronize", "set_device", "set_stream", "empty_cache", "ipc_collect", "set_rng_state"),
-    *("set_rng_state_all", "reset_peak_memory_stats", "reset_max_memory_allocated"),
+    *("init", "synchronize", "set_device", "set_stream", "empty_cache", "ipc_collect"),
+    *("reset_peak_memory_stats", "reset_max_memory_allocated"),
 )
 _ZERO = ("memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved")
+_EXCHANGES = ("_exchange_device", "_maybe_exchange_device")
 
 
 def _always(value: Any) -> Callable[..., Any]:
     return lambda *_arguments, **_keywords: value
 
 
-def install(target: str) -> None:
+def install(target: Target, ledger: Ledger) -> None:
     card = Properties.of(target)
-    answers = {
+    answers: dict[str, Any] = {
         "is_available": True,
         "device_count": 1,
         "current_device": 0,
@@ -37,14 +39,12 @@ def install(target: str) -> None:
         "mem_get_info": (card.total_memory, card.total_memory),
         "current_stream": Stream(),
         "default_stream": Stream(),
-        "get_rng_state": torch.zeros(16, dtype=torch.uint8),
-        "get_rng_state_all": [torch.zeros(16, dtype=torch.uint8)],
-        **dict.fromkeys(_ZERO, 0),
+        "memory_stats": {},
+        **dict.fromkeys((*_ZERO, *_EXCHANGES), 0),
         **dict.fromkeys(_DO_NOTHING),
     }
     replacements: dict[str, Any] = {name: _always(answer) for name, answer in answers.items()}
-    replacements |= {"Event": Event, "Stream": Stream}
-    replacements |= dict.fromkeys(("manual_seed", "manual_seed_all"), torch.default_generator.manual_seed)
+    replacements |= {"Event": Event, "Stream": Stream, "_initialized": True}
     replacements |= {
         name: type(name, (Context,), {}) for name in ("device", "device_of", "_DeviceGuard", "stream")
     }
@@ -52,17 +52,16 @@ def install(target: str) -> None:
         setattr(torch.cuda, name, replacement)
     for name in ("range_push", "range_pop", "mark"):
         setattr(torch.cuda.nvtx, name, nothing)
-    torch.accelerator.synchronize = nothing
-    around(torch.autocast, "__init__")(_autocast_on_cpu)
+    vars(torch.cuda.random).update({name: replacements[name] for name in ("current_device", "device_count")})
+    vars(torch.accelerator).update(synchronize=nothing, current_device_index=_always(0))
+    versions = (torch.version.cuda or "12.8", None) if target.backend == CUDA else (None, "7.0.0")
+    torch.version.cuda, torch.version.hip = versions
     # Checkpoints compare what a tensor says of its device in two places, and one is out of our reach.
     checks = torch.utils.checkpoint._allowed_determinism_checks_to_fns
     checks["default"] = lambda tensor: {"shape": tensor.shape, "dtype": tensor.dtype}
+    autocast.install()
+    randomness.install()
+    products.install(ledger)
+    operators.install()
+    compiling.for_output_code()
     tensors.install()
-
-
-def _autocast_on_cpu(
-    start: Any, self: Any, device_type: str, dtype: Any = None, *rest: Any, **keywords: Any
-) -> None:
-    if device_type == "cuda":
-        device_type, dtype = "cpu", dtype or torch.float16
-    start(self, device_type, dtype, *rest, **keywords)

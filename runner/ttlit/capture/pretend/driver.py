@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+from triton._C import libtriton
 from triton.backends import backends
 from triton.backends.compiler import GPUTarget
 from triton.runtime import _allocation
-from triton.runtime.autotuner import Autotuner
 
-from ttlit.base.targets import TARGETS
+from ttlit.base.targets import CUDA, Target
 from ttlit.capture.pretend.card import Event, Properties, Stream, nothing
+from ttlit.capture.pretend.tuning import run_once
 from ttlit.compiler import cubin
 
 
-def install(target: str) -> None:
-    card = Properties.of(target)
-    real: Any = backends["nvidia"].driver
+def install(target: Target) -> None:
+    card, vendor = Properties.of(target), target.backend.vendor.lower()
+    real: Any = backends[vendor].driver
 
     class EmulatedDriver(real):  # type: ignore[misc]
         def __init__(self) -> None:
@@ -36,7 +37,7 @@ def install(target: str) -> None:
             return True
 
         def get_current_target(self) -> Any:
-            return GPUTarget("cuda", TARGETS[target].architecture, 32)
+            return GPUTarget(target.backend.name, target.architecture, target.warp_size)
 
         def get_active_torch_device(self) -> Any:
             import torch
@@ -47,22 +48,19 @@ def install(target: str) -> None:
             return SimpleNamespace(Event=Event, Stream=Stream, synchronize=nothing, current_stream=Stream)
 
         def get_benchmarker(self) -> Callable[..., Any]:
-            return _run_once
+            return run_once
 
-    backends["nvidia"] = dataclasses.replace(backends["nvidia"], driver=EmulatedDriver)
-    Autotuner.check_disk_cache = _tune_without_cache
-
-
-def _run_once(launch: Callable[[], None], quantiles: Sequence[float] | None = None, **_: Any) -> Any:
-    """The emulator's speed says nothing of a GPU's, so all configs tie and the first that works is chosen."""
-    launch()
-    return [1.0] * len(quantiles) if quantiles else 1.0
+    backends[vendor] = dataclasses.replace(backends[vendor], driver=EmulatedDriver)
+    if target.backend == CUDA:
+        libtriton.nvidia.cublas.CublasLt = _blas
+    else:
+        libtriton.amd.hipblas = SimpleNamespace(HipblasLt=_blas)
 
 
-def _tune_without_cache(tuner: Any, key: Any, configs: Any, tune: Callable[[], None]) -> bool:
-    """A later run on a GPU must not find these choices."""
-    tune()
-    return False
+def _blas(workspace: Any) -> Any:
+    from ttlit.capture.pretend.blas import BlasLt
+
+    return BlasLt()
 
 
 class _Utilities:
@@ -73,17 +71,21 @@ class _Utilities:
 
     def load_binary(self, name: str, binary: bytes, shared: int, device: int) -> tuple[int, ...]:
         """A module, a function, registers, spills, and the most threads that a CTA can have."""
+        if self._card.gcnArchName:  # AMD's compiler fits the registers to the threads
+            return 1, 1, 1, 0, self._card.max_threads_per_block
         used = cubin.resources(binary)
         registers = used.get("registers", 0)
         warps = self._card.regs_per_multiprocessor // (max(-(-registers // 8), 1) * 256)
         return 1, 1, registers, used.get("spills", 0), min(warps * 32, self._card.max_threads_per_block)
 
-    def get_device_properties(self, device: int) -> dict[str, int]:
+    def get_device_properties(self, device: int) -> dict[str, int | str]:
         return {
             "max_shared_mem": self._card.shared_memory_per_block_optin,
             "max_num_regs": self._card.regs_per_multiprocessor,
+            "max_threads_per_sm": self._card.max_threads_per_multi_processor,
             "multiprocessor_count": self._card.multi_processor_count,
             "warpSize": self._card.warp_size,
+            "arch": self._card.gcnArchName,
             **dict.fromkeys(("sm_clock_rate", "mem_clock_rate", "mem_bus_width"), 1),
         }
 
@@ -102,6 +104,6 @@ class _Launcher:
 
     def __call__(self, x: int, y: int, z: int, stream: int, *rest: Any) -> None:
         facts = self._metadata
-        if facts.global_scratch_size:
+        if getattr(facts, "global_scratch_size", 0):
             size = math.prod((x, y, z, facts.num_ctas, facts.global_scratch_size))
             _allocation._allocator.get()(size, facts.global_scratch_align, stream)

@@ -1,0 +1,96 @@
+"""torch's matrix products on the card, which programs use as references.
+
+Those of half precision go through f32, as a GPU accumulates: most CPUs are many times slower without.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ttlit.capture.ledger import Ledger
+from ttlit.capture.modes import for_card, holding
+from ttlit.capture.pretend.operators import Kernel, stack
+from ttlit.capture.refusal import refuse
+
+_HALVES = (torch.float16, torch.bfloat16)
+_PRODUCTS = ("mm", "bmm", "addmm", "baddbmm")
+_SMALL = 1e10  # operations, which need no estimate
+_SAMPLE_SIZE = 512
+
+_library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
+
+
+@functools.cache
+def _operations_a_second() -> float:
+    sample, times = torch.ones(_SAMPLE_SIZE, _SAMPLE_SIZE, dtype=torch.float32), []
+    for _ in range(3):
+        started = time.perf_counter()
+        torch.mm(sample, sample)
+        times.append(time.perf_counter() - started)
+    return 2 * _SAMPLE_SIZE**3 / min(times)
+
+
+def _require_time(ledger: Ledger, left: torch.Tensor, right: torch.Tensor) -> None:
+    operations, timeout = 2 * left.numel() * math.prod(right.shape[-1:]), ledger.plan.timeout
+    if operations > _SMALL and (seconds := operations / _operations_a_second()) > timeout:
+        raise refuse(
+            ledger,
+            f"torch's product of {list(left.shape)} and {list(right.shape)} would take about "
+            f"{math.ceil(seconds)} s on this CPU, and the timeout is {timeout:g} s; "
+            "make the problem smaller, raise --timeout, or run it on a GPU",
+        )
+
+
+def _through_f32(operator: Callable[..., Any], dtype: torch.dtype, *arguments: Any, **keywords: Any) -> Any:
+    out = keywords.pop("out", None)
+    wide = [each.float() if isinstance(each, torch.Tensor) else each for each in arguments]
+    result = operator(*wide, **keywords)
+    if out is not None:
+        return (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)
+    if isinstance(result, tuple):
+        return tuple(None if each is None else each.to(dtype) for each in result)
+    return result.to(dtype)
+
+
+def _on_card(ledger: Ledger, name: str, hidden: Kernel) -> Kernel:
+    operator = getattr(torch.ops.aten, name).default
+
+    def run(keys: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if for_card.get():
+            dtype, *others = {
+                e.dtype for e in (*arguments, *keywords.values()) if isinstance(e, torch.Tensor)
+            }
+            with holding(for_card, None), torch.autocast("cpu", enabled=False):
+                if name in _PRODUCTS:
+                    _require_time(ledger, *arguments[-2:])
+                if dtype in _HALVES and not others:
+                    return _through_f32(operator, dtype, *arguments, **keywords)
+        return hidden(keys, *arguments, **keywords)
+
+    return run
+
+
+def _with_out_dtype(name: str, hidden: Kernel) -> Kernel:
+    def run(keys: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if not for_card.get():
+            return hidden(keys, *arguments, **keywords)
+        *operands, dtype = arguments
+        with torch.autocast("cpu", enabled=False):
+            return _through_f32(getattr(torch.ops.aten, name).default, dtype, *operands, **keywords)
+
+    return run
+
+
+def install(ledger: Ledger) -> None:
+    for name in (*_PRODUCTS, "convolution", "convolution_backward"):
+        stack(_library, name, "CPU", functools.partial(_on_card, ledger, name))
+    for name in _PRODUCTS:
+        stack(_library, f"{name}.out", "CPU", functools.partial(_on_card, ledger, name))
+        for overload in ("dtype", "dtype_out"):
+            stack(_library, f"{name}.{overload}", "CPU", functools.partial(_with_out_dtype, name))
