@@ -9,11 +9,11 @@ import numpy as np
 import torch
 
 from ttlit.base.dtypes import DTYPES, DType
-from ttlit.base.formats import FLOATS
+from ttlit.base.formats import MLIR_FLOATS
 from ttlit.base.formats import Array as Array
 
 _BY_NUMPY = {dtype.to_numpy(): dtype for dtype in DTYPES.values()}  # a byte is u8, which comes after i1
-_FORMATS = {"bf16": FLOATS["bf16"], "f8E4M3FN": FLOATS["e4m3"], "f8E5M2": FLOATS["e5m2"]}
+_FORMATS = {name: format_ for name, format_ in MLIR_FLOATS.items() if DTYPES[name].to_numpy().names}
 
 
 def dtype_of(array: Array) -> DType:

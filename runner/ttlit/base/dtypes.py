@@ -37,7 +37,7 @@ class DType:
         """`i1` is a byte here, because a kernel can leave any byte in a buffer of booleans."""
         import numpy as np
 
-        if self.name in ("bf16", "f8E4M3FN", "f8E5M2"):
+        if self.name.startswith(("bf16", "f8")):
             return np.dtype([(self.name, f"u{self.size}")])  # see arrays.py
         return np.dtype("uint8" if self.name == "i1" else self.torch_name)
 
@@ -52,6 +52,8 @@ DTYPES = {
         DType("bf16", "bfloat16", 2),
         DType("f8E4M3FN", "float8_e4m3fn", 1),
         DType("f8E5M2", "float8_e5m2", 1),
+        DType("f8E4M3FNUZ", "float8_e4m3fnuz", 1),
+        DType("f8E5M2FNUZ", "float8_e5m2fnuz", 1),
     )
 }
 _TORCH_ALIASES = {"half": "f16", "float": "f32", "double": "f64", "short": "i16", "int": "i32", "long": "i64"}
@@ -65,6 +67,8 @@ OTHER_SPELLINGS = {
     **{f"fp{bits}": f"f{bits}" for bits in (16, 32, 64)},
     **dict.fromkeys(("fp8e4nv", "float8e4nv", "fp8e4m3", "f8e4m3", "f8e4m3fn", "f8E4M3", "e4m3"), "f8E4M3FN"),
     **dict.fromkeys(("fp8e5", "float8e5", "fp8e5m2", "f8e5m2", "e5m2"), "f8E5M2"),
+    **dict.fromkeys(("fp8e4b8", "float8e4b8", "f8e4m3fnuz", "e4m3fnuz"), "f8E4M3FNUZ"),
+    **dict.fromkeys(("fp8e5b16", "float8e5b16", "f8e5m2fnuz", "e5m2fnuz"), "f8E5M2FNUZ"),
     **{
         f"{sign}{bits}": f"{new}{bits}" for sign, new in (("s", "i"), ("ui", "u")) for bits in (8, 16, 32, 64)
     },

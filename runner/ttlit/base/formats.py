@@ -62,6 +62,8 @@ class Format:
 class Float(Format):
     """A sign, an exponent and a mantissa, each of any size."""
 
+    has_negative_zero = True
+
     def __init__(self, name: str, exponent_bits: int, mantissa_bits: int, largest: int, nan: int) -> None:
         super().__init__(name, 1 + exponent_bits + mantissa_bits)
         self.mantissa_bits = mantissa_bits
@@ -211,6 +213,30 @@ class _TensorFloat(_Native):
         return self._unpadded.round(x, mode, finite) << 13
 
 
+class _UnsignedZero(Float):
+    """AMD's FNUZ formats. They have no infinity, their bias is one more, and what would be -0 is the NaN."""
+
+    has_negative_zero = False
+
+    def __init__(self, name: str, exponent_bits: int, mantissa_bits: int) -> None:
+        super().__init__(name, exponent_bits, mantissa_bits, 0x7F, 0x80)
+        self.bias += 1
+        self.min_exponent, self.one = 1 - self.bias, self.bias << mantissa_bits
+
+    def floats(self, bits: Array) -> Array:
+        return np.where(self.is_nan(bits), np.float32(np.nan), super().floats(bits))
+
+    def is_nan(self, bits: Array) -> Array:
+        return np.asarray(bits == self.nan)
+
+    def round(self, x: Array, mode: str = "rn", finite: bool = False) -> Array:
+        sizes = super().round(np.abs(x), {"rm": "rz", "rp": "rz"}.get(mode, mode), finite)
+        if mode in ("rm", "rp"):
+            is_away = np.signbit(x) == (mode == "rm")
+            sizes = np.where(is_away, super().round(np.abs(x), "rp", finite), sizes)
+        return np.where((sizes != 0) & np.signbit(x), sizes | self.sign, sizes)
+
+
 class _PowerOfTwo(Format):
     """ue8m0, the scale of a block: an exponent alone, or 255 for NaN."""
 
@@ -236,11 +262,18 @@ _SMALL = (
     Float("e4m3", 4, 3, 0x7E, 0x7F),
     Float("ue4m3", 4, 3, 0x7E, 0x7F),
     Float("e5m2", 5, 2, 0x7B, 0x7F),
+    _UnsignedZero("e4m3fnuz", 4, 3),
+    _UnsignedZero("e5m2fnuz", 5, 2),
     # These have no NaN, and take their largest value for it.
     Float("e2m3", 2, 3, 0x1F, 0x1F),
     Float("e3m2", 3, 2, 0x1F, 0x1F),
     Float("e2m1", 2, 1, 0x7, 0x7),
 )
 FLOATS = {each.name: each for each in (F16, BF16, F32, F64, TF32, *_SMALL)}
+MLIR_FLOATS = {
+    **{each.name: each for each in (F16, BF16, F32, F64)},
+    **{f"f8{name.upper()}": FLOATS[name] for name in ("e5m2", "e4m3fnuz", "e5m2fnuz")},
+    "f8E4M3FN": FLOATS["e4m3"],
+}
 _INTEGERS = {name: Format(name, int(name[1:])) for name in ("s32", "s8", "u8", "s4", "u4", "b1")}
 FORMATS: dict[str, Format] = {**FLOATS, **_INTEGERS, "ue8m0": UE8M0}

@@ -30,25 +30,39 @@ _LISTS = {
         tt.reshape tt.scan tt.scan.return tt.splat tt.split tt.trans tt.unsplat ub.poison scf.condition
         scf.for scf.if scf.while scf.yield gluon.set_auto_layout ttg.convert_layout ttg.fp4_to_fp
         ttg.memdesc_index ttg.memdesc_reinterpret ttg.memdesc_reshape ttg.memdesc_subslice
-        ttg.memdesc_subview ttg.memdesc_trans ttng.reinterpret_tensor_descriptor ttng.tmem_subslice""",
-    Effect.READS_GLOBAL: "tt.load tt.descriptor_load tt.descriptor_gather",
-    Effect.WRITES_GLOBAL: "tt.store tt.descriptor_store tt.descriptor_scatter",
-    Effect.GLOBAL: "tt.atomic_rmw tt.atomic_cas tt.descriptor_reduce",
+        ttg.memdesc_subview ttg.memdesc_trans ttng.reinterpret_tensor_descriptor ttng.tmem_subslice
+        amdg.concat amdg.extract_slice amdg.in_thread_transpose amdg.scaled_downcast_fp4
+        amdg.scaled_downcast_fp8 amdg.scaled_upcast_fp4 amdg.scaled_upcast_fp8 amdg.upcast_mxfp
+        amdg.update_tensor_descriptor rocdl.workitem.id.x""",
+    Effect.READS_GLOBAL: "tt.load tt.descriptor_load tt.descriptor_gather amdg.buffer_load amdg.masked_load",
+    Effect.WRITES_GLOBAL: """
+        tt.store tt.descriptor_store tt.descriptor_scatter amdg.buffer_store amdg.masked_store""",
+    Effect.GLOBAL: """
+        tt.atomic_rmw tt.atomic_cas tt.descriptor_reduce amdg.buffer_atomic_rmw amdg.buffer_atomic_cas""",
     Effect.READS_GLOBAL | Effect.WRITES_LOCAL: """
-        ttg.async_copy_global_to_local ttng.async_tma_copy_global_to_local ttng.async_tma_gather""",
-    Effect.READS_LOCAL | Effect.WRITES_GLOBAL: "ttng.async_tma_copy_local_to_global ttng.async_tma_scatter",
+        ttg.async_copy_global_to_local ttng.async_tma_copy_global_to_local ttng.async_tma_gather
+        amdg.buffer_load_to_local amdg.async_tdm_copy_global_to_local amdg.async_tdm_gather
+        amdg.async_tdm_fused_copy_global_to_local""",
+    Effect.READS_LOCAL | Effect.WRITES_GLOBAL: """
+        ttng.async_tma_copy_local_to_global ttng.async_tma_scatter amdg.async_copy_local_to_global
+        amdg.async_tdm_copy_local_to_global amdg.async_tdm_scatter""",
     Effect.READS_LOCAL | Effect.GLOBAL: "ttng.async_tma_reduce",
-    Effect.READS_LOCAL: "ttg.local_load ttg.local_gather ttng.tmem_load ttng.warp_group_dot",
+    Effect.READS_LOCAL: """
+        ttg.local_load ttg.local_gather ttng.tmem_load ttng.warp_group_dot amdg.local_load_packed_tranposed
+        amdg.local_load_packed_transposed""",
     Effect.WRITES_LOCAL: "ttg.local_store ttg.local_scatter ttng.tmem_store",
     Effect.READS_LOCAL | Effect.WRITES_LOCAL: "ttng.tc_gen5_mma ttng.tc_gen5_mma_scaled ttng.tmem_copy",
     Effect.ALLOCATES: "ttg.local_alloc ttg.global_scratch_alloc ttng.tmem_alloc",
     Effect.ANNOUNCES: """
-        tt.assert tt.print llvm.intr.assume ttng.tensormap_create ttng.tensormap_fenceproxy_acquire""",
+        tt.assert tt.print llvm.intr.assume ttng.tensormap_create ttng.tensormap_fenceproxy_acquire
+        amdg.instruction_sched_hint amdg.tdm_prefetch rocdl.iglp.opt rocdl.s.setprio rocdl.sched.barrier
+        rocdl.sched.group.barrier""",
 }
 _EFFECTS = {name: effect for effect, names in _LISTS.items() for name in names.split()}
 
 
 def declared(name: str) -> Effect:
+    name = name.replace("amdgpu.", "amdg.")  # as it is called up to Triton 3.5
     return Effect.NONE if name.startswith(("arith.", "math.")) else _EFFECTS.get(name, Effect.ANYTHING)
 
 

@@ -22,6 +22,7 @@ _NANS = {
     "f64": 0xFFFDA5A5A5A5A5A5,
     "f8E4M3FN": 0xFF,
     "f8E5M2": 0xFD,
+    **dict.fromkeys(("f8E4M3FNUZ", "f8E5M2FNUZ"), 0x80),  # these have only one
 }
 
 

@@ -128,6 +128,7 @@ def bits_of(tensor: Tensor, element: Element, line: int | None) -> Tensor:
         return tensor
     format_ = element.format
     is_open = tensor.data & (format_.sign - 1) == format_.nan & (format_.sign - 1)
+    is_open &= format_.has_negative_zero  # or else it has only one NaN
     if tensor.error is not None:
         is_open = is_open | (tensor.error > 0)
     return Tensor(tensor.data, None, gravest(tensor.doubt, doubts.INEXACT_BITS.where(is_open, line)))

@@ -40,9 +40,9 @@ def checked(attributes: Mapping[str, Any], type_: Type, line: int | None, value:
             if claim <= 1 or (name != "tt.divisibility" and not type_.shape):
                 continue
             if name == "tt.constancy":
-                is_false |= _breaks(data, known, axis, claim, 0)
+                is_false |= breaks(data, known, axis, claim, 0)
             elif name == "tt.contiguity" and not type_.element.is_float:
-                is_false |= _breaks(data, known, axis, claim, step)
+                is_false |= breaks(data, known, axis, claim, step)
             elif not type_.element.is_float:
                 starts = _starts(data, known, step) if type_.shape else known
                 is_false |= starts & (data.astype(np.int64) % claim != 0)
@@ -55,7 +55,7 @@ def _by_axis(claim: Any, rank: int) -> list[int]:
     return list(listed) * rank if len(listed) == 1 else list(listed)[:rank]
 
 
-def _breaks(data: Array, known: Mask, axis: int, length: int, step: int) -> Mask:
+def breaks(data: Array, known: Mask, axis: int, length: int, step: int) -> Mask:
     """The elements that are not where the first of their group says."""
     size = data.shape[axis]
     within = np.arange(size) % min(length, size)
@@ -71,7 +71,7 @@ def _starts(data: Array, known: Mask, step: int) -> Mask:
     starts = known.copy()
     for axis, size in enumerate(data.shape):
         length = 1
-        while length < size and not _breaks(data, known, axis, 2 * length, step).any():
+        while length < size and not breaks(data, known, axis, 2 * length, step).any():
             length *= 2
         starts &= (np.arange(size) % length == 0).reshape(-1, *[1] * (data.ndim - 1 - axis))
     return starts

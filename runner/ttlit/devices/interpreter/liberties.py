@@ -22,6 +22,7 @@ _TRANSPARENT = (
         "tt.cat",
     ),
     *("tt.gather", "tt.map_elementwise", "ttg.convert_layout", "gluon.set_auto_layout"),
+    *("amdg.in_thread_transpose", "amdg.extract_slice", "amdg.concat"),
 )
 _OPEN_ON_ZEROS = re.compile(
     r"m(ax|in)(num|imum)f|clampf|divf|remf|math\.(?!absf|copysign|fma)|dot|mma|reduce|scan|atomic|extern|inline"

@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 
 from ttlit.base.errors import CannotJudge
-from ttlit.base.formats import FLOATS, Array, Float, Values
+from ttlit.base.formats import MLIR_FLOATS, Array, Float, Values
 from ttlit.devices.interpreter.doubts import Doubts, gravest
 from ttlit.ir.types import Type
-
-_FORMATS = {"f8E4M3FN": "e4m3", "f8E5M2": "e5m2", "f16": "f16", "bf16": "bf16", "f32": "f32", "f64": "f64"}
 
 
 class Tensor:
@@ -105,9 +103,9 @@ class Element:
 
     @functools.cached_property
     def format(self) -> Float:
-        if self.type.text not in _FORMATS:
+        if self.type.text not in MLIR_FLOATS:
             raise CannotJudge(f"the interpreter lacks arithmetic on `{self.type}`")
-        return FLOATS[_FORMATS[self.type.text]]
+        return MLIR_FLOATS[self.type.text]
 
     def filled(self, shape: tuple[int, ...], number: float = 0, doubt: Any = None) -> Tensor:
         one = np.array([number])

@@ -11,7 +11,9 @@ import numpy as np
 import torch
 
 from ttlit.base import limits
+from ttlit.base.dtypes import from_torch
 from ttlit.base.errors import BadTest, OverLimit
+from ttlit.base.formats import MLIR_FLOATS
 from ttlit.header.expressions.randomness import Stream
 
 # Part of the definition of the random values: changing it changes every large `randn`.
@@ -130,7 +132,8 @@ class Creation:
 
     def rand(self, *sizes: Any, size: Any = None, dtype: torch.dtype = torch.float32) -> torch.Tensor:
         stream = self._stream()
-        precision = 1 - round(math.log2(torch.finfo(dtype).eps)) if dtype.is_floating_point else 53
+        known = from_torch(dtype)  # torch's own `eps` is wrong for f8E5M2FNUZ
+        precision = MLIR_FLOATS[known.name].mantissa_bits + 1 if known and known.is_float else 53
         return _in_chunks(self._shape(sizes, size, dtype), dtype, lambda _, n: stream.uniform(n, precision))
 
     def randn(self, *sizes: Any, size: Any = None, dtype: torch.dtype = torch.float32) -> torch.Tensor:

@@ -25,6 +25,7 @@ from ttlit.workload.evaluate import Workload, evaluate_workload
 _MOST_LISTED = 1024
 # One step of these types is more than a tolerance of a few per cent allows.
 _STEPS = {"f8E5M2": 0.25, "f8E4M3FN": 0.125, "bf16": 0.008, "f16": 0.001}
+_STEPS |= {"f8E5M2FNUZ": 0.25, "f8E4M3FNUZ": 0.125}
 
 
 @dataclass(frozen=True)

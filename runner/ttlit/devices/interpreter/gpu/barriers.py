@@ -49,6 +49,10 @@ class Barrier:
     def _current(self) -> _Phase:
         return self._phases[-1]
 
+    @property
+    def parity(self) -> int:
+        return self._current.number % 2
+
     def _signal(self, task: Task, verb: str, events: Knowledge) -> None:
         """Makes the current phase last until now, and until these events."""
         strand, phase = strand_of(task), self._current

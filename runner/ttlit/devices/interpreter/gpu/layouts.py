@@ -50,10 +50,14 @@ def _in_one_bank(offsets: Index, size: int) -> Placement:
     return Placement(np.zeros_like(offsets), offsets, size)
 
 
-def _swizzled(fields: Mapping[str, Any], at: Sequence[Index], shape: Sequence[int], size: int) -> Placement:
+def _swizzled(
+    fields: Mapping[str, Any], at: Sequence[Index], shape: Sequence[int], size: int, *, rotates: bool = False
+) -> Placement:
     order, at = fields["order"], list(at)
     if len(order) > 1:
         phase = at[order[1]] // fields["perPhase"] % fields["maxPhase"]
+        if rotates:
+            phase = phase ^ at[order[1]] // fields["perPhase"] // fields["maxPhase"] % fields["maxPhase"]
         at[order[0]] = at[order[0]] ^ phase * fields["vec"] % shape[order[0]]
     return _in_one_bank(_raveled(at, shape, order) * size, math.prod(shape) * size)
 
@@ -103,6 +107,7 @@ def _scales(fields: Mapping[str, Any], at: Sequence[Index], shape: Sequence[int]
 
 _RULES: dict[str, _Rule] = {
     "ttg.swizzled_shared": _swizzled,
+    "ttg.amd_rotating_shared": functools.partial(_swizzled, rotates=True),
     "ttg.nvmma_shared": _nvmma,
     "ttng.tensor_memory_encoding": _tensor_memory,
     "ttng.tensor_memory_scales_encoding": _scales,

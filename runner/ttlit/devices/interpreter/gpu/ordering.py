@@ -71,6 +71,7 @@ class Strand:
         self.written = Queue(
             "a TMA store writes until an `async_tma_store_wait` that covers it and is not `read_only`"
         )
+        self.tensor_copies = Queue("a TDM copy runs until an `async_tdm_wait` or a barrier covers it", True)
         self.dots = Queue("a `warp_group_dot` runs until a `warp_group_dot_wait` that covers it", True)
         self.tensor_core = Queue(
             "a tcgen05 operation runs until a barrier that it is committed to has been waited for", True

@@ -18,6 +18,7 @@ from ttlit.devices.interpreter.tasks import Task
 from ttlit.devices.interpreter.values import Tensor, signed, unsigned, wrapped
 
 _OUT_OF_RANGE = Cause(POISON, "a conversion of a float that the integer type cannot hold")
+_NO_INFINITY = Cause(doubts.UNDETERMINED, "an infinity that is converted to a FNUZ type")
 
 
 @means("arith.extsi", "arith.extui", "arith.trunci", "arith.index_cast", "arith.index_castui")
@@ -39,12 +40,16 @@ def float_to_float(site: Site, mode: str, *, flushes: bool = False) -> Compute:
     source, result = float_format(site), site.result().format
     saturates = result.bits == 8  # as Triton defines its conversions to fp8
     is_widening = result.mantissa_bits >= source.mantissa_bits and result.min_exponent <= source.min_exponent
+    is_widening &= result.bits > 8
 
     def compute(task: Task, x: Tensor) -> Tensor:
         if is_widening:
             return Tensor(result.round(source.values(x.data)), x.error, x.doubt)
         numbers = Interval.of(x, source).flushable(result) if flushes else Interval.of(x, source)
-        return rounded(numbers, result, x.doubt, site.line, mode, saturates)
+        doubt = x.doubt
+        if not result.has_negative_zero:
+            doubt = gravest(doubt, _NO_INFINITY.where(np.isinf(numbers.centre), site.line))
+        return rounded(numbers, result, doubt, site.line, mode, saturates)
 
     return compute
 

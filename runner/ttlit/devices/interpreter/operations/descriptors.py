@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ttlit.base.formats import F32, TF32
+from ttlit.base.targets import CUDA, Target
 from ttlit.devices.interpreter.bounds import Interval, rounded
 from ttlit.devices.interpreter.doubts import UNDETERMINED, Cause
 from ttlit.devices.interpreter.operations import atomics
@@ -23,6 +24,10 @@ _OVERHANG = Cause(UNDETERMINED, "the rest of the 16 bytes in which a descriptor'
 REDUCTIONS = dict(enumerate(("add", "min", "max", "inc", "dec", "and", "or", "xor"), 1))
 
 
+def _has_tma(target: Target) -> bool:
+    return target.has_descriptors and target.backend == CUDA
+
+
 @dataclass(frozen=True)
 class Descriptor:
     base: int
@@ -30,6 +35,7 @@ class Descriptor:
     strides: Sequence[int]  # in elements
     pads_with_nan: bool = False
     rounds_to_tf32: bool = False
+    is_enabled: bool = True  # AMD's can switch its copies off
 
     def window(self, coordinates: Sequence[Any], element: Element) -> tuple[Tensor, Tensor | None]:
         """`coordinates` has an array for each axis."""
@@ -51,7 +57,7 @@ class Descriptor:
         """TMA writes the whole of the 16 bytes in which a row ends."""
         *outer, columns = coordinates
         extra = -self.shape[-1] % (_ALIGNMENT // element.size)
-        if extra and task.run.target.has_descriptors:
+        if extra and _has_tma(task.run.target):
             beyond = columns[(columns >= self.shape[-1]) & (columns < self.shape[-1] + extra)]
             pointers, inside = window(
                 self.base, [*self.shape[:-1], None], self.strides, [*outer, beyond], element.size
@@ -107,7 +113,7 @@ def _make(site: Site) -> Compute:
     def compute(task: Task, *operands: Tensor) -> Descriptor:
         base, *rest = (task.number(each, "an address") for each in operands)
         shape, strides = rest[: len(rest) // 2], rest[len(rest) // 2 :]
-        if site.code.target.has_descriptors:
+        if _has_tma(site.code.target):
             check_alignment(task, base, strides, size)
         return Descriptor(base, shape, strides, pads_with_nan)
 

@@ -91,6 +91,12 @@ def _dot(site: Site) -> Compute:
     return lambda task, a, b, c: multiply(a, b, c)
 
 
+def fp4_halves(packed: Tensor, axis: int) -> Tensor:
+    """The bits of each element, low half first."""
+    halves = FLOATS["e2m1"].split(np.ascontiguousarray(packed.data.swapaxes(axis, -1))).swapaxes(axis, -1)
+    return Tensor(halves, None, None if packed.doubt is None else packed.doubt.repeat(2, axis))
+
+
 def scaled(
     tensor: Tensor,
     format_: Float,
@@ -107,9 +113,7 @@ def scaled(
     """
     tensor = Tensor(unsigned(tensor.data), tensor.error, tensor.doubt)
     if format_.bits == 4:
-        axis, packed = packed_axis or depth_axis, tensor.data
-        halves = format_.split(np.ascontiguousarray(packed.swapaxes(axis, -1))).swapaxes(axis, -1)
-        tensor = Tensor(halves, None, None if tensor.doubt is None else tensor.doubt.repeat(2, axis))
+        tensor = fp4_halves(tensor, packed_axis or depth_axis)
     factor = Factor.of(tensor, format_)
     if scale is None:
         return factor

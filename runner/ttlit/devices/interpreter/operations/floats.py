@@ -206,6 +206,8 @@ def _clamp(site: Site) -> Compute:
 def change_sign(site: Site) -> Compute:
     site.flags("fastmath", ("contract",))
     sign = 1 << site.result().type.bits - 1
+    if "FNUZ" in site.result().type.text:  # where zero and NaN differ only in that bit
+        return correctly_rounded(site, np.negative if site.name == "arith.negf" else np.abs)
     if site.name == "arith.negf":
         return lambda task, x: Tensor(x.data ^ sign, x.error, x.doubt)
     return lambda task, x: Tensor(x.data & (sign - 1), x.error, x.doubt)

@@ -1,19 +1,20 @@
 """Division, roots and transcendental functions, which a GPU only approximates.
 
 The limits are the larger of those that NVIDIA states for its approximate instruction, where a compiler
-would use one, and for its library's function.
+would use one, and for its library's function. AMD's library is held to OpenCL's limits.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ttlit.base.formats import F32, F64, Values
+from ttlit.base.targets import HIP
 from ttlit.devices.interpreter import doubts
 from ttlit.devices.interpreter.bounds import Interval, distance, image, plus, rounded, roundoff
 from ttlit.devices.interpreter.doubts import Mask, gravest
@@ -122,6 +123,24 @@ FAST_DIVIDE = Function(
 )
 
 
+AMD_ULPS = {
+    name: ulps
+    for ulps, names in {
+        2: "cbrt log1p",
+        3: "exp exp2 exp10 expm1 log log2 log10 sqrt",
+        4: "acos acosh asin asinh cos cosh cospi hypot sin sinh sinpi",
+        5: "atan atanh tan tanh",
+        6: "atan2",
+        16: "erf erfc pow tgamma",
+    }.items()
+    for name in names.split()
+}
+
+
+def on_amd(name: str, function: Function) -> Function:
+    return replace(function, ulps=AMD_ULPS.get(name, function.ulps))
+
+
 def approximated(site: Site, function: Function, integers: Sequence[int] = ()) -> Compute:
     """`integers` are the positions of the operands that are no floats."""
     format_ = site.result().format
@@ -154,8 +173,13 @@ def approximated(site: Site, function: Function, integers: Sequence[int] = ()) -
 
 @means(*(f"math.{name}" for name in FUNCTIONS if name != "lgamma"))
 def _function(site: Site) -> Compute:
-    is_fast = site.name == "math.exp" and site.result().format is not F64
-    return approximated(site, FAST_EXP if is_fast else FUNCTIONS[site.name.removeprefix("math.")])
+    name = site.name.removeprefix("math.")
+    if name == "exp" and site.result().format is not F64:
+        return approximated(site, FAST_EXP)
+    is_amd = site.code.target.backend == HIP
+    return approximated(
+        site, on_amd(name.replace("powf", "pow"), FUNCTIONS[name]) if is_amd else FUNCTIONS[name]
+    )
 
 
 @means(*(f"math.{name}" for name in WHOLE))

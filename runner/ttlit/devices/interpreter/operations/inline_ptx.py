@@ -9,6 +9,7 @@ import numpy as np
 
 from ttlit.base.errors import CannotJudge, Problem
 from ttlit.base.formats import Array
+from ttlit.base.targets import CUDA
 from ttlit.devices.interpreter.bounds import bits_of
 from ttlit.devices.interpreter.doubts import UNDETERMINED, Cause, gravest
 from ttlit.devices.interpreter.operations import functions
@@ -84,6 +85,8 @@ def _kernel(site: Site, text: str, constraints: Sequence[str], outputs: int, arc
 
 @means("tt.elementwise_inline_asm", ignoring="pure")
 def _inline(site: Site) -> Compute:
+    if site.code.target.backend != CUDA:
+        raise site.lacks(f"of {site.code.target.backend.vendor}'s assembly")
     text, pack = re.sub(r"//.*", "", site.attribute("asm_string")), site.attribute("packed_element")
     constraints = [
         each.strip() for each in site.attribute("constraints").split(",") if each and "~" not in each

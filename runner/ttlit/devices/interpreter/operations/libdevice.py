@@ -18,7 +18,7 @@ from ttlit.devices.interpreter.bounds import Interval, bits_of, image
 from ttlit.devices.interpreter.doubts import UNDETERMINED, Cause, gravest
 from ttlit.devices.interpreter.operations import casts, floats, functions, integers
 from ttlit.devices.interpreter.operations.functions import Function, approximated, growing, is_wide, special
-from ttlit.devices.interpreter.table import Compute, Site, means
+from ttlit.devices.interpreter.table import Compute, Site
 from ttlit.devices.interpreter.tasks import Task
 from ttlit.devices.interpreter.values import Tensor, signed, unsigned, wrapped
 
@@ -53,7 +53,7 @@ def _erfcinv(x: Values) -> Values:
 
 
 _TAN, _POWER = functions.FUNCTIONS["tan"], functions.FUNCTIONS["powf"]
-_APPROXIMATE = {
+APPROXIMATE = {
     **functions.FUNCTIONS,
     "pow": _POWER,
     "exp10": Function(lambda x: np.power(10.0, x), 2),
@@ -205,8 +205,8 @@ def _exponent(site: Site) -> Compute:
 
 def _of_floats(site: Site, name: str) -> Compute | None:
     dtype = site.result().dtype
-    if name in _APPROXIMATE:
-        return approximated(site, _APPROXIMATE[name])
+    if name in APPROXIMATE:
+        return approximated(site, APPROXIMATE[name])
     if name in _EXACT:
         return floats.correctly_rounded(site, _EXACT[name], flushes=True)
     if name in _ON_BITS:
@@ -233,7 +233,7 @@ def _of_floats(site: Site, name: str) -> Compute | None:
     return entries[name]() if name in entries else None
 
 
-def _lookup(site: Site, name: str) -> Compute | None:
+def lookup(site: Site, name: str) -> Compute | None:
     if "_as_" in name:
         return casts.reinterpret(site)
     if found := re.fullmatch(r"([a-z]+)2([a-z]+)_(r[nzdu])", name):
@@ -244,12 +244,3 @@ def _lookup(site: Site, name: str) -> Compute | None:
         return _of_data(site, _INTEGER[name.removeprefix("u")], unsigned if name[0] == "u" else signed)
     # A last letter may say which type it is for, which the operands say too.
     return _of_floats(site, name) or (_of_floats(site, name[:-1]) if name[-1] in "fd" else None)
-
-
-@means("tt.extern_elementwise", ignoring="libname libpath pure")
-def _external(site: Site) -> Compute:
-    symbol = site.attribute("symbol")
-    compute = _lookup(site, symbol.removeprefix("__nv_")) if symbol.startswith("__nv_") else None
-    if not compute:
-        raise site.lacks(f"of `{symbol}`")
-    return compute

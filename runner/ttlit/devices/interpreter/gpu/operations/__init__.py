@@ -1,6 +1,7 @@
 """The entries for the GPU's dialects. Importing a module registers its entries."""
 
 from ttlit.devices.interpreter.gpu.operations import (
+    amd,
     arefs,
     buffers,
     copies,
@@ -14,6 +15,7 @@ from ttlit.devices.interpreter.gpu.operations import (
 )
 
 __all__ = [
+    "amd",
     "arefs",
     "buffers",
     "copies",

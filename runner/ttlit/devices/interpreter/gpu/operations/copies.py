@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ttlit.base.targets import HIP
 from ttlit.devices.interpreter import doubts
 from ttlit.devices.interpreter.gpu.barriers import send
 from ttlit.devices.interpreter.gpu.global_order import lasting_until
-from ttlit.devices.interpreter.gpu.operations.common import TOKEN, holds
+from ttlit.devices.interpreter.gpu.operations.common import TOKEN, Token, await_tokens, holds, release
 from ttlit.devices.interpreter.gpu.ordering import learn, strand_of
 from ttlit.devices.interpreter.gpu.storage import usable
 from ttlit.devices.interpreter.operations.descriptors import REDUCTIONS, block_at, described, rows_at
@@ -29,8 +30,8 @@ def _copy(site: Site) -> Compute:
         (pointers,), (target,), mask, other = site.grouped(operands)
         filler = other[0] if other else unspecified
         value = task.run.memory.load(task, pointers, mask[0] if mask else None, filler, element)
-        usable(task, target).write(task, value, strand_of(task).copies.issue())
-        return TOKEN
+        usable(task, target).write(task, value, event := strand_of(task).copies.issue())
+        return Token.of(event)
 
     return compute
 
@@ -38,19 +39,24 @@ def _copy(site: Site) -> Compute:
 @means("ttg.async_commit_group")
 def _commit(site: Site) -> Compute:
     def compute(task: Task, *_: Any) -> Any:
-        strand_of(task).copies.close_group()
-        return TOKEN
+        copies = strand_of(task).copies
+        copies.close_group()
+        return Token({copies: copies.last})
 
     return compute
 
 
 @means("ttg.async_wait")
 def _wait(site: Site) -> Compute:
-    pending = site.attribute("num")
+    """AMD goes by the tokens, if there are any. Only for CDNA, and from Triton 3.8, does it count groups."""
+    pending, target = site.attribute("num"), site.code.target
 
-    def compute(task: Task, *_: Any) -> Any:
+    def compute(task: Task, *tokens: Any) -> Any:
         strand = strand_of(task)
-        learn(strand.known, strand.copies.over_but_for(pending))
+        if tokens and target.backend == HIP and (target.has_descriptors or release(task) < (3, 8)):
+            await_tokens(task, tokens)
+        else:
+            learn(strand.known, strand.copies.over_but_for(pending))
         return TOKEN
 
     return compute
@@ -61,14 +67,10 @@ def _coordinates(site: Site, task: Task, at: Sequence[Tensor]) -> list[Any]:
     if not type_.is_descriptor:
         raise site.lacks("in im2col mode")
     # Up to Triton 3.6, these operations count the columns of padded fp4 in halves of bytes.
-    if site.name.startswith("ttng") and "fp4Padded = true" in type_.text and _is_up_to_3_6(task):
+    if site.name.startswith("ttng") and "fp4Padded = true" in type_.text and release(task) <= (3, 6):
         at = [*at[:-1], Tensor(np.array([task.number(at[-1], "an address") // 2]))]
     by_rows = "gather" in site.name or "scatter" in site.name
     return rows_at(task, type_, *at) if by_rows else block_at(task, type_, at)
-
-
-def _is_up_to_3_6(task: Task) -> bool:
-    return tuple(map(int, task.run.launch.kernel.triton.split(".")[:2])) <= (3, 6)
 
 
 def _fetched(site: Site, task: Task, descriptor: Any, at: Sequence[Tensor], shape: tuple[int, ...]) -> Tensor:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ttlit.devices.interpreter.gpu.barriers import Barrier, barrier_in
-from ttlit.devices.interpreter.gpu.operations.common import holds, warp_count
+from ttlit.devices.interpreter.gpu.operations.common import holds, thread_count
 from ttlit.devices.interpreter.gpu.ordering import strand_of
 from ttlit.devices.interpreter.gpu.storage import usable
 from ttlit.devices.interpreter.operations.control import nothing
@@ -20,7 +20,7 @@ means("ttng.tmem_wait", ignoring="kind")(nothing)
 
 
 @means("ttng.init_barrier")
-def _initialize(site: Site) -> Compute:
+def initialize(site: Site) -> Compute:
     count = site.attribute("count")
 
     def compute(task: Task, value: Any) -> None:
@@ -83,15 +83,14 @@ def _arrive_after_copies(site: Site) -> Compute:
     counts = site.attribute("noIncrement", False)
 
     def compute(task: Task, barrier: Any) -> None:
-        strand = strand_of(task)
-        threads = (strand.warps or warp_count(site)) * site.code.target.warp_size
-        barrier_in(task, barrier).arrive(task, threads if counts else 0, strand.copies)
+        threads = thread_count(site, task) if counts else 0
+        barrier_in(task, barrier).arrive(task, threads, strand_of(task).copies)
 
     return compute
 
 
 @means("ttng.wait_barrier")
-def _wait(site: Site) -> Compute:
+def wait(site: Site) -> Compute:
     has_predicate = any(site.operation.operand_groups()[2:3])
 
     def compute(task: Task, barrier: Any, parity: Tensor, *rest: Any) -> Steps:

@@ -10,10 +10,11 @@ import numpy as np
 from ttlit.base.formats import FLOATS, Float
 from ttlit.devices.interpreter.bounds import Interval, image, rounded
 from ttlit.devices.interpreter.doubts import gravest
+from ttlit.devices.interpreter.operations.dots import fp4_halves
 from ttlit.devices.interpreter.operations.floats import odd_sum
 from ttlit.devices.interpreter.table import Compute, Site, means
 from ttlit.devices.interpreter.tasks import Task
-from ttlit.devices.interpreter.values import Tensor, unsigned
+from ttlit.devices.interpreter.values import Tensor
 
 _FP4 = FLOATS["e2m1"]
 _PACKED: dict[str, Callable[..., Any]] = {
@@ -27,14 +28,13 @@ _PACKED: dict[str, Callable[..., Any]] = {
 
 
 @means("ttg.convert_layout", "gluon.set_auto_layout")
-def _same(site: Site) -> Compute:
+def same(site: Site) -> Compute:
     return lambda task, value: value
 
 
 def _unpacked(packed: Tensor, axis: int, format_: Float) -> Tensor:
-    halves = _FP4.split(np.ascontiguousarray(unsigned(packed.data).swapaxes(axis, -1))).swapaxes(axis, -1)
-    doubt = None if packed.doubt is None else packed.doubt.repeat(2, axis)
-    return Tensor(format_.round(_FP4.values(halves)), None, doubt)
+    halves = fp4_halves(packed, axis)
+    return Tensor(format_.round(_FP4.values(halves.data)), None, halves.doubt)
 
 
 @means("ttg.fp4_to_fp")
