@@ -96,12 +96,13 @@ def _answer(context: Any, path: Path, target: int | None, output: Path) -> NoRet
 
 def _serve(folder: Path) -> None:
     os.environ["TRITON_CACHE_DIR"] = str(folder)
-    from triton._C.libtriton import ir, nvidia
+    from triton._C.libtriton import amd, ir, nvidia
 
     skip_cache_key()
     context = ir.context()
     ir.load_dialects(context)
     nvidia.load_dialects(context)
+    amd.load_dialects(context)
     path, output = folder / "module.ttgir", folder / "answer"
     for request in sys.stdin:
         text, target = json.loads(request)

@@ -130,8 +130,60 @@ def token_group(keyword):
 
 ONE_CTA_IN_3D = ", CTAsPerCGA = [1, 1, 1], CTASplitNum = [1, 1, 1], CTAOrder = [2, 1, 0]"
 
+
 # Each spelling must turn into each other one.
+def on_amd(body, parameters="", aliases=""):
+    return kernel(body, parameters, aliases).replace("cuda:100", "hip:gfx950")
+
+
+def buffer_operations(base, hint, policy_):
+    return on_amd(
+        f"""%v = amdg.buffer_load %p[%at]{hint} stride = %n{policy_} : {base}!values
+    amdg.buffer_store %v, %p[%at]{hint}{policy_} : {base}!values
+    %old = amdg.buffer_atomic_rmw fadd, relaxed, gpu, %v, %p[%at] : {base}!values
+    %seen = amdg.buffer_atomic_cas relaxed, gpu, %old, %v, %p[%at] : {base}!values
+    %t = amdg.buffer_load_to_local %p[%at]{hint} into %to{policy_} : !tt.ptr<f32>[!offsets] -> !buffer""",
+        "%p: !tt.ptr<f32>, %at: !offsets, %n: i32, %to: !buffer",
+        f"""#line = #ttg.blocked<{{sizePerThread = [1], threadsPerWarp = [32], warpsPerCTA = [4], order = [0]}}>
+!offsets = tensor<128xi32, #line>
+!values = tensor<128xf32, #line>
+!buffer = {shared("128xf32", "#plain")}""",
+    )
+
+
+def repacked(name):
+    mfma = (
+        "#ttg.amd_mfma<{version = 4, warpsPerCTA = [2, 2], instrShape = [32, 32, 16], isTransposed = true}>"
+    )
+    source = shared("16x64xi8", SWIZZLED.replace("[0]", "[0, 1]") % "")
+    result = f"tensor<32x32xi8, #ttg.dot_op<{{opIdx = 0, parent = {mfma}, kWidth = 16}}>>"
+    return on_amd(f"%v = amdg.{name} %from : {source} -> {result}", f"%from: {source}").replace(
+        "= 32 :", "= 64 :"
+    )
+
+
+def wmma(warps):
+    layout = f"#ttg.amd_wmma<{{version = 3, isTranspose = true, {warps}, instrShape = [16, 16, 32]}}>"
+    return on_amd(f"%zeros = arith.constant dense<0.0> : tensor<64x64xf32, {layout}>")
+
+
 BOTH_WAYS = {
+    "buffer operations": {
+        "3.6": buffer_operations("", " cacheModifier = cg", ""),
+        "3.9": buffer_operations("!tt.ptr<f32> -> ", "", f" {{{policy('cg', 'evict_normal')}}}"),
+    },
+    "repacking load": {
+        "3.6": repacked("local_load_packed_tranposed"),
+        "3.9": repacked("local_load_packed_transposed"),
+    },
+    "scheduling masks": {
+        "3.6": on_amd("rocdl.sched.barrier 0\n    rocdl.sched.group.barrier 264, 1, 0"),
+        "3.9": on_amd("rocdl.sched.barrier none\n    rocdl.sched.group.barrier mfma_wmma|ds_read, 1, 0"),
+    },
+    "warps of WMMA": {
+        "3.6": wmma("warpsPerCTA = [2, 2], tilesPerWarp = [1, 2]"),
+        "3.7": wmma("ctaLayout = {register = [[0, 1]], warp = [[0, 2], [1, 0]]}"),
+    },
     "descriptor types": {"3.4": descriptors("tensor<%s>"), "3.8": descriptors("%s")},
     "cache hints": {
         "3.4": hints(

@@ -81,7 +81,7 @@ def buffers(source: Source) -> tuple[Buffer, ...]:
 
 
 def buffer_at(source: Source, span: Span) -> Buffer | None:
-    match = _BUFFER.match(source.code, _resolve(source, span).start)
+    match = _BUFFER.match(source.code, resolved(source, span).start)
     return _buffer(source, match) if match else None
 
 
@@ -122,7 +122,7 @@ def _aliases(source: Source) -> dict[str, Span]:
     return found
 
 
-def _resolve(source: Source, span: Span) -> Span:
+def resolved(source: Source, span: Span) -> Span:
     aliases, seen = _aliases(source), set()
     while (name := source.code_at(span)) in aliases and name not in seen:
         seen.add(name)
@@ -143,7 +143,7 @@ def _buffer(source: Source, match: re.Match[str]) -> Buffer | None:
     body = inside(source, match.start("opening"))
     parts = items(source, body) if body else []
     shape = _SHAPE.fullmatch(source.code_at(parts[0])) if len(parts) > 1 else None
-    encoding = _encoding_at(source, _resolve(source, parts[1]).start) if shape else None
+    encoding = _encoding_at(source, resolved(source, parts[1]).start) if shape else None
     if not shape or not encoding:
         return None
     has_allocation = len(parts) > 3 and re.match(r"[\d$]", source.code_at(parts[-1]))

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from ttlit.ir.respell.probes import Accepts, Declares, Probe, accepts_attribute
 from ttlit.ir.respell.rewrites import (
+    amd,
     barriers,
     cache_hints,
     clusters,
@@ -104,6 +105,9 @@ _HAS_TOKENS_KEYWORD = Accepts("%a = ttg.async_commit_group tokens %t", "%t: !ttg
 _HAS_BARRIER = Accepts("ttg.barrier local")
 _HAS_CACHE_POLICY = accepts_attribute("#tt.cache_policy<cache_modifier = cg, eviction_policy = evict_last>")
 _HAS_TENSOR_MEMORY_CGA = accepts_attribute("#ttng.tensor_memory_scales_encoding<CGALayout = [[1, 0]]>")
+_TYPES_BUFFER_BASES = Accepts(
+    "%v = amdg.buffer_load %p[%at] : !tt.ptr<i32> -> tensor<4xi32>", "%p: !tt.ptr<i32>, %at: tensor<4xi32>"
+)
 _ADDRESS_SPACE = "(?:none|all|local|global_read|global_write|tensor_read|tensor_write)"
 
 DRIFTS: tuple[Drift, ...] = (
@@ -209,6 +213,15 @@ DRIFTS: tuple[Drift, ...] = (
         silent=True,
     ),
     Drift("3.7", "transposed vectors", "plain vectors", _HAS_BARRIER, clusters.untranspose_vectors),
+    Drift(
+        "3.7",
+        "warpsPerCTA of WMMA",
+        "ctaLayout",
+        Declares("amdg.buffer_load", "contiguity"),
+        amd.warps_to_bases,
+        amd.bases_to_warps,
+        silent=True,
+    ),
     _new_attribute("3.7", "ttng.async_tma_copy_global_to_local", "multicast"),
     _new_attribute("3.7", "ttng.tc_gen5_mma", "multicast"),
     _new_attribute("3.7", "ttg.global_scratch_alloc", "backend", default='"default"'),  # only in 3.7
@@ -345,6 +358,30 @@ DRIFTS: tuple[Drift, ...] = (
         _HAS_CACHE_POLICY,
         tensor_memory.declare_two_ctas,
         silent=True,
+    ),
+    Drift(
+        "3.9",
+        "buffer operations without their base's type",
+        "buffer operations with it",
+        _TYPES_BUFFER_BASES,
+        amd.add_base_types,
+        amd.drop_base_types,
+    ),
+    Drift(
+        "3.9",
+        "local_load_packed_tranposed",
+        "local_load_packed_transposed",
+        _TYPES_BUFFER_BASES,
+        rename_operations({"amdg.local_load_packed_tranposed": "amdg.local_load_packed_transposed"}),
+        rename_operations({"amdg.local_load_packed_transposed": "amdg.local_load_packed_tranposed"}),
+    ),
+    Drift(
+        "3.9",
+        "numbered scheduling masks",
+        "named scheduling masks",
+        Accepts("rocdl.sched.barrier none"),
+        amd.name_masks,
+        amd.number_masks,
     ),
     # This one stays last.
     Drift(

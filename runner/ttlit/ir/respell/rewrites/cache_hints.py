@@ -14,7 +14,16 @@ _HINTED = (
     "tt.descriptor_load",
     "ttg.async_copy_global_to_local",
     "ttng.async_tma_copy_global_to_local",
+    "amdg.buffer_load",
+    "amdg.buffer_load_to_local",
+    "amdg.buffer_store",
 )
+# In AMD's operations, the keywords come before these.
+_LATER_OPERAND = {
+    "amdg.buffer_load_to_local": "into",
+    "amdg.buffer_load": "stride",
+    "amdg.buffer_store": "stride",
+}
 # The old keyword, the policy's parameter, and the value that means no hint.
 _HINTS = (("cacheModifier", "cache_modifier", "none"), ("evictionPolicy", "eviction_policy", "evict_normal"))
 _KEYWORD = re.compile(r"\s+(cacheModifier|evictionPolicy)\s*=\s*([\w$]+)")
@@ -69,7 +78,10 @@ def policy_to_keywords(source: Source) -> Iterator[Edit]:
                 for old, new, default in _HINTS
                 if policy.get(new) != default
             )
-            yield Edit(operation.operands_end, operation.operands_end, keywords)
+            end, later = operation.operands_end, _LATER_OPERAND.get(source.code_at(operation.name))
+            if found := later and re.compile(rf"\s+{later}\b").search(source.code, operation.head.start, end):
+                end = found.start()
+            yield Edit(end, end, keywords)
             yield from operation.removing("cachePolicy")
 
 
