@@ -7,8 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ttlit.base.targets import CUDA
+from ttlit.devices.emulator.device import Emulator
+from ttlit.devices.interpreter.device import TtgirInterpreter
 from ttlit.header.model import Case
 from ttlit.header.parse import SUFFIXES
+from ttlit.running.options import Options
 
 
 def files_under(paths: Sequence[Path]) -> list[Path]:
@@ -20,6 +24,11 @@ def share_with_workers() -> None:
     """Lets the warm workers import `tools`."""
     folders = [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH", "")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+
+
+def on_its_device(options: Options, case: Case) -> Options:
+    """The one that needs no GPU."""
+    return replace(options, device=(Emulator if case.target.backend == CUDA else TtgirInterpreter).name)
 
 
 def interpreted(case: Case) -> Case:

@@ -1,6 +1,7 @@
 """Shows that every test file can fail: with what its kernel stored corrupted, it must go red.
 
-Each file's first passing variant is launched once in the emulator, and judged again after each corruption.
+Each file's first passing variant is launched once, in the emulator or for AMD as interpreted TTGIR, and
+judged again after each corruption.
 """
 
 from __future__ import annotations
@@ -19,8 +20,9 @@ import numpy as np
 from tools.evidence import corpus
 from ttlit.base.arrays import Array, numeric
 from ttlit.base.targets import Target
-from ttlit.devices.device import Conditions, Outcome
+from ttlit.devices.device import Conditions, Device, Outcome
 from ttlit.devices.emulator.device import Emulator
+from ttlit.devices.interpreter.device import TtgirInterpreter
 from ttlit.header.model import Case
 from ttlit.header.parse import read_test
 from ttlit.header.variants import list_cases
@@ -48,27 +50,28 @@ CORRUPTIONS: dict[str, Callable[[Array, Array], Array]] = {
 }
 
 
-class Corrupting(Emulator):
-    """Emulates a variant's launches once. Later runs get the same results, with the last one's corrupted."""
+class Corrupting(Device):
+    """Runs a variant's launches once. Later runs get the same results, with the last one's corrupted."""
 
+    run_faithfully: Callable[..., Outcome]
     corruption: str | None = None
     is_corrupted = False  # moving equal values about, for one, changes nothing
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
-        self._results: list[list[Bytes]] = []  # those of `same` come first
+        self._results: list[tuple[list[Bytes], Outcome]] = []  # those of `same` come first
         self._launches = itertools.count()
 
     def run(self, launch: Launch, conditions: Conditions) -> Outcome:
         if not self.corruption:
-            outcome = super().run(launch, conditions)
-            self._results.append([allocation.data.copy() for allocation in launch.allocations])
+            outcome = self.run_faithfully(launch, conditions)
+            self._results.append(([allocation.data.copy() for allocation in launch.allocations], outcome))
             return outcome
-        results = self._results[next(self._launches) % len(self._results)]
+        results, outcome = self._results[next(self._launches) % len(self._results)]
         after = [data.copy() for data in results]
         arguments = [bound.value for bound in launch.arguments if isinstance(bound.value, Argument)]
         outputs = [a.view for a in arguments if a.role == "OUTPUT" and a.view]
-        for view in outputs if results is self._results[-1] else ():
+        for view in outputs if results is self._results[-1][0] else ():
             bits = view.bits(results[view.storage]).copy()
             before = view.bits(launch.allocations[view.storage].data)
             # Infinities and NaNs are left alone: a NaN with one bit flipped is still the same value.
@@ -79,12 +82,21 @@ class Corrupting(Emulator):
         self.is_corrupted = not all(map(np.array_equal, after, results))
         for allocation, data in zip(launch.allocations, after, strict=True):
             allocation.data[:] = data
-        return Outcome()
+        return outcome
+
+
+class _CorruptingEmulator(Corrupting, Emulator):
+    run_faithfully = Emulator.run
+
+
+class _CorruptingInterpreter(Corrupting, TtgirInterpreter):
+    run_faithfully = TtgirInterpreter.run
 
 
 def survivors(case: Case, options: Options) -> list[str] | None:
     """The corruptions that still pass, or None if the variant does not launch and pass to begin with."""
-    host, device = host_for(options), Corrupting(case.target)
+    kind = _CorruptingEmulator if options.device == Emulator.name else _CorruptingInterpreter
+    host, device = host_for(options), kind(case.target)
 
     def passes() -> bool:
         result = run_case(case, options, host, device)
@@ -105,7 +117,9 @@ def examine(path: Path, releases: Sequence[str | None], *, by_interpreter: bool)
         options = Options(device=Emulator.name, triton=release, locate_pass=False)
         for case in list_cases(read_test(path), host_for(options)):
             judged = corpus.interpreted(case) if by_interpreter else case
-            passing = in_worker("tools.evidence.corrupt_stores:survivors", judged, options)
+            passing = in_worker(
+                "tools.evidence.corrupt_stores:survivors", judged, corpus.on_its_device(options, case)
+            )
             if passing:
                 print(f"{path} [{case.label}] still passes with: {', '.join(passing)}", flush=True)
             if passing is not None:

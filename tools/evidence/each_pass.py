@@ -1,6 +1,6 @@
 """Shows that the IR after each pass means what the input does, as the interpreter reads both.
 
-A variant that disagrees is then run in the emulator. If it fails there too, the pass is to blame.
+A variant that disagrees is then run with no GPU. If it fails there too, the pass is to blame.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tools.evidence import corpus
 from ttlit.base.errors import BadTest, CannotJudge, Failure, Problem
 from ttlit.compiler.model import Kernel, Request
 from ttlit.devices.device import Conditions
@@ -31,8 +32,8 @@ from ttlit.running.run import compile_request, host_for, run_case
 from ttlit.running.trial import Trial
 from ttlit.triage.each_pass import Reference, reader
 
-AGREES, SKIPPED, FAILS_ANYWAY = "agree", "do not launch", "disagree, and fail in the emulator too"
-DISAGREES, UNJUDGED = "disagree, but pass in the emulator", "cannot be judged"
+AGREES, SKIPPED, FAILS_ANYWAY = "agree", "do not launch", "disagree, and fail when run too"
+DISAGREES, UNJUDGED = "disagree, but pass when run", "cannot be judged"
 
 
 @dataclass(frozen=True)
@@ -55,12 +56,13 @@ def examine(cases: Sequence[Case], options: Options) -> list[Finding]:
     cached_reader = functools.lru_cache(4)(lambda source: functools.cache(reader(host.compiler, source)))
 
     def one(case: Case) -> Finding:
-        scope = Scope(case, host, options.seed)
+        own = corpus.on_its_device(options, case)
+        scope = Scope(case, host_for(own), options.seed)
         if features.obstacle(scope) or scope.expected_errors():
             return Finding(SKIPPED)
         request = compile_request(scope, replace(options, trace=True))
         try:
-            kernel, trial = traced(request), Trial(scope, options)
+            kernel, trial = traced(request), Trial(scope, own)
             launch, read = trial.launch(kernel, trial.initial_contents()), cached_reader(request.ir)
         except (BadTest, Failure):
             return Finding(SKIPPED)
@@ -77,7 +79,7 @@ def examine(cases: Sequence[Case], options: Options) -> list[Finding]:
                 )
         except Problem as problem:
             verdict = UNJUDGED if isinstance(problem, CannotJudge) else DISAGREES
-            if run_case(case, options, host).status != "passed":
+            if run_case(case, own).findings:
                 verdict = FAILS_ANYWAY
             return replace(found, verdict=verdict, detail=f"{where}, line {problem.line}: {problem}")
         return found

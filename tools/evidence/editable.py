@@ -7,9 +7,9 @@ from pathlib import Path
 from ttlit.compiler.releases import find_triton
 
 
-def editable_triton(folder: Path, release: str | None = None) -> Path:
-    """Makes `folder/triton` of links to a Triton. Returns its NVIDIA pipeline, which is a real copy."""
-    source, pipeline = find_triton(release).package, Path("backends/nvidia/compiler.py")
+def editable_triton(folder: Path, release: str | None = None, backend: str = "nvidia") -> Path:
+    """Makes `folder/triton` of links to a Triton. Returns that back end's pipeline, which is a real copy."""
+    source, pipeline = find_triton(release).package, Path("backends", backend, "compiler.py")
     for parent in reversed(pipeline.parents):
         (folder / "triton" / parent).mkdir(parents=True)
         for entry in (source / parent).iterdir():
