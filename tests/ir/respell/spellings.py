@@ -144,7 +144,8 @@ def buffer_operations(base, hint, policy_):
     %seen = amdg.buffer_atomic_cas relaxed, gpu, %old, %v, %p[%at] : {base}!values
     %t = amdg.buffer_load_to_local %p[%at]{hint} into %to{policy_} : !tt.ptr<f32>[!offsets] -> !buffer""",
         "%p: !tt.ptr<f32>, %at: !offsets, %n: i32, %to: !buffer",
-        f"""#line = #ttg.blocked<{{sizePerThread = [1], threadsPerWarp = [32], warpsPerCTA = [4], order = [0]}}>
+        f"""
+#line = #ttg.blocked<{{sizePerThread = [1], threadsPerWarp = [32], warpsPerCTA = [4], order = [0]}}>
 !offsets = tensor<128xi32, #line>
 !values = tensor<128xf32, #line>
 !buffer = {shared("128xf32", "#plain")}""",
