@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ttlit.base.errors import BadTest, CannotJudge, Kind, did_you_mean
 from ttlit.base.files import write_atomically
+from ttlit.base.targets import HIP, Target
 from ttlit.compiler import diagnostics, suitability, trouble
 from ttlit.compiler.model import (
     CompileFailure,
@@ -236,13 +237,19 @@ class Compiler:
     def _key(self, value: object) -> str:
         return hashlib.sha256(ascii((self.service.name, value)).encode()).hexdigest()[:32]
 
+    def _service_for(self, target: Target) -> Service:
+        """Up to 3.6, a process keeps the fp8 conversions of the first AMD target that it compiles for."""
+        if target.backend == HIP and self.triton.version_numbers < (3, 7):
+            return replace(self.service, name=f"{self.service.name}-{target}")
+        return self.service
+
     def _attempt(
         self, request: Request, timeout: float, *, step: bool, fatal_signals: bool = False
     ) -> _Attempt:
         attempt = _Attempt()
         # While one variant compiles, its twins wait, and then find the kernel in Triton's cache.
         with exclusive(f"compile-{self._key(request)}"):
-            submitted = self.service.submit(
+            submitted = self._service_for(request.target).submit(
                 "ttlit.compiler.inside.worker:compile_ir", request, self._fingerprint, step, fatal_signals
             )
             try:
