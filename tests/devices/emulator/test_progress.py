@@ -37,3 +37,8 @@ def test_a_loop_that_nears_its_bound(name):
 @pytest.mark.parametrize("name", HUNG)
 def test_a_loop_that_does_not(name):
     fails(HUNG[name], "timeout", timeout=0.4)
+
+
+def test_a_loop_that_is_far_from_its_bound_is_refused_long_before_the_timeout():
+    with pytest.raises(CannotJudge, match=r"would take about \d+ s"):
+        run(loop(0, 1, "lt.s32 %p1, %r1, 2000000000"), timeout=3600)

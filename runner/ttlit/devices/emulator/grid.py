@@ -17,6 +17,7 @@ _MAX_RESIDENT_BYTES = 2 << 30
 _PATIENT_ROUNDS = 3  # of spinning with nothing stored, before states are compared
 _SAMPLE_SECONDS = 1.0
 _SAMPLE_CLUSTERS = 3
+_SAMPLE_TURNS = 3  # of a loop
 _MARGIN = 1.5  # later CTAs may have less to do than the first
 
 
@@ -35,7 +36,7 @@ class Grid:
         self.progress: Progress | None = None
         self.cancelled_before = 0  # when the watch began
         self.resident: deque[Scheduler] = deque()  # but for the one that is running
-        self.first_start = self.last_finish = time.monotonic()
+        self.first_start = self.last_finish = self.last_estimate = time.monotonic()
         seed = machine.conditions.schedule
         self.chance = None if seed is None else random.Random(seed)
 
@@ -88,12 +89,18 @@ class Grid:
 
     def _check_time(self, scheduler: Scheduler) -> None:
         now = time.monotonic()
-        if now < self.watch_from:
+        if now < min(self.watch_from, self.last_finish + _SAMPLE_SECONDS):
             return
         timeout = self.machine.conditions.timeout
         if self.progress is None:
             self.progress, self.cancelled_before = Progress(self.machine), self.machine.cancelled
         if now < max(self.deadline, self.progress.started + timeout / 2):
+            # A persistent kernel ends no CTA until it is done, so only its loops can show that it is too big.
+            if now > max(self.progress.started, self.last_estimate) + _SAMPLE_SECONDS:
+                self.last_estimate = now
+                left = self._time_left_in_loops(self.progress, scheduler, _SAMPLE_TURNS) or 0
+                if left > _MARGIN * timeout:
+                    raise self._too_big(left)
             return
         usual = (self.last_finish - self.first_start) / max(self.finished, 1) * self.width
         if self.finished and now - self.last_finish < max(3 * usual, timeout / 10):
@@ -101,11 +108,16 @@ class Grid:
         done = self.finished + self.machine.cancelled
         if self.machine.cancelled > self.cancelled_before and done + 1 < self.total:
             raise self._too_big((now - self.first_start) / done * (self.total - done))
-        running = {cta.position for each in (scheduler, *self.resident) for cta in each.cluster.ctas}
-        if (left := self.progress.seconds_left(running)) is not None:
-            unstarted = max(self.total - done - len(self.resident) - self.width, 0) / self.width
-            raise self._too_big(left + unstarted * (now - self.last_finish + left))
+        if (needed := self._time_left_in_loops(self.progress, scheduler)) is not None:
+            raise self._too_big(needed)
         raise scheduler.failure("timeout", f"the kernel is still running after {timeout:g} s in the emulator")
+
+    def _time_left_in_loops(self, progress: Progress, scheduler: Scheduler, turns: int = 0) -> float | None:
+        running = {cta.position for each in (scheduler, *self.resident) for cta in each.cluster.ctas}
+        if (left := progress.seconds_left(running, turns)) is None:
+            return None
+        begun = self.finished + self.machine.cancelled + len(self.resident) + self.width
+        return left + max(self.total - begun, 0) / self.width * (time.monotonic() - self.last_finish + left)
 
     def _too_big(self, seconds_left: float) -> TooBig:
         cluster = self.machine.launch.cluster

@@ -78,13 +78,13 @@ class Progress:
 
         return watched
 
-    def seconds_left(self, running: set[Position]) -> float | None:
+    def seconds_left(self, running: set[Position], fewest_turns: int) -> float | None:
         """Until the slowest loop of these CTAs ends; None if no loop is on its way to its end."""
         now = time.monotonic()
         estimates = [
             seen.seconds_left(now, (now - self.started) / 4, self._loops_back(pc))
             for (pc, position, *_), seen in self._approaches.items()
-            if position in running
+            if position in running and seen.turns >= fewest_turns
         ]
         return max((each for each in estimates if each is not None), default=None)
 

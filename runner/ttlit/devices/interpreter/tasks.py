@@ -26,6 +26,8 @@ from ttlit.launch.launch import Launch
 _State = TypeVar("_State")
 # The induction variable of each loop that a task is in, with its value.
 Trips = tuple[tuple[Value, int], ...]
+_SAMPLE_SECONDS, _SAMPLE_PROGRAMS = 1.0, 3  # after which the rest of a launch is estimated
+_MARGIN = 1.5  # later programs may have less to do than the first
 _MOST_PARKED = 4096
 _SHOWN_WAITS = 8
 
@@ -200,7 +202,7 @@ class Run:
         self.chance = None if conditions.schedule is None else random.Random(conditions.schedule)
         self.is_rerun = order > 0
         self.depends_on_order = self.is_rerun
-        self._order, self._deadline = order, deadline
+        self._order, self._began, self._deadline = order, time.monotonic(), deadline
         self._count, self._started = launch.grid[0] * launch.grid[1] * launch.grid[2], 0
         self._unstarted = self.turns(self._count)
 
@@ -229,7 +231,16 @@ class Run:
         return writers
 
     def check_time(self, line: int | None) -> None:
-        if time.monotonic() > self._deadline:
+        now, taken = time.monotonic(), time.monotonic() - self._began
+        if taken > _SAMPLE_SECONDS and self._started > _SAMPLE_PROGRAMS:
+            needed = taken / self._started * self._count
+            if needed > _MARGIN * self.conditions.timeout:
+                raise CannotJudge(
+                    f"the interpreter would take about {needed:.0f} s, and has {self.conditions.timeout:g} s; "
+                    "use a smaller launch, or a longer --timeout",
+                    line,
+                )
+        if now > self._deadline:
             raise CannotJudge(
                 f"the interpreter had begun {self._started:,} of {self._count:,} programs after "
                 f"{self.conditions.timeout:g} s; use a smaller launch, or a longer --timeout",

@@ -1,0 +1,11 @@
+"""A launch that is too big is refused from an estimate, and not at its timeout."""
+
+import pytest
+
+from devices.interpreter.fragments import i32, run
+from ttlit.base.errors import CannotJudge
+
+
+def test_a_grid_that_cannot_end_in_time():
+    with pytest.raises(CannotJudge, match=r"would take about \d+ s"):
+        run("%y = arith.addi %x, %x : $x", grid=2**30, x=i32(1), y=i32(0))
