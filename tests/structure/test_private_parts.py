@@ -101,6 +101,7 @@ USES = {
         (None, "torch._inductor.utils:use_triton_template", mentions("_use_template_for_gpu(")),
         (None, "torch._inductor.utils:_use_template_for_gpu", mentions("is_big_gpu(")),
         (None, "torch._inductor.compile_fx", mentions("check_lowering_disable_cudagraph(")),
+        (None, "torch._inductor.compile_fx:get_input_idxs_to_check", takes("inputs", "static_input_idxs")),
         (None, "torch._dynamo.output_graph:OutputGraph.call_user_compiler", takes("self", "gm")),
         (None, "torch._dynamo.output_graph:SubgraphTracer.create_proxy", mentions("kwargs:")),
         (

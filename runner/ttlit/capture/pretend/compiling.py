@@ -78,7 +78,7 @@ def _all_on_card(function: Callable[..., Any], /, *arguments: Any, **keywords: A
 
 
 def for_inductor() -> None:
-    from torch._inductor import config, cudagraph_utils, utils
+    from torch._inductor import compile_fx, config, cudagraph_utils, utils
     from torch._inductor.graph import GraphLowering
     from torch._inductor.output_code import CompiledFxGraph
 
@@ -87,6 +87,11 @@ def for_inductor() -> None:
     cudagraph_utils.check_lowering_disable_cudagraph = lambda *_: "there being no GPU"
     around(GraphLowering, "compile_to_module")(_all_on_card)
     around(CompiledFxGraph, "__call__")(_all_on_card)
+
+    @around(compile_fx, "get_input_idxs_to_check")
+    def inputs_to_align(original: Callable[..., Any], inputs: Any, static: Any) -> Any:
+        """Kernels for a GPU assume aligned inputs, so one that is not is copied first."""
+        return original(traced_on(CUDA, inputs), static)
 
     @around(GraphLowering, "run")
     def lower(original: Callable[..., Any], lowering: Any, *inputs: Any) -> Any:
