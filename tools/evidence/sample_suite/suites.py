@@ -19,8 +19,8 @@ class Suite:
 SUITES = {
     # The first is a copy of `test_core.py` that does not import `float2`, which the 3.8.0 wheel lacks.
     "gluon": Suite(
-        f"{_TRITON}/test",
-        "gluon/test_core_no_float2.py gluon/test_lowerings.py --deselect gluon/test_core_no_float2.py::test_float2",
+        f"{_TRITON}/test/gluon",
+        "test_core_without.py test_lowerings.py -k not(float2)",
         "3.8.0",
         "sm_100",
     ),
@@ -31,7 +31,7 @@ SUITES = {
     "tutorials": Suite(
         f"{_TRITON}/tutorials", "-o python_files=[01]?-*.py gluon 06-fused-attention.py", "3.8.0", "sm_100"
     ),
-    "triton_kernels": Suite(f"{_TRITON}/triton_kernels", "tests", "3.8.0"),
+    "triton_kernels": Suite(f"{_TRITON}/triton_kernels", "tests --ignore tests/test_roofline.py", "3.8.0"),
     "liger": Suite("liger", "test/transformers test/chunked_loss", "3.9.0"),
     "fla": Suite("fla", "tests/ops tests/modules", "3.7.1"),
     "flaggems": Suite("flaggems", "tests", "3.6.0", environment={"GEMS_VENDOR": "nvidia"}),

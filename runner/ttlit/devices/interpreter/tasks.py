@@ -236,7 +236,7 @@ class Run:
             needed = taken / self._started * self._count
             if needed > _MARGIN * self.conditions.timeout:
                 raise CannotJudge(
-                    f"the interpreter would take about {needed:.0f} s, and has {self.conditions.timeout:g} s; "
+                    f"interpreting would take about {needed:.0f} s, past {self.conditions.timeout:g} s; "
                     "use a smaller launch, or a longer --timeout",
                     line,
                 )
