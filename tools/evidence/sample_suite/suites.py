@@ -19,8 +19,8 @@ class Suite:
 SUITES = {
     # The first is a copy of `test_core.py` that does not import `float2`, which the 3.8.0 wheel lacks.
     "gluon": Suite(
-        f"{_TRITON}/test/gluon",
-        "test_core_without.py test_lowerings.py -k not(float2)",
+        f"{_TRITON}/test",
+        "gluon/test_core_without.py gluon/test_lowerings.py -k not(float2)",
         "3.8.0",
         "sm_100",
     ),
