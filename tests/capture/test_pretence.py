@@ -50,3 +50,10 @@ def test_a_launch_can_be_required(capture, tmp_path, code, status):
     captured = capture("--require-launch", tmp_path / "main.py")
     assert captured.status == status
     assert "WARNING: the program launched no kernel" in captured.stderr
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_im2col_descriptors_run_but_give_no_test(capture, device):
+    captured = capture("im2col.py", device=device)
+    assert (captured.status, captured.names) == (0, []), captured.stderr
+    assert "of patches, because `images` is an im2col descriptor" in captured.stderr

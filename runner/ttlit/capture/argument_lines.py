@@ -74,7 +74,7 @@ class BufferLines:
         self.wrong: list[str] = []  # how outputs differ from what the IR means
         self.gap = ""  # why the interpreter cannot judge
 
-        call.require_views_in_bounds()
+        call.require_header_form()
         for index in range(len(call.regions)):
             self._assign_roles(index)
         if observation is None and self._views and not self.outputs:

@@ -22,6 +22,7 @@ from ttlit.ir.types import Type
 from ttlit.launch import binding
 from ttlit.launch.arguments import Argument, View
 from ttlit.launch.memory import Bytes
+from ttlit.launch.ptx_launch import PixelBox
 
 _POINTERS = ("*", "tensordesc")  # how their types start
 _POINTER_ALIGNMENT = 16  # the most that Triton specializes on
@@ -135,22 +136,28 @@ class Call:
             self._add(name, view=self._view(name, value, _dtype(element, kind)))
 
     def _take_descriptor(self, name: str, kind: str, descriptor: Any) -> None:
-        if kind.startswith("tensordesc_"):
-            raise Unsupported(f"`{name}` is an im2col descriptor")
         shape, strides = tuple(map(int, descriptor.shape)), tuple(map(int, descriptor.strides))
         rounds = bool(getattr(descriptor, "round_f32_to_tf32", False))
         type_ = self._next().type
         dtype = _dtype(type_.pointee or type_.element, kind)
         base = self._view(name, descriptor.base, dtype)
+        view = View(base.storage, dtype, shape, strides, base.offset)
         if type_.is_descriptor:
-            view = View(base.storage, dtype, shape, strides, base.offset)
             self._add(
                 name, 1 + 2 * len(shape), view=view, padding=descriptor.padding, round_f32_to_tf32=rounds
             )
             return
-        # Before sm_90 the front-end passes have made it a pointer, and given its extents twice.
         extents = [(f"{name}_size{axis}", size) for axis, size in enumerate(shape)]
         extents += [(f"{name}_stride{axis}", stride) for axis, stride in enumerate(strides)]
+        if kind.startswith("tensordesc_im2col"):
+            steps = (descriptor.element_strides or [1] * len(shape))[1:-1]
+            corners = (descriptor.pixel_box_lower_corner, descriptor.pixel_box_upper_corner)
+            pixels = PixelBox(*(tuple(map(int, each[::-1])) for each in (*corners, steps)))
+            self._add(name, view=view, padding=descriptor.padding, round_f32_to_tf32=rounds, pixels=pixels)
+            for label, number in extents:
+                self._add(label, scalar=number)
+            return
+        # Before sm_90 the front-end passes have made it a pointer, and given its extents twice.
         flags = [(f"{name}_pads_with_nan", descriptor.padding == "nan"), (f"{name}_rounds", rounds)]
         self._add(name, view=base)
         for label, number in (*extents, *flags, *extents):
@@ -181,7 +188,9 @@ class Call:
         fits = (last + 1) * view.dtype.size <= self.regions[view.storage].size
         return fits and min(view.strides, default=0) >= 0
 
-    def require_views_in_bounds(self) -> None:
+    def require_header_form(self) -> None:
+        for name in (a.name for a in self.arguments if a.pixels):
+            raise Unsupported(f"`{name}` is an im2col descriptor")
         for name in (a.name for a in self.arguments if a.view and not self.holds(a.view)):
             raise Unsupported(f"`{name}` describes more memory than its tensor has")
 

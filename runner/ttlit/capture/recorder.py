@@ -73,7 +73,7 @@ class Draft:
         try:
             if compiled.code.effects.follows_raw_addresses:
                 raise Unsupported(_RAW_ADDRESSES)
-            call.require_views_in_bounds()
+            call.require_header_form()
             binding.bind(call.arguments, compiled.code.signature)
             observation = replay.observe(self._plan, compiled, call, before, after)
             values = Values(self.files.data_path.name)

@@ -67,6 +67,8 @@ def interpret(
     code, launch = compiled.code, make_launch(compiled, call, before)
     if not code.module:
         raise CannotJudge(_UNREADABLE)
+    if any(argument.pixels for argument in call.arguments):
+        raise CannotJudge("the interpreter lacks im2col descriptors")
     if "fpsan" in code.options.get("instrumentation_mode", ""):
         raise CannotJudge("FpSan changes what floats mean")
     allocations = tuple(

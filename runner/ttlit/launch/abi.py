@@ -117,8 +117,6 @@ def _fallback_flags(kernel: Kernel, bound: Sequence[Bound]) -> int:
 
 
 def _tensor_map(argument: Argument, view: View, facts: Mapping[str, Any]) -> TensorMap:
-    if facts.get("is_im2col"):
-        raise CannotJudge("ttlit cannot make im2col descriptors", argument.line)
     shape = list(view.shape[::-1])
     if facts["fp4_padded"]:
         shape[0] *= 2
@@ -131,4 +129,5 @@ def _tensor_map(argument: Argument, view: View, facts: Mapping[str, Any]) -> Ten
         box=tuple(facts["block_size"][::-1]),
         swizzle=facts["swizzle"],
         nan_fill=argument.padding == "nan",
+        pixels=argument.pixels,
     )

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ttlit.base.arrays import Array
 from ttlit.base.dtypes import DType
 from ttlit.launch.memory import Bytes
+from ttlit.launch.ptx_launch import PixelBox
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,7 @@ class Argument:
     view: View | None = None
     padding: str = ""  # set for a descriptor
     round_f32_to_tf32: bool = False
+    pixels: PixelBox | None = None  # for an im2col descriptor, which only a captured program can give
 
     def __str__(self) -> str:
         if self.view is None:

@@ -98,6 +98,8 @@ def _bind(argument: Argument, group: Sequence[KernelParameter]) -> list[Bound]:
             f"`{argument.name}` is {argument}, which does not fit `{parameter}`; {fix}", argument.line
         )
 
+    if argument.pixels:
+        return [Bound(parameter, argument)]
     block, element = parameter.type if parameter.type.is_descriptor else None, pointee(parameter.type)
     if bool(block) != bool(argument.padding):
         raise misfit("wrap the tensor in `desc(...)`" if block else "drop the `desc(...)`")

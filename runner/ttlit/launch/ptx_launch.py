@@ -14,6 +14,15 @@ class Pointer:
 
 
 @dataclass(frozen=True)
+class PixelBox:
+    """What an im2col map adds, for each dimension between the channels and the batch, innermost first."""
+
+    lower: tuple[int, ...]  # from the first pixel
+    upper: tuple[int, ...]  # from the last
+    steps: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class TensorMap:
     """The arguments of cuTensorMapEncodeTiled. Dimensions are listed innermost first, as there."""
 
@@ -24,6 +33,7 @@ class TensorMap:
     box: tuple[int, ...]
     swizzle: int  # a CUtensorMapSwizzle
     nan_fill: bool = False
+    pixels: PixelBox | None = None  # only for the emulator; `box` is then channels and pixels
 
 
 # Scalars and null pointers are little-endian bytes, as wide as their `.param`.

@@ -142,6 +142,6 @@ def test_the_mbarrier_must_be_where_the_copy_goes():
         run(f"{peer} {LOAD} [%w0], [%map, {{0, 0}}], [%bar];", cluster=2)
 
 
-def test_im2col_is_refused_by_name():
-    with pytest.raises(CannotJudge, match=r"`\.im2col`"):
-        run(f"{LOAD.replace('2d', '3d')}.im2col [%tiles], [%map, {{0, 0, 0}}], [%bar], {{0}};")
+def test_wide_im2col_is_refused_by_name():
+    with pytest.raises(CannotJudge, match=r"`\.im2col::w`"):
+        run(f"{LOAD.replace('2d', '3d')}.im2col::w [%tiles], [%map, {{0, 0, 0}}], [%bar], {{0}};")

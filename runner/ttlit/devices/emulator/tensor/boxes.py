@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ttlit.base.errors import CannotJudge
 from ttlit.devices.emulator.lanes import Array
 from ttlit.devices.emulator.tensor.faults import Invalid
 from ttlit.devices.emulator.tensor.shared_tiles import CHUNK, Indices, swizzled
@@ -58,6 +59,28 @@ def four_rows(tensor: Tensor, coordinates: list[Any]) -> Box:
         )
     rows = np.concatenate(np.broadcast_arrays(*map(np.atleast_1d, coordinates[1:])), axis=-1)
     return _box(tensor, coordinates, rows * tensor.strides[0], (rows >= 0) & (rows < tensor.shape[1]))
+
+
+def pixel_column(tensor: Tensor, corner: list[Any], shifts: list[Any]) -> Box:
+    """For im2col. From `corner`, it walks the map's box of pixels like an odometer, image after image."""
+    pixels, advances = tensor.pixels, np.arange(tensor.box[1])
+    assert pixels
+    places = []
+    for axis, (lower, upper, step) in enumerate(
+        zip(pixels.lower, pixels.upper, pixels.steps, strict=True), 1
+    ):
+        start, last = corner[axis], tensor.shape[axis] - 1 + upper
+        if _any((start < lower) | (start > last)):
+            raise CannotJudge("the emulator lacks im2col copies that start outside their box of pixels")
+        beyond, turn = advances - ((last - start) // step + 1), (last - lower) // step + 1
+        place = np.where(beyond < 0, start + advances * step, lower + beyond % turn * step)
+        places.append(place + shifts[axis - 1])
+        advances = np.where(beyond < 0, 0, beyond // turn + 1)
+    offsets, inside = np.zeros(1, np.int64), np.ones(1, bool)
+    for axis, place in enumerate((*places, corner[-1] + advances), 1):
+        offsets = offsets + place * tensor.strides[axis - 1]
+        inside = inside & (place >= 0) & (place < tensor.shape[axis])
+    return _box(tensor, corner, offsets, inside)
 
 
 def _any(flags: Any) -> bool:

@@ -48,14 +48,15 @@ def own_cell(cta: Cta, thread: Lanes, address: int) -> int:
 class Delivery:
     """Where a copy into shared memory goes, and which mbarriers it signals."""
 
-    def __init__(self, op: Decoder, space: str, barrier: int) -> None:
+    def __init__(self, op: Decoder, space: str, barrier: int, between: int = 0) -> None:
+        """`between` operands part the barrier from the mask."""
         op.need("mbarrier::complete_tx::bytes")
         self.whole_cluster = space == "shared::cluster"
         self.in_pairs = op.take("cta_group::1", "cta_group::2") == "cta_group::2"
         multicast = self.whole_cluster and bool(op.take("multicast::cluster"))
-        take_cache_hint(op, barrier + 1 + multicast)
+        take_cache_hint(op, barrier + between + 1 + multicast)
         self.target, self.barrier = op.address(0), op.address(barrier)
-        self.mask = op.source(barrier + 1, "b16") if multicast else None
+        self.mask = op.source(barrier + between + 1, "b16") if multicast else None
 
     def copies(self, cta: Cta, thread: Lanes, size: int) -> Iterator[tuple[Actor, Cta, int]]:
         """The operation, CTA and cell of each receiver. It signals once the caller has copied."""

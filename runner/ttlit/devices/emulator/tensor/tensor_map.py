@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from dataclasses import dataclass
 from functools import lru_cache
 
 from ttlit.base.errors import CannotJudge
 from ttlit.devices.emulator.tensor.faults import Invalid
-from ttlit.launch.ptx_launch import TensorMap
+from ttlit.launch.ptx_launch import PixelBox, TensorMap
 
 SIZE = 128
 MAX_RANK = 5
@@ -52,6 +53,10 @@ _BOX = [_Field(440 + 8 * i, 8) for i in range(MAX_RANK)]
 # The driver derives these two. The copy engine works without them.
 _BOX_BYTES = _Field(512, 64)
 _SWIZZLE_PERIOD = _Field(576, 64)
+# No recording shows where the driver keeps an im2col map's box, so it is kept where the hardware never looks.
+_PIXELS = _Field(640, 16)
+_LOWER, _UPPER = ([_Field(start + 16 * i, 16) for i in range(MAX_RANK - 2)] for start in (656, 704))
+_CORNER_BIAS = 1 << 15
 
 _FLAGS = (_IM2COL, _RANK, _TYPE, _INTERLEAVE, _SWIZZLE, _NAN_FILL, _TF32, _L2_PROMOTION, _ATOMICITY, _LARGE)
 _KNOWN = sum(f.mask for f in (_ADDRESS, *_FLAGS, *_STRIDE_LOW, *_STRIDE_HIGH, *_SHAPE, *_STEP, *_BOX))
@@ -84,6 +89,7 @@ class Tensor:
     swizzle: int  # the span in bytes, or 0
     atom: int  # bytes that a swizzle keeps together
     nan_fill: bool
+    pixels: PixelBox | None = None  # in im2col mode, where `box` is channels and pixels
 
     @property
     def element_bits(self) -> int:
@@ -120,8 +126,18 @@ def encode(tensor_map: TensorMap, address: int) -> bytes:
         (_SWIZZLE_PERIOD, 128 << span if span else 16),
     ):
         bits = field.put(bits, value)
-    for axis, (size, box) in enumerate(zip(tensor_map.shape, tensor_map.box, strict=True)):
-        bits = _BOX[axis].put(_SHAPE[axis].put(bits, size - 1), box - 1)
+    for field, size in (
+        *zip(_SHAPE, tensor_map.shape, strict=False),
+        *zip(_BOX, tensor_map.box, strict=False),
+    ):
+        bits = field.put(bits, size - 1)
+    if pixels := tensor_map.pixels:
+        bits = _PIXELS.put(_IM2COL.put(bits, 1), tensor_map.box[1])
+        for axis, (lower, upper, step) in enumerate(
+            zip(pixels.lower, pixels.upper, pixels.steps, strict=True)
+        ):
+            bits = _LOWER[axis].put(_UPPER[axis].put(bits, upper + _CORNER_BIAS), lower + _CORNER_BIAS)
+            bits = _STEP[axis + 1].put(bits, step - 1)
     for axis, stride in enumerate(tensor_map.strides):
         bits = _put_stride(bits, axis, stride)
     return bits.to_bytes(SIZE, "little")
@@ -179,7 +195,7 @@ def decode(raw: bytes) -> Tensor:
     if rank > MAX_RANK or stored >= len(_STORED_TYPES):
         raise Invalid("fault", f"this is no tensor map: it has rank {rank} and element type {stored}")
     for name, used in (
-        ("im2col mode", _IM2COL.get(bits)),
+        ("the driver's im2col mode", _IM2COL.get(bits) and not _PIXELS.get(bits)),
         ("interleaved layouts", _INTERLEAVE.get(bits)),
         ("the 8-byte flip of swizzles", _ATOMICITY.get(bits) == 2),
         ("an innermost element stride", _STEP[0].get(bits)),
@@ -201,6 +217,12 @@ def decode(raw: bytes) -> Tensor:
         atom={0: 16, 1: 32, 3: 64}[_ATOMICITY.get(bits)],
         nan_fill=bool(_NAN_FILL.get(bits)),
     )
+    if _IM2COL.get(bits):
+        lower, upper = (
+            tuple(f.get(bits) - _CORNER_BIAS for f in each[: rank - 2]) for each in (_LOWER, _UPPER)
+        )
+        pixels = PixelBox(lower, upper, tensor.steps[1:-1])
+        tensor = dataclasses.replace(tensor, box=(tensor.box[0], _PIXELS.get(bits)), pixels=pixels)
     _validate(tensor)
     return tensor
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from operator import itemgetter
 
@@ -15,9 +15,10 @@ from ttlit.devices.emulator.decoder import Decoder, Step, instruction
 from ttlit.devices.emulator.lanes import Lanes
 from ttlit.devices.emulator.machine import Cta
 from ttlit.devices.emulator.memory.footprint import Footprint
+from ttlit.devices.emulator.operands import Scalar
 from ttlit.devices.emulator.order.actors import Actor
 from ttlit.devices.emulator.registers import Data, Undefined, rearranged
-from ttlit.devices.emulator.tensor.boxes import Box, four_rows, shared_chunks, tiled_box
+from ttlit.devices.emulator.tensor.boxes import Box, four_rows, pixel_column, shared_chunks, tiled_box
 from ttlit.devices.emulator.tensor.bulk import (
     SPACES,
     STORE_READS,
@@ -40,7 +41,7 @@ _FILL_NAN = 0x7FF7  # repeated to the element's width
 Locate = Callable[[Cta, Lanes], tuple[Tensor, Box]]
 
 
-def _take_box(op: Decoder, operand: int, rows_mode: str | None) -> Locate:
+def _take_box(op: Decoder, operand: int, rows_mode: str | None, shifts: Sequence[Scalar] = ()) -> Locate:
     if lacking := op.match(r"im2col.*"):
         op.refuse(f"`.{lacking[0]}`")
     rank = int((op.match(r"([1-5])d") or op.refuse())[1])
@@ -53,9 +54,13 @@ def _take_box(op: Decoder, operand: int, rows_mode: str | None) -> Locate:
         tensor = read_map(cta, thread, address.by_member(cta, thread))
         if len(tensor.shape) != rank:
             raise Invalid("fault", f"its tensor map has rank {len(tensor.shape)}")
+        if bool(tensor.pixels) != bool(shifts):
+            raise Invalid("fault", f"its tensor map is {'' if tensor.pixels else 'not '}for im2col mode")
         if tensor.element_bits == 6:
             raise CannotJudge("the emulator lacks tensor maps of 6-bit elements")
         corner = [(each.by_member(cta, thread) ^ 2**31) - 2**31 for each in coordinates]
+        if shifts:
+            return tensor, pixel_column(tensor, corner, [each.by_member(cta, thread) for each in shifts])
         return tensor, four_rows(tensor, corner) if by_rows else tiled_box(tensor, corner)
 
     return locate
@@ -93,7 +98,11 @@ def _read_box(actor: Actor, tensor: Tensor, box: Box) -> Data:
 
 
 def _load(op: Decoder, space: str) -> Step:
-    locate, delivery = _take_box(op, 1, "tile::gather4"), Delivery(op, space, barrier=2)
+    shifts = [op.source(each, "b16") for each in op.items(3)] if op.take("im2col") else []
+    if shifts and len(shifts) != len(op.coordinates(1)) - 2:
+        op.refuse("this number of im2col offsets")
+    locate = _take_box(op, 1, "tile::gather4", shifts)
+    delivery = Delivery(op, space, barrier=2, between=bool(shifts))
 
     def run(cta: Cta, thread: Lanes) -> None:
         tensor, box = locate(cta, thread)
