@@ -64,7 +64,8 @@ def test_a_name_that_is_not_there(ttlit, tmp_path):
 )
 def test_all_that_a_right_compiler_gives_is_seen_to_be_right(name):
     options = Options(device="emu")
-    bench = Bench(list_cases(read_test(SUITE / name), host_for(options))[-1], options)
+    cases = list_cases(read_test(SUITE / name), host_for(options))
+    bench = Bench([case for case in cases if case.target.capability][-1], options)
     watch = watched(bench, [*register_sites(bench.lowered), *memory_sites(bench.lowered)])
     assert any(sample.view for sample in watch.samples)
     assert [sample.site.value.line for sample in watch.samples if sample.is_wrong or not sample.held] == []

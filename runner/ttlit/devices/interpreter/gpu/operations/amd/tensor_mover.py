@@ -19,7 +19,7 @@ from ttlit.devices.interpreter.operations.descriptors import Descriptor, block_a
 from ttlit.devices.interpreter.operations.pointers import CACHE_HINTS
 from ttlit.devices.interpreter.table import Compute, Site
 from ttlit.devices.interpreter.tasks import Task
-from ttlit.devices.interpreter.values import Tensor, element_of
+from ttlit.devices.interpreter.values import Tensor, element_of, unsigned
 from ttlit.ir.types import Type
 
 _ZERO = Tensor(np.zeros(1, np.int32))
@@ -72,8 +72,13 @@ def _issued(task: Task) -> Event:
 
 def _coordinates(task: Task, type_: Type, at: Sequence[Tensor], *, by_rows: bool) -> list[Any]:
     if by_rows:
-        return rows_at(task, type_, at[0], at[1] if at[1:] else _ZERO)
-    return block_at(task, type_, at or [_ZERO] * len(type_.shape))
+        rows = Tensor(unsigned(at[0].data), None, at[0].doubt)
+        coordinates = rows_at(task, type_, rows, at[1] if at[1:] else _ZERO)
+    else:
+        coordinates = block_at(task, type_, at or [_ZERO] * len(type_.shape))
+    if any(along[0] < 0 for along in coordinates):
+        raise task.lacks("a meaning for a TDM copy that starts before its tensor")
+    return coordinates
 
 
 def _fetch(
