@@ -12,7 +12,9 @@ _INLINE_PTX = r'(?<=tt\.elementwise_inline_asm ")[^"]*?\b[a-z]\w*(?:\.\w+)*\.(?:
 
 
 def needs_frontend_passes(ir: str, target: Target) -> bool:
-    return "tt.make_tensor_ptr" in ir or ("!tt.tensordesc" in ir and not target.has_descriptors)
+    # Triton 3.6 turns descriptors into pointers for gfx1250 too.
+    keeps_descriptors = target.has_descriptors and target.backend == CUDA
+    return "tt.make_tensor_ptr" in ir or ("!tt.tensordesc" in ir and not keeps_descriptors)
 
 
 def require_own_syntax(ir: str, target: Target) -> None:
