@@ -284,7 +284,8 @@ def test_removing_locations_keeps_lines_and_strings():
 
 
 @pytest.mark.parametrize(
-    ("name", "reference"), [("bf16", "bfloat16"), ("f8E4M3FN", "float8_e4m3fn"), ("f8E5M2", "float8_e5m2")]
+    ("name", "reference"),
+    [(name, DTYPES[name].torch_name) for name in ("bf16", "f8E4M3FN", "f8E5M2", "f8E4M3FNUZ", "f8E5M2FNUZ")],
 )
 def test_narrow_floats_round_like_ml_dtypes(name, reference):
     generator = np.random.default_rng(0)
