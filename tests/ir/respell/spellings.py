@@ -163,9 +163,9 @@ def repacked(name):
     )
 
 
-def wmma(warps):
+def wmma(warps, shape="64x64"):
     layout = f"#ttg.amd_wmma<{{version = 3, isTranspose = true, {warps}, instrShape = [16, 16, 32]}}>"
-    return on_amd(f"%zeros = arith.constant dense<0.0> : tensor<64x64xf32, {layout}>")
+    return on_amd(f"%zeros = arith.constant dense<0.0> : tensor<{shape}xf32, {layout}>")
 
 
 BOTH_WAYS = {
@@ -275,7 +275,13 @@ NEW_VIEWS = ("ttg.memdesc_index %ring[%i]", "ttg.memdesc_subslice %slot[64, 0]")
 ARRIVE_AND_WAIT = kernel("ttng.cluster_arrive {relaxed = true}\n    ttng.cluster_wait", ctas=2)
 
 # The first text must turn into the second on these releases.
+BATCHED_WARPS = "ctaLayout = {warp = [[0, 0, 1], [1, 0, 0]]}"
 ONE_WAY = {
+    "WMMA as it is printed": (
+        wmma(BATCHED_WARPS, "2x64x64"),
+        wmma(f"rank = 3, {BATCHED_WARPS}", "2x64x64"),
+        ("3.7", "3.9"),
+    ),
     "subview": (
         ring_views(
             "ttg.memdesc_subview %ring[%i, %c0, %c0]", "ttg.memdesc_subview %slot[%c64, %c0]", ", 2x128x64"

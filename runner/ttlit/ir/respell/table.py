@@ -105,6 +105,8 @@ _HAS_TOKENS_KEYWORD = Accepts("%a = ttg.async_commit_group tokens %t", "%t: !ttg
 _HAS_BARRIER = Accepts("ttg.barrier local")
 _HAS_CACHE_POLICY = accepts_attribute("#tt.cache_policy<cache_modifier = cg, eviction_policy = evict_last>")
 _HAS_TENSOR_MEMORY_CGA = accepts_attribute("#ttng.tensor_memory_scales_encoding<CGALayout = [[1, 0]]>")
+# Earlier parsers take any key in that layout, so this asks for what came with it.
+_HAS_WMMA_BASES = Declares("amdg.buffer_load", "contiguity")
 _TYPES_BUFFER_BASES = Accepts(
     "%v = amdg.buffer_load %p[%at] : !tt.ptr<i32> -> tensor<4xi32>", "%p: !tt.ptr<i32>, %at: tensor<4xi32>"
 )
@@ -217,11 +219,12 @@ DRIFTS: tuple[Drift, ...] = (
         "3.7",
         "warpsPerCTA of WMMA",
         "ctaLayout",
-        Declares("amdg.buffer_load", "contiguity"),
+        _HAS_WMMA_BASES,
         amd.warps_to_bases,
         amd.bases_to_warps,
         silent=True,
     ),
+    Drift("3.7", "WMMA's implied rank", "rank", _HAS_WMMA_BASES, amd.add_rank),
     _new_attribute("3.7", "ttng.async_tma_copy_global_to_local", "multicast"),
     _new_attribute("3.7", "ttng.tc_gen5_mma", "multicast"),
     _new_attribute("3.7", "ttg.global_scratch_alloc", "backend", default='"default"'),  # only in 3.7

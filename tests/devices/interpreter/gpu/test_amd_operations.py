@@ -11,6 +11,9 @@ BY_POINTERS = (
     "EXPECT: y == 0",
 )
 BY_COUNTER = ("%second_done = .*", "rocdl.s.waitcnt COUNT", " token %second_done", "")
+ROWS = "#ttg.linear<{register = [[1], [2]], lane = [[0], [0], [0], [0], [0]], warp = [[0], [0]], block = []}>"
+SCATTER = f"""%to = tt.make_range {{start = 40 : i32, end = 44 : i32}} : tensor<4xi32, {ROWS}>
+    amdg.async_tdm_scatter %target[%to] from %block : tensor<4xi32, {ROWS}>, !buffer -> !descriptor"""
 
 # A file, the changes, and the kind of the finding.
 EDITS = {
@@ -48,6 +51,14 @@ EDITS = {
             "%full, 132",
             "amdg.wait_barrier",
             r"%was = amdg.arrive_barrier %full, 1 : !barrier -> i32\n\g<0>",
+        ),
+        None,
+    ),
+    "a scatter of a few rows": (
+        MOVER,
+        (
+            *(r"amdg.async_tdm_copy_local_to_global .*", SCATTER),
+            *(r"y\[:32, :32\] == .*", "y[40:44, :32] == pad(x[24:28, 24:], (0, 8))"),
         ),
         None,
     ),
@@ -132,7 +143,9 @@ def test_floats_are_scaled_and_narrowed(finding, kind, columns, element, expecte
 
 
 def test_a_threads_place_may_only_part_the_warps(finding):
-    header = "INPUT: x = arange(64, dtype=i32).reshape(8, 8)\nOUTPUT: y = empty(8, 8, dtype=i32)\nEXPECT: y == x + x"
+    header = """INPUT: x = arange(64, dtype=i32).reshape(8, 8)
+        OUTPUT: y = empty(8, 8, dtype=i32)
+        EXPECT: y == x + x"""
     place = """%thread = rocdl.workitem.id.x : i32
         %half = arith.constant 256 : i32
         %is_late = arith.cmpi sge, %thread, %half : i32\n"""

@@ -66,10 +66,21 @@ def warps_to_bases(source: Source) -> Iterator[Edit]:
     for encoding in encodings(source, "amd_wmma"):
         if warps := integers(encoding.fields.get("warpsPerCTA")):
             tiles = integers(encoding.fields.get("tilesPerWarp")) or [1] * len(warps)
-            rank = "" if len(warps) == 2 else f"rank = {len(warps)}, "
             if len(tiles) == len(warps):
-                layout = f"{rank}ctaLayout = {_cta_layout(warps, tiles)}"
+                layout = f"ctaLayout = {_cta_layout(warps, tiles)}"
                 yield from encoding.fields.changed({"warpsPerCTA": layout, "tilesPerWarp": None})
+
+
+def add_rank(source: Source) -> Iterator[Edit]:
+    """Triton's parser needs it beyond rank 2, and its printer leaves it out."""
+    for encoding in encodings(source, "amd_wmma"):
+        if (rank := _rank(encoding.fields.get("ctaLayout") or "")) != 2 and "rank" not in encoding.fields:
+            yield from encoding.fields.changed({"rank": f"rank = {rank}"})
+
+
+def _rank(layout: str) -> int:
+    first = re.search(r"\[[\d,\s]+\]", layout)
+    return len(integers(first[0]) or ()) if first else 2
 
 
 def _counts(layout: str, key: str, rank: int) -> list[int]:
@@ -81,8 +92,7 @@ def _counts(layout: str, key: str, rank: int) -> list[int]:
 def bases_to_warps(source: Source) -> Iterator[Edit]:
     for encoding in encodings(source, "amd_wmma"):
         if layout := "".join((encoding.fields.get("ctaLayout") or "").split()).replace("register=[],", ""):
-            rank = len(integers(first[0]) or ()) if (first := re.search(r"\[[\d,]+\]", layout)) else 2
-            warps, tiles = _counts(layout, "warp", rank), _counts(layout, "register", rank)
+            warps, tiles = (_counts(layout, key, _rank(layout)) for key in ("warp", "register"))
             if _cta_layout(warps, tiles).replace(" ", "") != layout:
                 raise Unspellable(
                     encoding.span.start,

@@ -48,7 +48,7 @@ def _index(site: Site) -> Compute:
     return _lazily_failing(lambda task, ring, index: slot(task, ring, task.number(index, "an address")))
 
 
-def _part(task: Task, source: MemDesc, starts: Sequence[int], shape: Sequence[int]) -> MemDesc:
+def part(task: Task, source: MemDesc, starts: Sequence[int], shape: Sequence[int]) -> MemDesc:
     spans, whole = tuple((at, at + size) for at, size in zip(starts, shape, strict=True)), source.window.shape
     if spans == tuple((0, size) for size in whole):
         return source
@@ -62,7 +62,7 @@ def _part(task: Task, source: MemDesc, starts: Sequence[int], shape: Sequence[in
 
 
 def _slice(site: Site, starts: tuple[int, ...]) -> Compute:
-    return _lazily_failing(lambda task, source: _part(task, source, starts, site.shape))
+    return _lazily_failing(lambda task, source: part(task, source, starts, site.shape))
 
 
 @means("ttg.memdesc_subview")
@@ -73,7 +73,7 @@ def _subview(site: Site) -> Compute:
         starts = [task.number(each, "an address") for each in offsets]
         while len(starts) > len(site.shape):
             source = slot(task, source, starts.pop(0))
-        return _part(task, source, starts, site.shape)
+        return part(task, source, starts, site.shape)
 
     return _lazily_failing(view)
 

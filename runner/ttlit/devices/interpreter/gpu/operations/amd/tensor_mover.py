@@ -10,10 +10,11 @@ import numpy as np
 
 from ttlit.devices.interpreter.gpu.barriers import barrier_in
 from ttlit.devices.interpreter.gpu.global_order import lasting_until
+from ttlit.devices.interpreter.gpu.operations import views
 from ttlit.devices.interpreter.gpu.operations.amd.common import amd_means
 from ttlit.devices.interpreter.gpu.operations.common import Token, holds, warp_count
 from ttlit.devices.interpreter.gpu.ordering import Event, strand_of
-from ttlit.devices.interpreter.gpu.storage import usable
+from ttlit.devices.interpreter.gpu.storage import MemDesc, usable
 from ttlit.devices.interpreter.operations.control import nothing
 from ttlit.devices.interpreter.operations.descriptors import Descriptor, block_at, described, rows_at
 from ttlit.devices.interpreter.operations.pointers import CACHE_HINTS
@@ -81,10 +82,18 @@ def _coordinates(task: Task, type_: Type, at: Sequence[Tensor], *, by_rows: bool
     return coordinates
 
 
+def _reached(task: Task, buffer: Any, coordinates: Sequence[Any]) -> MemDesc:
+    """A gather or a scatter may have fewer indices than its buffer has rows."""
+    view = usable(task, buffer)
+    if len(coordinates) != 2 or len(view.window.shape) != 2:
+        return view
+    return views.part(task, view, (0, 0), (len(coordinates[0]), view.window.shape[1]))
+
+
 def _fetch(
     task: Task, descriptor: Descriptor, type_: Type, coordinates: Sequence[Any], buffer: Any, event: Event
 ) -> None:
-    view = usable(task, buffer)
+    view = _reached(task, buffer, coordinates)
     view.write(task, descriptor.load(task, coordinates, element_of(type_)).reshaped(view.window.shape), event)
 
 
@@ -106,7 +115,7 @@ def _copy(site: Site) -> Compute:
             if is_load:
                 _fetch(task, descriptor, type_, coordinates, buffer, event)
             else:
-                value = usable(task, buffer).read(task, event)
+                value = _reached(task, buffer, coordinates).read(task, event)
                 with lasting_until(task, event):
                     descriptor.store(task, coordinates, value, element_of(type_))
             for each in barrier:  # every warp copies a part, and then arrives
