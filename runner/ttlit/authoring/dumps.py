@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ttlit.base.errors import BadTest
 from ttlit.base.targets import TARGETS, Target, parse_target
-from ttlit.compiler import diagnostics
+from ttlit.compiler import diagnostics, suitability
 from ttlit.ir import scanner
 
 _MODULE = re.compile(r'(module\s*(@\S+\s*)?(attributes\b|\{)|"builtin\.module"\()')
@@ -15,7 +15,12 @@ _ALIAS = re.compile(r"[#!][\w$.-]+\s*=.*|\s*")
 _ONLY_ON = {
     "sm_100": r"ttng\.(tensor_memory|tc_gen5|clc_|async_tma_(gather|scatter))",
     "sm_90": r"versionMajor = 3",
+    "gfx1250": r"amd_wmma<\{version = 3|\.async_tdm_",
+    "gfx950": r"amd_mfma<\{version = 4",
+    "gfx942": r"#ttg\.amd_mfma|\bamdg(pu)?\.|\"ttg.threads-per-warp\" = 64",
 }
+_OPTIONS = ("num_warps", "num_ctas", "num_stages")
+_AMD_OPTIONS = {"matrix_instr_nonkdim": "matrix-instruction-size", "kpack": "kPack"}
 _BRACE = re.compile(rf"{scanner.STRING}|//.*|[{{}}()]")
 _PIPELINE = re.compile(r'\{-#(?=(?:(?!#-\}).)*?\bpipeline:\s*"([^"]*))', re.S)
 
@@ -31,18 +36,18 @@ class Dump:
         return int(found[1]) if found else None
 
     def stage(self, suffix: str) -> str:
-        code = scanner.without_comments(self.ir)
-        # TTIR may name its warps too, but its tensors have no layout.
-        is_plain = re.search(r"(?<!<)tensor<[^,<>]*(<[^<>]*>)?>", code) or "ttg.num-warps" not in code
-        if is_plain and not re.search(r"#(ttg|ttng|gluon)\.", code):
-            return "ttir"
-        is_gluon = "resolve-auto-encodings" in self.pipeline or "#gluon." in self.ir
-        return "glir" if is_gluon or (suffix in (".glir", ".source") and not self.pipeline) else "ttgir"
+        stage = scanner.stage_of(scanner.without_comments(self.ir))
+        is_named = suffix in (".glir", ".source") and not self.pipeline
+        return (
+            "glir" if stage == "ttgir" and (is_named or "resolve-auto-encodings" in self.pipeline) else stage
+        )
 
     @property
     def target(self) -> Target | None:
-        if found := re.search(r"\b(target=hip|arch(-generation-name)?=gfx)[\w:]*", self.pipeline):
-            raise BadTest(f"the pipeline has `{found[0]}`; ttlit runs NVIDIA targets, so give --target", 1)
+        if found := re.search(r"(?:target=hip:|arch(?:-generation-name)?=)(gfx\w+)", self.pipeline):
+            if found[1] not in TARGETS:
+                raise BadTest(f"the pipeline is for {found[1]}, which ttlit does not know; give --target", 1)
+            return TARGETS[found[1]]
         if found := re.search(r"(?:target=cuda:|compute-capability=)(\d+)", self.pipeline):
             return parse_target(f"sm_{found[1]}", 1)
         # Triton adds this pass only for targets that have no TMA.
@@ -53,17 +58,15 @@ class Dump:
     @property
     def options(self) -> dict[str, int]:
         """Those of a compile from TTIR. Later stages have theirs in the module."""
-        settings = {
-            name: self._setting(name.replace("_", "-")) for name in ("num_warps", "num_ctas", "num_stages")
-        }
+        settings = {name: self._setting(name.replace("_", "[-_]")) for name in _OPTIONS}
+        settings |= {name: self._setting(spelt) or None for name, spelt in _AMD_OPTIONS.items()}
         return {name: value for name, value in settings.items() if value is not None}
 
     def needs_frontend_passes(self, target: Target, suffix: str) -> bool:
         if self.pipeline:
             return "convert-triton-to-tritongpu" not in self.pipeline
-        is_lowered_there = "!tt.tensordesc" in self.ir and not target.has_descriptors
         is_inlined_there = bool(re.search(r"tt\.func private(?!.*noinline = true)", self.ir))
-        return suffix == ".source" or is_lowered_there or is_inlined_there or "tt.make_tensor_ptr" in self.ir
+        return suffix == ".source" or is_inlined_there or suitability.needs_frontend_passes(self.ir, target)
 
 
 def has_pipeline(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""Chooses check lines that hold for every variant's PTX."""
+"""Chooses check lines that hold for every variant's assembly."""
 
 from __future__ import annotations
 
@@ -19,6 +19,13 @@ _FAMILIES = (
     r"(?:(?:ld|st|atom|red)(?:\.[\w:]+)*?\.global|ldmatrix|stmatrix)",
 )
 _MNEMONICS = [re.compile(rf"(?<![\w.%$:]){family}(?=[.\s;])(?:\.[\w:]+)*(?<=\w)") for family in _FAMILIES]
+_AMD_FAMILIES = (
+    r"v_(?:s?mfmac?|wmma)_",
+    r"tensor_(?:load|store)_",
+    r"s_barrier",
+    r"(?:(?:global|buffer|flat)_(?:load|store|atomic)|ds_(?:read|write|load|store))",
+)
+_MNEMONICS += [re.compile(rf"(?<=^\t){family}\w*", re.M) for family in _AMD_FAMILIES]
 _NAME_LENGTH = 32
 
 Setting = tuple[tuple[str, str], ...]  # names with their values
@@ -33,11 +40,11 @@ class _Line:
 
 def mnemonics(ptx: str) -> list[str]:
     found = (sorted(set(family.findall(ptx))) for family in _MNEMONICS)
-    return [mnemonic for mnemonic in itertools.chain.from_iterable(found) if "." in mnemonic]
+    return [mnemonic for mnemonic in itertools.chain.from_iterable(found) if re.search("[._]", mnemonic)]
 
 
 def check_lines(compiled: Mapping[Case, str], taken: Collection[str]) -> list[str]:
-    """`compiled` has each variant's cleaned PTX. The WHEN names that this makes avoid those `taken`."""
+    """`compiled` has each variant's cleaned assembly. The WHEN names that this makes avoid those `taken`."""
     whens: dict[str, str] = {}
     lines = []
     for target in dict.fromkeys(case.target for case in compiled):
@@ -51,7 +58,8 @@ def check_lines(compiled: Mapping[Case, str], taken: Collection[str]) -> list[st
                 needs_name = line.settings != ((),) or line.count is None
                 names = [_when(line.settings, whens, taken)] if needs_name else []
                 kind = "DAG" if line.count is None else f"TOTAL-{line.count}"
-                lines.append(f"{'-'.join(['PTX', target.suffix, *names, kind])}: {line.pattern}")
+                prefix = "-".join([target.backend.assembly.upper(), target.suffix, *names, kind])
+                lines.append(f"{prefix}: {line.pattern}")
     return [f"WHEN: {name} = {condition}" for condition, name in whens.items()] + lines
 
 
@@ -68,7 +76,8 @@ def _lines(variants: Mapping[Setting, str]) -> Iterator[_Line]:
         ) is not None:
             yield _Line(seen[True], None, mnemonic)
         else:
-            stems.append(".".join(mnemonic.split(".")[:2]))
+            joint = "." if "." in mnemonic else "_"
+            stems.append(joint.join(mnemonic.split(joint)[:2]))
     # What depends on too many parameters to spell out is still checked by its first two words.
     for stem in dict.fromkeys(stems):
         has_stem = {values: any(m.startswith(stem) for m in found) for values, found in present.items()}

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ttlit.base.arrays import Array
 
 _OWN_FILES = re.compile(
-    rf"{SOURCE_STEM}\.(ttir|ttgir|glir|llir|ptx|sass|cubin)|(actual|expected|probes)\.safetensors"
+    rf"{SOURCE_STEM}\.(ttir|ttgir|glir|llir|ptx|sass|cubin|amdgcn|mlir)|(actual|expected|probes)\.safetensors"
     r"|passes/\d{3,}-.*\.mlir|compiler\.log|report\.txt"
 )
 
@@ -39,7 +39,7 @@ def dump(result: Result, root: Path, tests: Sequence[Path], probed: Mapping[str,
     files["compiler.log"] = kernel.log if kernel else diagnosis.log if diagnosis else ""
     if kernel:
         files |= {f"{SOURCE_STEM}.{stage}": text for stage, text in kernel.stages.items()}
-        files[f"{SOURCE_STEM}.cubin"] = kernel.cubin
+        files |= {f"{SOURCE_STEM}.cubin": kernel.cubin} if kernel.cubin else {}
     elif diagnosis and passes:
         files[f"{SOURCE_STEM}{path.suffix}"] = passes[0].ir_before
         if diagnosis.stage not in ("ttir", "ttgir"):

@@ -10,11 +10,12 @@ import numpy as np
 
 from ttlit.base.arrays import numeric
 from ttlit.base.errors import BadTest
-from ttlit.base.targets import DEFAULT_TARGET, EMULATED_SMS, TARGETS, Target
+from ttlit.base.targets import CUDA, DEFAULT_TARGET, EMULATED_SMS, TARGETS, Target
 from ttlit.compiler.releases import OLDEST_RELEASE
 from ttlit.devices.cuda.device import Cuda
 from ttlit.devices.device import Device
 from ttlit.devices.emulator.device import Emulator
+from ttlit.devices.interpreter.device import TtgirInterpreter
 from ttlit.devices.registry import DEVICES
 from ttlit.header import comments, features
 from ttlit.header.model import Case, TestFile
@@ -28,7 +29,7 @@ from ttlit.verdict.usable_patterns import require_usable, require_usable_classic
 from ttlit.workload.expectation import Expectation
 
 _GPU_SMS = 132
-_NUMERIC_KEYWORDS = ("LET", "GRID", "INPUT", "OUTPUT", "SCRATCH", "EXPECT")
+_NUMERIC_KEYWORDS = ("LET", "GRID", "INPUT", "OUTPUT", "SCRATCH", "EXPECT", "LAUNCH")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class _Place:
 
     device: type[Device]
     version: tuple[int, ...]
+    suite_features: tuple[str, ...]
     device_names = tuple(DEVICES)
 
     timeout = Options.timeout
@@ -45,7 +47,7 @@ class _Place:
         return DEFAULT_TARGET
 
     def device_name(self, target: Target) -> str:
-        return self.device.name
+        return self.device.name if target.backend == CUDA else TtgirInterpreter.name
 
     def num_sms(self, target: Target) -> int:
         return _GPU_SMS if self.device.is_hardware else EMULATED_SMS
@@ -54,7 +56,7 @@ class _Place:
         return self.version
 
 
-def _places(file: TestFile) -> list[_Place]:
+def _places(file: TestFile, of_suite: tuple[str, ...]) -> list[_Place]:
     """The emulator first, and the newest release first. Each release that the file names is a boundary."""
     header = " ".join(directive.text for directive in file.directives)
     named = re.findall(r"triton-(?:ge-|lt-)?(\d+)\.(\d+)(?:\.(\d+))?", header)
@@ -62,11 +64,11 @@ def _places(file: TestFile) -> list[_Place]:
     versions = {OLDEST_RELEASE, (99, 0, 0)}
     for major, minor, patch in ((int(a), int(b), int(c or 0)) for a, b, c in named):
         versions |= {(major, minor, patch), (major, minor, patch + 1), (major, minor + 1, 0)}
-    return [_Place(device, version) for device in (Emulator, Cuda) for version in sorted(versions)[::-1]]
+    return [_Place(device, v, of_suite) for device in (Emulator, Cuda) for v in sorted(versions)[::-1]]
 
 
-def variant_faults(file: TestFile, runs: Sequence[OwnRun]) -> Iterator[BadTest]:
-    places = _places(file)
+def variant_faults(file: TestFile, runs: Sequence[OwnRun], of_suite: tuple[str, ...]) -> Iterator[BadTest]:
+    places = _places(file, of_suite)
     cases = list_cases(file, places[0])
     features.require_spelt_right(file, _Place.device_names)
 
@@ -109,6 +111,7 @@ def _number_faults(file: TestFile, scopes: Iterator[Scope], runs: Sequence[OwnRu
     for scope in scopes:
         scope.expanded()
         scope.options()
+        scope.passes()
         for check in map(scope.resolved, filter(scope.applies, file.checks)):
             negative = check.kind in ("NOT", "NEVER", "TOTAL-0")
             require_usable(check.pattern, check.line, negative=negative, literal=check.literal)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ttlit.base.errors import Problem
+from ttlit.header import features
+from ttlit.running.host import Host
 from ttlit.running.result import Finding
 from ttlit.workers.wire import REPORT_VARIABLE
 
@@ -27,6 +30,8 @@ def update_failed_test(result: Any, test: Any, commands: Any) -> str | None:
         generated = Source.of(test.case.file.text.encode()).generated
         if not any(message.startswith(f"`{line.lstrip('/ ')}`") for message in failed for line in generated):
             return None
-        return f"{path}: {update_file(path, test.config.test_format.settings.options, environment)}"
+        named = tuple(features.of_others(test.case.file, Host.device_names))  # which lit has accepted
+        options = replace(test.config.test_format.settings.options, suite_features=named)
+        return f"{path}: {update_file(path, options, environment)}"
     except Problem as problem:
         return Finding.of(problem).render(str(path))

@@ -35,7 +35,7 @@ def watch(tests: Sequence[Path], options: Options, run: Callable[[], object]) ->
         paths = [
             *tests,
             *(data for test in tests for data in _data_files(test)),
-            *filter(None, [options.compare]),
+            *filter(None, [options.compare, options.override]),
         ]
 
         def files_state(paths: list[Path] = paths) -> object:

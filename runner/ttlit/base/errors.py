@@ -32,6 +32,7 @@ class Problem(Exception):
         super().__init__(message, line)
         self.message = message
         self.line = line
+        self.file = ""  # that the line is in, if not the test
 
     def __str__(self) -> str:
         return self.message

@@ -12,7 +12,7 @@ from ttlit.commands import investigation
 from ttlit.devices.registry import NONE
 from ttlit.running import flags
 from ttlit.running.flags import Parser
-from ttlit.triage import tritons
+from ttlit.triage import launches, tritons
 from ttlit.triage.report import Report
 from ttlit.triage.subject import first_failing, load_subject, say
 from ttlit.workers.service import WorkerDied
@@ -81,7 +81,10 @@ def _passes(arguments: argparse.Namespace) -> Report:
     from ttlit.triage.explain.answer import explain_launch
 
     subject = load_subject(arguments)
-    findings = bisect_passes(first_failing(subject.cases, subject.options), arguments.jobs)
+    failing = first_failing(subject.cases, subject.options)
+    if not failing.symptom.is_check:
+        failing = launches.first_to_fail(failing).failing or failing
+    findings = bisect_passes(failing, arguments.jobs)
     if findings.probe.options.device != NONE and not findings.own_fault and not findings.change:
         say("watching the values on the device")
         with suppress(Problem, WorkerDied):  # the answer stands without it

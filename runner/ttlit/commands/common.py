@@ -1,21 +1,12 @@
-"""What several commands share: the cases that their flags choose, and their output."""
+"""What several commands share."""
 
 from __future__ import annotations
 
-import argparse
 import shlex
 import sys
-from pathlib import Path
 
 from ttlit.base.errors import BadTest
 from ttlit.header.model import Case
-from ttlit.header.parse import read_test
-from ttlit.header.variants import list_cases
-from ttlit.running.host import Host
-
-
-def chosen_cases(path: Path, arguments: argparse.Namespace, host: Host) -> list[Case]:
-    return list_cases(read_test(path), host, arguments.target, dict(arguments.defines))
 
 
 def only_case(cases: list[Case], purpose: str) -> Case:

@@ -11,6 +11,7 @@ from ttlit.commands import common
 from ttlit.header.scope import Scope
 from ttlit.ir.respell import Untranslatable
 from ttlit.running import flags
+from ttlit.running.choice import cases_of
 from ttlit.running.run import host_for
 
 
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     options = flags.options_from(arguments)
     host = host_for(options)
-    case = common.only_case(common.chosen_cases(arguments.file, arguments, host), "`ttlit expand`")
+    case = common.only_case(cases_of(arguments.file, arguments, host), "`ttlit expand`")
     text = Scope(case, host, options.seed).ir()
     if options.respell:
         translated = host.compiler.translate(text)

@@ -17,6 +17,7 @@ _BLANK = (
     "line",
     "name",
     "written_as",
+    "launch",
     "program",
     "partition",
     "iteration",

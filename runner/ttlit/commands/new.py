@@ -81,8 +81,10 @@ def _paths(tests: Sequence[NewTest], source: Path, output: Path | None, *, are_s
             folder, stem = (base, name) if is_folder else (base.parent, f"{base.stem}-{name}")
             choices = (folder / f"{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in itertools.count(1))
             path = next(choice for choice in choices if choice not in paths)
-        elif (path := output or source.with_suffix(suffix)).suffix != suffix:
-            raise BadTest(f"this IR is {test.stage.upper()}, so the name after -o must end in {suffix}")
+        elif (path := output or source.with_suffix(suffix)).suffix not in (suffix, ".mlir"):
+            raise BadTest(
+                f"this IR is {test.stage.upper()}, so the name after -o must end in {suffix} or .mlir"
+            )
         if os.path.lexists(path) and (are_several or path.resolve() != source.resolve()):
             raise BadTest(f"{path} exists; remove it, or name another file with -o")
         paths.append(path)

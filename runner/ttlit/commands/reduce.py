@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ttlit.base.errors import BadTest
 from ttlit.commands import investigation
+from ttlit.header.parse import SUFFIXES
 from ttlit.running import flags
 from ttlit.triage.reduce.reduction import reduce_test
 from ttlit.triage.report import Report
@@ -32,14 +33,19 @@ def main(arguments: argparse.Namespace) -> int:
     output = arguments.output or Path(f"{file.stem}.reduced{file.suffix}")
     if investigation.is_same_file(output, file):
         raise BadTest(f"-o {output} is the input, which is never overwritten; name another file")
-    if output.is_dir() or output.suffix != file.suffix:
+    if output.is_dir() or output.suffix not in (
+        SUFFIXES if file.suffix == ".mlir" else (file.suffix, ".mlir")
+    ):
         raise BadTest(f"-o {output}: name a file that ends in {file.suffix}, as the input does")
     arguments.blank_facts = {"output": None}
 
     def investigate() -> Report:
         subject = load_subject(arguments)
-        return reduce_test(
-            first_failing(subject.cases, subject.options), output, arguments.good, arguments.jobs
-        )
+        failing = first_failing(subject.cases, subject.options)
+        if output.suffix not in (".mlir", f".{failing.case.file.stage}"):
+            raise BadTest(
+                f"-o {output}: this IR is {failing.case.file.stage.upper()}, so end the name to match"
+            )
+        return reduce_test(failing, output, arguments.good, arguments.jobs)
 
     return investigation.conclude(arguments, investigate)

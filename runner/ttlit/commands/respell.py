@@ -14,6 +14,7 @@ from ttlit.compiler import diagnostics
 from ttlit.devices.registry import NONE
 from ttlit.header.parse import parse_test, read_text
 from ttlit.header.scope import Scope
+from ttlit.header.splits import splits_of
 from ttlit.header.variants import list_cases
 from ttlit.ir import scanner
 from ttlit.ir.respell import Respelled, Untranslatable, reconcile, rewrite, translate
@@ -36,7 +37,12 @@ def main(arguments: argparse.Namespace) -> int:
     # Byte for byte, so that line ends and a byte-order mark survive.
     text = path.read_bytes().decode(errors="surrogateescape")
     host = Host(device=NONE, triton=arguments.to)
-    result = respell_file(text, path, host)
+    lines, changes = text.split("\n"), list[str]()
+    for split in splits_of(text):
+        part, own = respell_file(split.text, path, host), slice(split.lines.start, split.lines.stop)
+        lines[own] = part.text.split("\n")[own if split.number else slice(None)]
+        changes += part.changes
+    result = Respelled("\n".join(lines), tuple(dict.fromkeys(changes)))
 
     if arguments.output or (arguments.in_place and result.text != text):
         write_atomically(arguments.output or path, result.text)

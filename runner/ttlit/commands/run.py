@@ -18,9 +18,9 @@ from ttlit.base.targets import STAGES
 from ttlit.commands import common
 from ttlit.devices.registry import NONE
 from ttlit.header.model import Case
-from ttlit.header.parse import SUFFIXES, read_test
-from ttlit.header.variants import NoVariantChosen, list_cases
+from ttlit.header.parse import SUFFIXES
 from ttlit.running import flags
+from ttlit.running.choice import choose
 from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.running.result import JSON_FORMAT, Finding, Result, count, printable, worst_exit
@@ -44,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="print one variant's passes, and still judge it",
     )
+    add("--override", type=Path, metavar="FILE", help="go on from this edited .ttgir, .llir or .ptx")
     add("--save", dest="save_to", type=Path, metavar="FILE", help="keep the buffers, as safetensors")
     add("--compare", type=Path, metavar="FILE", help="require the outputs of a saved run, bit for bit")
     for name in ("atol", "rtol", "ulp"):
@@ -78,6 +79,8 @@ def _check_flags(arguments: argparse.Namespace, options: Options) -> None:
         raise BadTest("--save and --compare need a launch; drop `--device none`")
     if options.device == NONE and arguments.probe:
         raise BadTest("--probe needs a launch; use `--device ir` for the interpreter's values alone")
+    if options.override and arguments.probe:
+        raise BadTest("--probe compiles the test's own IR; drop it, or --override")
     if not options.compare and (options.atol, options.rtol, options.ulp) != (None, None, None):
         raise BadTest("--atol, --rtol and --ulp belong to --compare; an EXPECT has its own, in `close(...)`")
     if len(arguments.files) > 1 and (options.save or options.compare):
@@ -85,6 +88,13 @@ def _check_flags(arguments: argparse.Namespace, options: Options) -> None:
     if arguments.dump and arguments.dump.exists() and not arguments.dump.is_dir():
         raise BadTest(f"--dump takes a folder, and {arguments.dump} is a file; name another")
     tests = {path.resolve() for path in arguments.files}
+    tests |= {options.override.resolve()} if options.override else set()
+    if (
+        options.override
+        and arguments.dump
+        and options.override.resolve().is_relative_to(arguments.dump.resolve())
+    ):
+        raise BadTest(f"--dump could overwrite {options.override}; name another folder")
     for path in (arguments.save_to, arguments.json):
         if path and (path.resolve() in tests or path.suffix in SUFFIXES):
             raise BadTest(f"{path} is a test file, and would be overwritten; name another file")
@@ -99,6 +109,7 @@ def run_once(arguments: argparse.Namespace, options: Options) -> int:
         "--emit": options.emit,
         "--list-passes": arguments.trace,
         "--probe": arguments.probe,
+        "--override": options.override,
     }.items():
         if cases and is_given:
             common.only_case(cases, flag)
@@ -129,29 +140,11 @@ def run_once(arguments: argparse.Namespace, options: Options) -> int:
 
 def _choose(arguments: argparse.Namespace, host: Host) -> tuple[list[Case], list[Result]]:
     """The cases to run, and a result for each file that gives none through its own fault."""
-    files, faults, unchosen = [], [], []
-
-    for path in dict.fromkeys(arguments.files):
-        try:
-            files.append(read_test(path))
-        except Problem as problem:
-            faults.append(Result.of(path, problem))
-    cases = []
-    for file in files:
-        # With several files, a flag need only fit some of them.
-        others = {name for other in files for name in other.overridable}
-        defines = {
-            name: text for name, text in arguments.defines if name in file.overridable or name not in others
-        }
-        try:
-            cases += list_cases(file, host, arguments.target, defines)
-        except NoVariantChosen as problem:
-            unchosen.append(Result.of(file.path, problem))
-        except Problem as problem:
-            faults.append(Result.of(file.path, problem))
-    for result in unchosen if cases else ():
-        print(printable(f"{result.file}: note: not run: {result.findings[0].message}"), file=sys.stderr)
-    return cases, faults + ([] if cases else unchosen)
+    choice = choose(arguments.files, arguments, host)
+    for path, problem in choice.unchosen if choice.cases else ():
+        print(printable(f"{path}: note: not run: {problem.message}"), file=sys.stderr)
+    faults = choice.faults + ([] if choice.cases else choice.unchosen)
+    return choice.cases, [Result.of(path, problem) for path, problem in faults]
 
 
 @contextmanager

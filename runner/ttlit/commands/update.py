@@ -18,6 +18,7 @@ INTERMIXED = True
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
     parser.add_argument("--triton", metavar="VERSION|DIR", help="compile with that release, or that folder")
+    flags.add_suite_feature_flag(parser)
     flags.add_jobs_flag(parser)
 
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, cast
 from ttlit.base.errors import BadTest, CannotJudge, Kind, did_you_mean
 from ttlit.base.files import write_atomically
 from ttlit.base.targets import HIP, Target
-from ttlit.compiler import diagnostics, suitability, trouble
+from ttlit.compiler import diagnostics, edits, suitability, trouble
 from ttlit.compiler.model import (
     CompileFailure,
     Diagnosis,
@@ -170,6 +170,11 @@ class Compiler:
         except ValueError as error:
             raise CannotJudge(f"cannot read this Triton's generic form of the IR: {error}") from None
 
+    def read_written(self, request: Request) -> Module:
+        if module := self.read_module(request.ir, respell=request.respell):
+            return module
+        raise CannotJudge("this Triton cannot print the IR for the interpreter")
+
     def read_printed(self, text: str, source: str) -> Module:
         """IR from within a compile, with the lines and names of the `source` that was compiled."""
         from ttlit.ir.respell import Respelled
@@ -278,7 +283,9 @@ class Compiler:
         refusal = attempt.refusal
         log = refusal.error if refusal else attempt.log
         reading = diagnostics.read(log, attempt.exception)
-        error = reading.first_error
+        error, edit = reading.first_error, request.edit
+        if edit and (own := edits.own_fault(edit, attempt.stage, f"{log}\n{attempt.exception}")):
+            return own
         if refusal and refusal.line:
             error = diagnostics.Message("error", refusal.error, refusal.line)
 
@@ -325,14 +332,21 @@ class Compiler:
             if kind == "compile error":  # which EXPECT-ERROR may ask for
                 return Unparsable(message, attempt.signature.line, diagnosis)
             return BadTest(message, attempt.signature.line)
-        return CompileFailure(kind, "\n".join([head, *details, *_advice(request)]), line, diagnosis)
+        failure = CompileFailure(kind, "\n".join([head, *details, *_advice(request)]), line, diagnosis)
+        if edit and edit.stage == "ttgir" and attempt.stage == "llir" and error and error.line:
+            failure.file = edit.path
+        return failure
 
 
 def _advice(request: Request) -> list[str]:
     needs_frontend = suitability.needs_frontend_passes(request.ir, request.target)
     if request.stage == "ttir" and needs_frontend and not request.frontend_passes:
         return ["block pointers, and descriptors below sm_90, need `// FRONTEND-PASSES: on`"]
-    if request.stage == "ttgir" and (early := _LOWERED_BEFORE_TTGIR.search(request.ir)):
+    if (
+        request.stage == "ttgir"
+        and not request.passes
+        and (early := _LOWERED_BEFORE_TTGIR.search(request.ir))
+    ):
         return [f"`{early[0]}` is lowered by passes that a .ttgir file comes after; start from TTIR"]
     if request.stage != "ttir" and "ttg.target" not in request.ir:
         return [

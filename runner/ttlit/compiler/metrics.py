@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from ttlit.compiler import cubin
 from ttlit.compiler.model import Kernel
+
+
+def largest_resources(kernels: Sequence[Kernel]) -> dict[str, int]:
+    found = list(map(resources, kernels))
+    return {name: max(each[name] for each in found) for name in found[0]}
 
 
 def resources(kernel: Kernel) -> dict[str, int]:

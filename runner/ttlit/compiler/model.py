@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ttlit.base.errors import BadTest, CannotJudge, Failure, Kind
 from ttlit.base.targets import Target
+from ttlit.ir.pipelines import Pass
 from ttlit.ir.types import Type
 
 # The name under which every file is compiled, so that a path never reaches the cache or the code.
@@ -25,6 +26,15 @@ class Stop:
 
 
 @dataclass(frozen=True)
+class Edit:
+    """A stage that the user has edited, from which the compile goes on."""
+
+    stage: str
+    text: str
+    path: str
+
+
+@dataclass(frozen=True)
 class Request:
     ir: str  # with no comments or locations
     stage: str
@@ -36,6 +46,8 @@ class Request:
     trace: bool = False  # list the passes, with the IR after each
     respell: bool = True
     until: Stop | None = None
+    passes: tuple[Pass, ...] = ()  # that the test chose
+    edit: Edit | None = None
 
 
 @dataclass(frozen=True)
@@ -122,6 +134,37 @@ class Kernel:
     log: str = ""
     cached: bool = False
     seconds: float = field(default=0.0, compare=False)  # when it was compiled, even if now from the cache
+    after_passes: str = ""  # the IR that the test's own passes left
+    edit: Edit | None = None
+
+    def shown(self, stage: str) -> str:
+        """What check lines and `--emit` read."""
+        return self.after_passes if stage == "ttgir" and self.after_passes else self.stages[stage]
+
+    @staticmethod
+    def joined(kernels: Sequence[Kernel]) -> Kernel:
+        """For reading the code of several as one. It cannot be launched."""
+        first = kernels[0]
+        if len(kernels) == 1:
+            return first
+        runs = {run.id: [r for k in kernels for r in k.passes if r.id == run.id] for run in first.passes}
+        return replace(
+            first,
+            stages={stage: "".join(kernel.stages[stage] for kernel in kernels) for stage in first.stages},
+            after_passes="".join(kernel.after_passes for kernel in kernels),
+            cubin=b"".join(kernel.cubin for kernel in kernels),
+            passes=tuple(
+                replace(
+                    own[0],
+                    ir_before="".join(r.ir_before for r in own),
+                    ir_after="".join(r.ir_after for r in own),
+                )
+                for own in runs.values()
+            ),
+            respelled=tuple(dict.fromkeys(change for kernel in kernels for change in kernel.respelled)),
+            log="".join(kernel.log for kernel in kernels),
+            seconds=sum(kernel.seconds for kernel in kernels),
+        )
 
     @staticmethod
     def uncompiled(signature: Signature) -> Kernel:

@@ -10,13 +10,11 @@ from ttlit.compiler.model import KernelParameter, Signature
 from ttlit.ir import scanner
 from ttlit.ir.types import Type
 
-_KERNEL = re.compile(rf"\btt\.func\s+(?:public\s+)?@([\w$.-]+|{scanner.STRING})\s*\(")
-
 
 def kernels(text: str) -> list[Signature]:
     """Every public function, in order. The text has no comments or locations."""
     found = []
-    for match in _KERNEL.finditer(text):
+    for match in scanner.KERNEL.finditer(text):
         end = scanner.closing_bracket(text, match.end() - 1)
         parameters = tuple(map(_parameter, scanner.split_commas(text[match.end() : end])))
         returns = bool(end and re.compile(r"\s*->(?!\s*\(\s*\))").match(text, end + 1))
@@ -44,7 +42,8 @@ def the_kernel(printed: str, written: str) -> Signature:
     if len(found) > 1:
         raise BadTest(
             f"the file has {len(found)} kernels ({', '.join('@' + k.name for k in found)}), and Triton "
-            "compiles one; split the file, or mark functions that are only called as `tt.func private`",
+            "compiles one; run each with a LAUNCH line, part the tests with `// -----`, "
+            "or mark functions that are only called as `tt.func private`",
             as_written[1].line if len(as_written) > 1 else 1,
         )
     kernel = found[0]
@@ -54,3 +53,12 @@ def the_kernel(printed: str, written: str) -> Signature:
     return replace(
         kernel, parameters=tuple(replace(p, name=w.name) for p, w in pairs), line=as_written[0].line
     )
+
+
+def parameter_widths(ptx: str, entry: str) -> list[int]:
+    declared = re.search(rf"\.entry\s+{re.escape(entry)}\s*\(([^)]*)\)", ptx)
+    widths = []
+    for parameter in re.findall(r"\.param\b[^,]*", declared[1] if declared else ""):
+        bits, count = re.search(r"\.[bsuf](\d+)\b", parameter), re.search(r"\[(\d+)\]", parameter)
+        widths.append(-(-int(bits[1]) // 8) * (int(count[1]) if count else 1) if bits else 0)
+    return widths

@@ -18,7 +18,7 @@ _AMDGCN_DEBUG = re.compile(
     re.M | re.S,
 )
 _LLIR_DEBUG = re.compile(
-    r",? !dbg !\d+|^source_filename.*|^!llvm\.dbg.*|^!\d+ = (?:distinct )?!DI.*|^\s*#dbg_.*"
+    r",? !dbg !\d+|^source_filename.*|^!llvm\.dbg.*|^!\d+ = (?:distinct )?!DI.*|^[ \t]*#dbg_.*"
     r'|^!\d+ = !\{i32 \d+, !"(?:Debug Info|Dwarf) Version".*',
     re.M,
 )
@@ -28,13 +28,18 @@ def _without(comment: str, text: str) -> str:
     return re.sub(rf"{scanner.STRING}|{comment}", lambda found: found[0] if found[0][0] == '"' else "", text)
 
 
+def llir_without_debug(text: str) -> str:
+    """Every line keeps its number."""
+    return _LLIR_DEBUG.sub("", _without(";.*", text))
+
+
 def clean(stage: str, text: str) -> str:
     if stage == "ptx":
         text = _PTX_DEBUG.sub("", _without(r"//.*|/\*[\s\S]*?\*/", text))
     elif stage == "amdgcn":
         text = _AMDGCN_DEBUG.sub("", _without(";.*", text))
     elif stage == "llir":
-        text = _LLIR_DEBUG.sub("", _without(";.*", text))
+        text = llir_without_debug(text)
     elif stage != "sass":
         text = scanner.without_locations(scanner.without_comments(text))
     return "".join(f"{line.rstrip()}\n" for line in text.split("\n") if line.strip())

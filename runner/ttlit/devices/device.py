@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
@@ -58,6 +59,19 @@ class Device(ABC):
     @abstractmethod
     def run(self, launch: Launch, conditions: Conditions) -> Outcome:
         """Updates the launch's allocations in place, or raises a Problem."""
+
+    def run_all(self, launches: Sequence[Launch], conditions: Conditions) -> Outcome:
+        """In order. They share the data of their allocations."""
+        printed, notes = "", list[tuple[int | None, str]]()
+        for launch in launches:
+            with launch.named_in_failures():
+                outcome = self.run(launch, conditions)
+            printed += outcome.printed
+            for line, text in outcome.notes:
+                notes.append(
+                    (None, f"{launch.source}:{line}: {text}") if launch.kernel.edit else (line, text)
+                )
+        return Outcome(printed, tuple(notes))
 
 
 class PtxDevice(Device):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from ttlit.base.errors import BadTest, did_you_mean
 from ttlit.base.targets import TARGETS
@@ -15,7 +14,8 @@ KINDS = ("NEXT", "SAME", "EMPTY", "NOT", "DAG", "LABEL", "NEVER", "COUNT", "TOTA
 TARGET_SUFFIXES = tuple(target.suffix for target in TARGETS.values())
 
 
-def parse_check(directive: Directive, whens: Sequence[str], path: Path) -> Check:
+def parse_check(directive: Directive, whens: Sequence[str], *, is_input: bool) -> Check:
+    """`is_input` says that the TTGIR would be just what the file holds."""
     keyword, line = directive.keyword, directive.line
     name = keyword.removesuffix("{LITERAL}")
     counted = r"(?:COUNT|TOTAL)-(?:\d{1,6}|\$\{.*\})"
@@ -36,8 +36,9 @@ def parse_check(directive: Directive, whens: Sequence[str], path: Path) -> Check
                 + (hint or "; use a FileCheck suffix, a target such as SM90, or a WHEN name"),
                 line,
             )
-    if stage == "TTGIR" and path.suffix == ".ttgir":
-        raise BadTest("in a .ttgir file, `TTGIR:` would only check its own input; check LLIR or PTX", line)
+    if stage == "TTGIR" and is_input:
+        fix = "check LLIR or PTX, or give PASSES"
+        raise BadTest(f"in a .ttgir file, `TTGIR:` would only check its own input; {fix}", line)
     if re.fullmatch("COUNT-0+", kind):
         raise BadTest(f"`COUNT-0` checks nothing; use `{stage}-NEVER:`", line)
     if (kind == "EMPTY") == bool(directive.text):

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ttlit.base.errors import BadTest
-from ttlit.header import lookalikes, run_lines
-from ttlit.header.keywords import LIT_KEYWORDS, is_classic_check, is_keyword, is_negative
+from ttlit.header import later_keywords, lookalikes, run_lines
+from ttlit.header.keywords import LATER_KEYWORDS, LIT_KEYWORDS, is_classic_check, is_keyword, is_negative
 from ttlit.header.model import Directive
 from ttlit.ir import scanner
 
@@ -26,6 +26,8 @@ def scan(text: str, path: Path, prefixes: set[str] | None = None) -> list[Direct
     directives = list(_lit_directives(lines))
     prefixes = filecheck_prefixes(directives, path) if prefixes is None else prefixes
     whens = set(_WHEN.findall(text))
+    kernels = scanner.kernel_names(text)
+    in_use = [word for word in LATER_KEYWORDS if re.search(rf"^\s*//\s*{word}:", text, re.M)]
     verifies = any("verify-diagnostics" in directive.text for directive in directives)
     taken = {directive.line for directive in directives}
     number = 0
@@ -36,11 +38,17 @@ def scan(text: str, path: Path, prefixes: set[str] | None = None) -> list[Direct
         if start is None or number in taken:
             continue
         comment = line[start:].lstrip("/").strip()
-        if not (found := _labelled(comment, prefixes)):
+        found = _labelled(comment, prefixes)
+        if found and not is_classic_check(found[0], prefixes) and later_keywords.is_prose(comment, kernels):
+            if found[0] == "LAUNCH" and _has_call(lines, kernels):
+                raise BadTest("write `LAUNCH: kernel(argument, ...), grid=(4, 2)`, or reword it", number)
+            continue
+        if not found:
             if (diagnostic := _DIAGNOSTIC.match(comment)) and not verifies:
                 fix = 'write `EXPECT-ERROR: "text"`' if diagnostic[1] == "error" else "remove it"
                 raise BadTest(f"only `triton-opt -verify-diagnostics` reads this line; {fix}", number)
-            if objection := lookalikes.objection(comment, prefixes, whens):
+            objection = lookalikes.objection(comment, prefixes, whens)
+            if objection := objection or later_keywords.objection(comment, kernels, in_use):
                 raise BadTest(objection, number)
             continue
         (keyword, body), first = found, number
@@ -64,6 +72,11 @@ def scan(text: str, path: Path, prefixes: set[str] | None = None) -> list[Direct
             body = f"{body[:-1].rstrip()} {more}".strip()
         directives.append(Directive(keyword, body, first, number))
     return sorted(directives, key=lambda directive: directive.line)
+
+
+def _has_call(lines: Sequence[str], kernels: Sequence[str]) -> bool:
+    comments = (line.strip().lstrip("/").strip() for line in lines)
+    return any(c.startswith("LAUNCH:") and not later_keywords.is_prose(c, kernels) for c in comments)
 
 
 def _labelled(comment: str, prefixes: set[str]) -> tuple[str, str] | None:

@@ -18,7 +18,7 @@ from ttlit.header.checks import KINDS, TARGET_SUFFIXES
 from ttlit.header.model import Directive, Located, TestFile
 
 if TYPE_CHECKING:
-    from ttlit.header.scope import Scope
+    from ttlit.header.scope import HostFacts, Scope
 
 _RELEASE = re.compile(r"triton-(ge-|lt-|)(\d{1,3}\.\d{1,3}(?:\.\d{1,3})?)")
 # Files may have these as WHEN names from before they were features, and keep their own meaning.
@@ -43,29 +43,65 @@ def parse(directives: Sequence[Directive]) -> tuple[Located, ...]:
     return tuple(conditions)
 
 
-def require_known(file: TestFile, devices: Sequence[str]) -> None:
+def require_known(file: TestFile, host: HostFacts) -> None:
+    devices = host.device_names
     for when in file.whens:
         if when.name in {*devices, "true", *TARGETS, *KINDS, *TARGET_SUFFIXES} - _ONCE_FREE:
             raise BadTest(f"`{when.name}` is already a feature or a suffix; choose another name", when.line)
-    for condition in (*file.requires, *file.unsupported, *(x for x in file.xfails if x.text != "*")):
-        _check(condition.text, devices, [when.name for when in file.whens], condition.line)
+    # An `.mlir` file belongs to a suite, whose features only lit can tell.
+    of_suite = of_others(file, devices) if file.path.suffix == ".mlir" else {}
+    for name, line in of_suite.items():
+        _require_no_near_miss(name, [*_own(file, devices), *host.suite_features], f"`{name}`", line)
+    for condition in _conditions(file):
+        _check(condition.text, [*_own(file, devices), *host.suite_features, *of_suite], condition.line)
 
 
-def require_spelt_right(file: TestFile, devices: Sequence[str], of_suite: Collection[str] = ()) -> None:
+def _conditions(file: TestFile) -> list[Located]:
+    return [*file.requires, *file.unsupported, *(xfail for xfail in file.xfails if xfail.text != "*")]
+
+
+def _own(file: TestFile, devices: Sequence[str]) -> list[str]:
+    return [*devices, "true", *TARGETS, *(when.name for when in file.whens)]
+
+
+def of_others(file: TestFile, devices: Sequence[str]) -> dict[str, int]:
+    """The features that the file names and ttlit does not give, each with its line."""
+    own = _own(file, devices)
+    return {
+        name: condition.line
+        for condition in _conditions(file)
+        for name in _plain_names(condition.text)
+        if name not in own and not _RELEASE.fullmatch(name)
+    }
+
+
+def _plain_names(condition: str) -> list[str]:
+    return re.findall(r"[-+=.\w]+", re.sub(r"[-+=.\w]*\{\{.*?\}\}[-+=.\w]*", "", condition))
+
+
+def require_spelt_right(
+    file: TestFile, devices: Sequence[str], of_suite: Collection[str] = (), *, in_conditions: bool = False
+) -> None:
     """A `%if` may name a feature that only another machine's suite has, so only a near miss is refused."""
-    known = [*devices, "true", *TARGETS, *(when.name for when in file.whens), *of_suite]
+    own = _own(file, devices)
     for condition, line in run_lines.conditions_of(file.directives):
-        for name in re.findall(r"[-+=.\w]+", re.sub(r"\{\{.*?\}\}", "", condition)):
-            if name in known or _RELEASE.fullmatch(name):
-                continue
-            close = difflib.get_close_matches(name.lower(), {each.lower() for each in known}, 1, 0.75)
-            meant = meant_target(name) or next((each for each in known if [each.lower()] == close), None)
-            if re.fullmatch(r"triton[-_]?[a-z<>=]{0,2}[-_]?\d.*", name, re.I):
-                meant = "triton-ge-3.7"
-            if meant := meant or {"gpu": "cuda", "emulator": "emu"}.get(name.lower()):
-                raise BadTest(
-                    f"`%if {name}` never holds: there is no such feature; did you mean `{meant}`?", line
-                )
+        for name in _plain_names(condition):
+            _require_no_near_miss(name, [*own, *of_suite], f"`%if {name}`", line)
+    for name, line in of_others(file, devices).items() if in_conditions else ():
+        if name not in of_suite:
+            twins = [each for each in of_suite if difflib.get_close_matches(name, [each], 1, 0.9)]
+            _require_no_near_miss(name, [*own, *twins], f"`{name}`", line)
+
+
+def _require_no_near_miss(name: str, known: Sequence[str], shown: str, line: int) -> None:
+    if name in known or _RELEASE.fullmatch(name):
+        return
+    close = difflib.get_close_matches(name.lower(), {each.lower() for each in known}, 1, 0.75)
+    meant = meant_target(name) or next((each for each in known if [each.lower()] == close), None)
+    if re.fullmatch(r"triton[-_]?[a-z<>=]{0,2}[-_]?\d.*", name, re.I):
+        meant = "triton-ge-3.7"
+    if meant := meant or {"gpu": "cuda", "emulator": "emu"}.get(name.lower()):
+        raise BadTest(f"{shown} never holds: there is no such feature; did you mean `{meant}`?", line)
 
 
 def decided(scope: Scope, conditions: Iterable[str], *, has_own_targets: bool) -> dict[str, bool]:
@@ -82,12 +118,11 @@ def decided(scope: Scope, conditions: Iterable[str], *, has_own_targets: bool) -
     return truths
 
 
-def _check(condition: str, devices: Sequence[str], whens: Sequence[str], line: int) -> None:
+def _check(condition: str, known: Sequence[str], line: int) -> None:
     try:
         BooleanExpression.evaluate(condition, ())
     except (ValueError, re.error, RecursionError):
         raise BadTest(f"cannot read `{condition}`; join features with `&&`, `||` and `!`", line) from None
-    known = [*devices, "true", *TARGETS, *whens]
     for name in _names(condition):
         if "{{" in name:
             releases = [f"triton-3.{minor}" for minor in range(30)]
@@ -96,7 +131,10 @@ def _check(condition: str, devices: Sequence[str], whens: Sequence[str], line: i
         elif name not in known and not _RELEASE.fullmatch(name):
             releases = ["triton-3.6", "triton-ge-3.7", "triton-lt-3.9"]
             hint = did_you_mean(name, [*known, *releases])
-            listed = f"; features are targets, {', '.join([*devices, *releases])} and WHEN names"
+            listed = (
+                f"; features are targets, devices (cuda, emu), {', '.join(releases)} and WHEN names. "
+                f"If it is a lit suite's own, run lit, or give `--suite-feature {name}`"
+            )
             raise BadTest(f"unknown feature `{name}`{hint or listed}", line)
 
 
@@ -132,13 +170,18 @@ def holds(condition: Located, features: Collection[str]) -> bool:
 
 
 def obstacle(scope: Scope) -> Located | None:
-    """Why this variant does not run here, if it does not."""
+    """Why this variant does not run here, if it does not. A suite's own features are left to lit."""
     file = scope.case.file
     features = available(scope) if file.requires or file.unsupported else set()
-    for condition in file.requires:
+    others = set(of_others(file, scope.host.device_names))
+
+    def ours(conditions: Sequence[Located]) -> list[Located]:
+        return [condition for condition in conditions if others.isdisjoint(_plain_names(condition.text))]
+
+    for condition in ours(file.requires):
         if not holds(condition, features):
             return Located(f"the test requires `{condition.text}`", condition.line)
-    for condition in file.unsupported:
+    for condition in ours(file.unsupported):
         if holds(condition, features):
             return Located(f"the test does not support `{condition.text}`", condition.line)
     return None

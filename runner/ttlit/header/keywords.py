@@ -10,6 +10,9 @@ KEYWORDS = (
     *("TARGETS", "PARAM", "SKIP", "WHEN", "OPTIONS", "FRONTEND-PASSES", "LET", "GRID"),
     *("INPUT", "OUTPUT", "SCRATCH", "EXPECT", "EXPECT-ERROR", "FAILS-WITH", "ALLOW"),
 )
+# A file from before these may have them as prose, or as prefixes for FileCheck, and keeps its meaning.
+LATER_KEYWORDS = ("PASSES", "LAUNCH")
+LATER_STAGES = ("AMDGCN",)
 LIT_KEYWORDS = ("RUN", "XFAIL", "REQUIRES", "UNSUPPORTED", "ALLOW_RETRIES", "DEFINE", "REDEFINE")
 CHECK_KIND = re.compile(r"-(NEXT|SAME|EMPTY|NOT|DAG|LABEL|NEVER|(COUNT|TOTAL)-(\d+|\$\{.*\}))$")
 
@@ -20,15 +23,21 @@ def is_stage_check(keyword: str) -> bool:
 
 def is_classic_check(keyword: str, prefixes: set[str]) -> bool:
     name = keyword.removesuffix("{LITERAL}")
-    if name in STAGES or name in KEYWORDS or re.search(r"-(NEVER$|TOTAL-)", name):
+    if name in KEYWORDS or re.search(r"-(NEVER$|TOTAL-)", name):
         return False
     base = name if name in prefixes else CHECK_KIND.sub("", name)
-    return base not in STAGES and (base in prefixes or ("*" in prefixes and base.startswith("CHECK")))
+    is_reserved = base in STAGES and base not in LATER_STAGES
+    return not is_reserved and (base in prefixes or ("*" in prefixes and base.startswith("CHECK")))
 
 
 def is_keyword(word: str, prefixes: set[str]) -> bool:
     """Of any directive but lit's."""
-    return word in KEYWORDS or is_stage_check(word) or is_classic_check(word, prefixes)
+    return word in (*KEYWORDS, *LATER_KEYWORDS) or is_stage_check(word) or is_classic_check(word, prefixes)
+
+
+def is_template(keyword: str) -> bool:
+    """Whether `${...}` is replaced in its line. The other directives are expressions."""
+    return keyword not in (*KEYWORDS, "LAUNCH")
 
 
 def is_negative(keyword: str) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Collection
 
 from ttlit.base.targets import meant_target
 from ttlit.header.checks import KINDS
-from ttlit.header.keywords import CHECK_KIND, KEYWORDS, LIT_KEYWORDS, is_keyword
+from ttlit.header.keywords import CHECK_KIND, KEYWORDS, LATER_KEYWORDS, LIT_KEYWORDS, is_keyword
 from ttlit.header.model import STAGES
 
 LABELLED = re.compile(r"([A-Za-z](?:[\w-]|\$\{[^}]*\})*(?:\{\w*\})?)(\s*)(:?)(.*)", re.A | re.S)
@@ -21,7 +21,7 @@ _PROSE = {
     *("NB", "XXX", "HACK", "WARNING", "CAUTION", "IMPORTANT", "REASON", "AUTHOR", "LICENSE", "SPDX", "ISSUE"),
     *("PR", "URL", "LINK", "SOURCE", "REF", "STATUS", "FIX", "FIXED", "OLD", "WAS", "DISABLED", "ERROR"),
 }
-_SENTENCE_WORDS = {
+SENTENCE_WORDS = {
     *(
         "a",
         "an",
@@ -115,7 +115,7 @@ def _colonless(found: re.Match[str], prefixes: set[str], _: Collection[str]) -> 
 
 def _mislabelled(found: re.Match[str], prefixes: set[str], whens: Collection[str]) -> str | None:
     word, body = found[1], found[4].strip()
-    if is_keyword(word, prefixes) or word in LIT_KEYWORDS:
+    if (is_keyword(word, prefixes) and word not in LATER_KEYWORDS) or word in LIT_KEYWORDS:
         return f"write `{word}:`, with a plain colon right after the keyword"
     upper = word.upper().replace("_", "-")
     head = re.split(r"[-{]", upper)[0]
@@ -200,7 +200,7 @@ def _is_pattern(text: str) -> bool:
     if re.search(r"\{\{.*\}\}|\[\[.*\]\]", text):
         return True
     words = text.split()
-    if not words or _SENTENCE_WORDS.intersection(words) or (len(words) > 2 and text.endswith((".", "?"))):
+    if not words or SENTENCE_WORDS.intersection(words) or (len(words) > 2 and text.endswith((".", "?"))):
         return False
     is_mnemonic = _MNEMONIC.fullmatch(words[0].rstrip(".")) or re.fullmatch(
         r"[A-Z]+(\.[A-Z\d]+)+|[HI]G?MMA", words[0]

@@ -53,6 +53,17 @@ class Param:
 
 
 @dataclass(frozen=True)
+class Call:
+    """A LAUNCH line."""
+
+    kernel: str
+    arguments: tuple[str, ...]
+    grid: Located | None  # or else the file's
+    options: tuple[tuple[str, Located], ...]  # on top of the file's
+    line: int
+
+
+@dataclass(frozen=True)
 class Expect:
     form: Form
     subject: str
@@ -98,13 +109,18 @@ class TestFile:
     path: Path
     text: str  # with no byte-order mark, and with "\n" line ends
     directives: tuple[Directive, ...]
+    stage: str = "ttir"  # the language of the IR, or else "ttgir" or "glir"
+    split: int = 0  # which of the file's tests this is, from 1. The lines of the others are empty
+    data_beside: Path | None = None  # where `load` looks, if not beside `path`
     targets: tuple[Target, ...] = ()
     params: tuple[Param, ...] = ()
     skips: tuple[Located, ...] = ()
     definitions: tuple[Definition, ...] = ()
     options: tuple[tuple[str, Located], ...] = ()
     frontend_passes: bool = False
+    passes: tuple[Located, ...] = ()
     grid: Located | None = None
+    calls: tuple[Call, ...] = ()
     expects: tuple[Expect, ...] = ()
     expect_errors: tuple[ExpectError, ...] = ()
     fails_with: tuple[FailsWith, ...] = ()
@@ -117,9 +133,8 @@ class TestFile:
     xfails: tuple[Located, ...] = ()
 
     @property
-    def stage(self) -> str:
-        """The language of the IR: "ttir", "ttgir" or "glir"."""
-        return self.path.suffix[1:]
+    def is_for_other_tools(self) -> bool:
+        return bool(self.split) and any(condition.text == "true" for condition in self.unsupported)
 
     @property
     def arguments(self) -> tuple[Definition, ...]:
@@ -139,6 +154,10 @@ class TestFile:
         """Of a PARAM. Any other name has none."""
         return {row[p.names.index(name)] for p in self.params if name in p.names for row in p.rows}
 
+    def option_line(self, name: str) -> int:
+        given = (*self.options, *(option for call in self.calls for option in call.options))
+        return next(value.line for option, value in given if option == name)
+
     def line_of(self, keyword: str) -> int | None:
         return next((directive.line for directive in self.directives if directive.keyword == keyword), None)
 
@@ -153,13 +172,20 @@ class Case:
 
     @property
     def label(self) -> str:
-        return ",".join([self.target.name, *(f"{name}={_bare(text)}" for name, text in self.values)])
+        split = [f"split={self.file.split}"] if self.file.split else []
+        return ",".join([self.target.name, *split, *(f"{name}={_bare(text)}" for name, text in self.values)])
+
+    @property
+    def is_retargeted(self) -> bool:
+        return bool(self.file.targets) and self.target not in self.file.targets
 
     @property
     def flags(self) -> list[str]:
         """The flags of `ttlit run` that choose this variant."""
         defines = [word for name, text in self.values for word in ("-D", f"{name}={_bare(text)}")]
-        return ["--target", self.target.name, *defines]
+        retarget = ["--retarget"] if self.is_retargeted else []
+        split = ["--split", str(self.file.split)] if self.file.split else []
+        return ["--target", self.target.name, *retarget, *split, *defines]
 
 
 def _bare(text: str) -> str:

@@ -17,13 +17,17 @@ from ttlit.base.errors import KINDS, BadTest, did_you_mean
 from ttlit.base.targets import Target, parse_target
 from ttlit.base.waivers import WAIVABLE, Waiver
 from ttlit.header import comments, comparisons, features, keywords
+from ttlit.header.calls import parse_calls
 from ttlit.header.checks import parse_check
 from ttlit.header.expects import parse_expect_error, parse_expects
 from ttlit.header.expressions import syntax, vocabulary
 from ttlit.header.model import Definition, Directive, FailsWith, Located, Param, Role, TestFile
 from ttlit.header.scope import constant_text, template_lines
+from ttlit.header.splits import Split
+from ttlit.ir import scanner
+from ttlit.ir.pipelines import parse_pipeline
 
-SUFFIXES = (".ttir", ".ttgir", ".glir")
+SUFFIXES = (".ttir", ".ttgir", ".glir", ".mlir")
 _Name = TypeVar("_Name", bound=str)
 _ONCE = ("TARGETS", "GRID", "FRONTEND-PASSES")
 _ROLES = ("LET", "WHEN", "INPUT", "OUTPUT", "SCRATCH")
@@ -49,24 +53,39 @@ def read_text(path: Path) -> str:
 
 
 def read_test(path: Path | str) -> TestFile:
+    """Of a file that is one test."""
     return parse_test(read_text(Path(path)), Path(path))
 
 
-def parse_test(text: str, path: Path) -> TestFile:
-    return _parse(text, path, os.path.abspath(path))
+def parse_test(text: str, path: Path, split: Split | None = None) -> TestFile:
+    file = _parse(text, path, os.path.abspath(path), split.number if split else 0)
+    own = (d for d in file.directives if d.keyword not in keywords.LIT_KEYWORDS)
+    if split and split.number and not file.is_for_other_tools and all(d in file.classic_checks for d in own):
+        raise BadTest(
+            "this part of the file has no header; give it its own INPUT, OUTPUT and EXPECT, "
+            "or leave it to other tools with `// UNSUPPORTED: true`",
+            split.first_line,
+        )
+    return file
 
 
 @functools.lru_cache(maxsize=8)
-def _parse(text: str, path: Path, _location: str) -> TestFile:
+def _parse(text: str, path: Path, _location: str, split: int) -> TestFile:
     """Cached, because under lit a warm worker reads one file for each of its variants."""
     if path.suffix not in SUFFIXES:
-        raise BadTest("the file's name must end in .ttir or .ttgir, which tells Triton where to start", 1)
+        raise BadTest(
+            "the file's name must end in .ttir or .ttgir, which tells Triton where to start, or in .mlir", 1
+        )
     if not text.strip():
         raise BadTest("the file is empty; it needs a header and one `tt.func` kernel", 1)
     directives = comments.scan(text, path)
+    prefixes = comments.filecheck_prefixes(directives, path)
+    stage = scanner.stage_of(scanner.without_comments(text)) if path.suffix == ".mlir" else path.suffix[1:]
 
     def named(*words: str) -> list[Directive]:
-        return [directive for directive in directives if directive.keyword in words]
+        return [
+            d for d in directives if d.keyword in words and not keywords.is_classic_check(d.keyword, prefixes)
+        ]
 
     for word in _ONCE:
         if len(found := named(word)) > 1:
@@ -78,24 +97,31 @@ def _parse(text: str, path: Path, _location: str) -> TestFile:
     definitions = tuple(map(_definition, named(*_ROLES)))
     whens = [definition.name for definition in definitions if definition.role == "WHEN"]
     runs = tuple(Located(directive.text, directive.line) for directive in named("RUN"))
-    prefixes = comments.filecheck_prefixes(directives, path)
+    passes = tuple(Located(directive.text, directive.line) for directive in named("PASSES"))
+    for listed in (listed for listed in passes if "${" not in listed.text):
+        parse_pipeline(listed.text, listed.line)
+    grid = next((Located(directive.text, directive.line) for directive in named("GRID")), None)
     file = TestFile(
         path=path,
         text=text,
         directives=tuple(directives),
+        stage=stage,
+        split=split,
         targets=tuple(target for directive in named("TARGETS") for target in _targets(directive)),
         params=tuple(map(_param, named("PARAM"))),
         skips=tuple(Located(directive.text, directive.line) for directive in named("SKIP")),
         definitions=definitions,
         options=_options(named("OPTIONS")),
-        frontend_passes=any(_frontend_passes(directive, path) for directive in named("FRONTEND-PASSES")),
-        grid=next((Located(directive.text, directive.line) for directive in named("GRID")), None),
+        frontend_passes=any(_frontend_passes(directive, stage) for directive in named("FRONTEND-PASSES")),
+        passes=passes,
+        grid=grid,
+        calls=parse_calls(named("LAUNCH"), text, grid),
         expects=tuple(e for directive in named("EXPECT") for e in parse_expects(directive, definitions)),
         expect_errors=tuple(map(parse_expect_error, named("EXPECT-ERROR"))),
         fails_with=_fails_with(named("FAILS-WITH")),
         allow=frozenset(map(_allow, named("ALLOW"))),
         checks=tuple(
-            parse_check(directive, whens, path)
+            parse_check(directive, whens, is_input=stage == "ttgir" and not passes)
             for directive in directives
             if keywords.is_stage_check(directive.keyword)
             and not keywords.is_classic_check(directive.keyword, prefixes)
@@ -173,10 +199,10 @@ def _options(directives: list[Directive]) -> tuple[tuple[str, Located], ...]:
     return tuple(options.items())
 
 
-def _frontend_passes(directive: Directive, path: Path) -> bool:
+def _frontend_passes(directive: Directive, stage: str) -> bool:
     if directive.text not in ("on", "off"):
         raise BadTest("write `FRONTEND-PASSES: on` or `FRONTEND-PASSES: off`", directive.line)
-    if directive.text == "on" and path.suffix != ".ttir":
+    if directive.text == "on" and stage != "ttir":
         raise BadTest("the front-end passes apply only to a .ttir file; remove the line", directive.line)
     return directive.text == "on"
 
@@ -247,6 +273,13 @@ def _check_names(file: TestFile) -> None:
         check(definition.text, definition.line, ordered=definition.role != "WHEN")
     for located in (*file.skips, *(value for _, value in file.options), *filter(None, [file.grid])):
         check(located.text, located.line)
+    for call in file.calls:
+        settings = filter(None, [call.grid, *dict(call.options).values()])
+        for text in (*call.arguments, *(setting.text for setting in settings)):
+            if text.isidentifier() and text not in (*defined, *vocabulary.VALUES):
+                hint = did_you_mean(text, defined) or "; define it with INPUT, OUTPUT, SCRATCH or LET"
+                raise BadTest(f"unknown name `{text}`{hint}", call.line)
+            check(text, call.line)
     for error in file.expect_errors:
         check(error.condition, error.line)
     for failure in file.fails_with:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import ast
 import functools
+import itertools
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
@@ -17,8 +18,9 @@ from ttlit.header import keywords
 from ttlit.header.expressions import syntax, vocabulary
 from ttlit.header.expressions.budget import Budget
 from ttlit.header.expressions.evaluation import Evaluation, count_items, ir_text, is_tensor, literal_text
-from ttlit.header.model import Case, Check, ExpectError, TestFile
+from ttlit.header.model import Call, Case, Check, ExpectError, TestFile
 from ttlit.ir import scanner
+from ttlit.ir.pipelines import Pass, parse_pipeline
 
 if TYPE_CHECKING:
     from ttlit.header.expressions.tensors import Tensors
@@ -29,6 +31,8 @@ class HostFacts(Protocol):
 
     @property
     def device_names(self) -> tuple[str, ...]: ...
+    @property
+    def suite_features(self) -> Collection[str]: ...
     @property
     def timeout(self) -> float: ...
     def default_target(self) -> Target: ...
@@ -78,7 +82,7 @@ def template_lines(file: TestFile) -> Iterator[tuple[int, str]]:
         if "${" in line:
             yield number, line[: code_end(line)]
     for directive in file.directives:
-        if directive.keyword not in keywords.KEYWORDS:
+        if keywords.is_template(directive.keyword):
             yield directive.line, f"{directive.keyword}: {directive.text}"
 
 
@@ -121,7 +125,10 @@ class Scope:
 
         # Not a method: a cycle would keep every tensor until the next collection.
         rehearse = functools.partial(_rehearse, self.case, self.host, self.seed, self._budget)
-        return Tensors(self.case.file.path, self.seed, self._budget, None if self._is_rehearsal else rehearse)
+        file = self.case.file
+        return Tensors(
+            file.data_beside or file.path, self.seed, self._budget, None if self._is_rehearsal else rehearse
+        )
 
     def defined(self, name: str) -> Any:
         """The value as its line gave it: a descriptor is still a descriptor."""
@@ -189,15 +196,20 @@ class Scope:
     def expanded(self) -> str:
         """The whole file, with `${...}` replaced wherever it applies."""
         file = self.case.file
-        templated = {d.line for d in file.directives if d.keyword not in keywords.KEYWORDS}
+        templated = {d.line for d in file.directives if keywords.is_template(d.keyword)}
         lines = []
         for number, line in enumerate(file.text.split("\n"), 1):
             end = len(line) if number in templated else code_end(line)
             lines.append(self.substitute(line[:end], number) + line[end:])
         return "\n".join(lines)
 
-    def options(self) -> dict[str, Any]:
-        return {name: self.plain(value.text, value.line) for name, value in self.case.file.options}
+    def options(self, call: Call | None = None) -> dict[str, Any]:
+        given = (*self.case.file.options, *(call.options if call else ()))
+        return {name: self.plain(value.text, value.line) for name, value in given}
+
+    def passes(self) -> tuple[Pass, ...]:
+        lists = (parse_pipeline(self.substitute(p.text, p.line), p.line) for p in self.case.file.passes)
+        return tuple(itertools.chain(*lists))
 
     def expected_errors(self) -> list[ExpectError]:
         return [error for error in self.case.file.expect_errors if self.holds(error.condition, error.line)]
@@ -217,6 +229,8 @@ class Scope:
 
     def applies(self, check: Check) -> bool:
         whens = {when.name: when.line for when in self.case.file.whens}
+        if self.case.is_retargeted:  # the lines were written for other targets' code
+            return False
         return check.stage.lower() in self.case.target.backend.stages and all(
             self.holds(name, whens[name]) if name in whens else name == self.case.target.suffix
             for name in check.conditions

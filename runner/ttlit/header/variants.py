@@ -38,9 +38,14 @@ def module_target(file: TestFile) -> tuple[Target, int] | None:
 
 
 def list_cases(
-    file: TestFile, host: HostFacts, target: Target | None = None, defines: Mapping[str, str] | None = None
+    file: TestFile,
+    host: HostFacts,
+    target: Target | None = None,
+    defines: Mapping[str, str] | None = None,
+    *,
+    retarget: bool = False,
 ) -> list[Case]:
-    features.require_known(file, host.device_names)
+    features.require_known(file, host)
     declared = declared_targets(file)
     targets = declared or (target or host.default_target(),)
     # Once for each process, or lit's cost would be quadratic in a file's variants.
@@ -50,11 +55,12 @@ def list_cases(
         liveness.require_live(file, variants, has_own_targets=bool(declared))
         _sound.append(key)
 
-    if target and target not in targets:
+    is_portable = file.stage == "ttir" and not module_target(file)
+    if target and target not in targets and not (retarget and is_portable):
         line = file.line_of("TARGETS") or (module_target(file) or (None, None))[1]
-        raise NoVariantChosen(
-            f"--target {target} chooses no variant; the file has {', '.join(map(str, targets))}", line
-        )
+        listed = ", ".join(map(str, targets))
+        hint = "; --retarget runs it anyway" if is_portable else "; only TTIR can be retargeted" * retarget
+        raise NoVariantChosen(f"--target {target} chooses no variant; the file has {listed}{hint}", line)
     values = {name: define_text(file, name, text) for name, text in (defines or {}).items()}
     params = tuple(_narrow(param, values) for param in file.params)
     lets = {d.name: values[d.name] for d in file.definitions if d.name in values}

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 STRING = r'"(?:[^"\\\n]|\\.)*"'
+KERNEL = re.compile(rf"\btt\.func\s+(?:public\s+)?@([\w$.-]+|{STRING})\s*\(")
 _COMMENT = re.compile(rf"{STRING}|//.*")
 _LOCATION = re.compile(rf"{STRING}|//.*|(?:^[ \t]*#[\w$.-]+\s*=\s*|[ \t]?(?<![\w$.%@#!^-]))loc\(", re.M)
 _ODD_SPACE = re.compile(rf"{STRING}|//.*|[\xa0\u2000-\u200b\u202f\u205f\u2060\u3000\ufeff]")
@@ -79,3 +80,32 @@ def module_attribute(text: str, name: str) -> tuple[str, int] | None:
     """The value of an attribute such as `ttg.target`, as written but unquoted, and its line."""
     found = re.search(rf'(?<![\w.-])"?{re.escape(name)}"?\s*=\s*(?:"([^"\n]*)"|([^\s,:}}]+))', text)
     return (found[1] or found[2] or "", line_at(text, found.start())) if found else None
+
+
+def stage_of(text: str) -> str:
+    """The language of IR that has no comments: "ttir", "ttgir" or "glir"."""
+    # TTIR may name its warps too, but its tensors have no layout.
+    is_plain = re.search(r"(?<!<)tensor<[^,<>]*(<[^<>]*>)?>", text) or "ttg.num-warps" not in text
+    if is_plain and not re.search(r"#(ttg|ttng|gluon)\.", text):
+        return "ttir"
+    return "glir" if "#gluon." in text else "ttgir"
+
+
+def blanked(text: str, start: int, end: int) -> str:
+    return text[:start] + "\n" * text.count("\n", start, end) + text[end:]
+
+
+def kernel_names(text: str) -> list[str]:
+    """Of IR that has no comments."""
+    return [found[1].strip('"') for found in KERNEL.finditer(text)]
+
+
+def only_kernel(text: str, name: str) -> str:
+    """Bare IR, less its other public functions."""
+    for found in reversed([found for found in KERNEL.finditer(text) if found[1].strip('"') != name]):
+        end = closing_bracket(text, found.end() - 1) or len(text)
+        if attributes := re.compile(r"[^{]*\battributes\s*\{").match(text, end):
+            end = closing_bracket(text, attributes.end() - 1) or len(text)
+        if (body := text.find("{", end)) >= 0 and (last := closing_bracket(text, body)):
+            text = blanked(text, found.start(), last + 1)
+    return text

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -31,7 +30,7 @@ def lower(launch: Launch) -> PtxLaunch:
     """Its first allocations are the launch's own."""
     kernel, grid, allocations = launch.kernel, launch.grid, list(launch.allocations)
     parameters = list(_user_parameters(kernel, launch.arguments))
-    widths = parameter_widths(kernel.stages["ptx"], kernel.entry)
+    widths = signature.parameter_widths(kernel.stages["ptx"], kernel.entry)
     hidden = len(widths) - len(parameters)
     if hidden in (1, 2):
         for name, size in zip(_SCRATCH_NAMES[:hidden], kernel.scratch_bytes, strict=False):
@@ -65,15 +64,6 @@ def lower(launch: Launch) -> PtxLaunch:
         cubin=kernel.cubin,
         source=launch.source,
     )
-
-
-def parameter_widths(ptx: str, entry: str) -> list[int]:
-    declared = re.search(rf"\.entry\s+{re.escape(entry)}\s*\(([^)]*)\)", ptx)
-    widths = []
-    for parameter in re.findall(r"\.param\b[^,]*", declared[1] if declared else ""):
-        bits, count = re.search(r"\.[bsuf](\d+)\b", parameter), re.search(r"\[(\d+)\]", parameter)
-        widths.append(-(-int(bits[1]) // 8) * (int(count[1]) if count else 1) if bits else 0)
-    return widths
 
 
 def _pointer(view: View) -> Pointer:

@@ -48,7 +48,7 @@ def extent_parameters(parameters: Sequence[KernelParameter], index: int) -> int:
     return 2 * rank if following == ["i32"] * rank + ["i64"] * rank else 0
 
 
-def bind(arguments: Sequence[Argument], signature: Signature) -> list[Bound]:
+def bind(arguments: Sequence[Argument], signature: Signature, launch_line: int | None = None) -> list[Bound]:
     readings = list(itertools.islice(_readings(signature.parameters, len(arguments)), 4096))
     fitting, first_error = [], None
     for reading in readings:
@@ -69,6 +69,11 @@ def bind(arguments: Sequence[Argument], signature: Signature) -> list[Bound]:
     if first_error:
         raise BadTest(first_error.message + shown, first_error.line)
     count = len(signature.parameters)
+    if launch_line:
+        message = (
+            f"this LAUNCH gives {len(arguments)} arguments, but the kernel takes {count}; give one for each"
+        )
+        raise BadTest(message + shown, launch_line)
     raise BadTest(
         f"the header gives {len(arguments)} arguments, but the kernel takes {count}; "
         f"write one INPUT, OUTPUT or SCRATCH for each, in order{shown}",

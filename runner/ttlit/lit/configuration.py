@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import atexit
-import importlib
 import os
 import re
+import shutil
 import sys
 import sysconfig
 from collections import Counter
@@ -14,19 +14,21 @@ from typing import Any
 
 from ttlit.authoring.lit_updater import update_failed_test
 from ttlit.base.errors import Problem, did_you_mean
+from ttlit.devices.interpreter.device import TtgirInterpreter
 from ttlit.devices.registry import DEVICES, NONE
 from ttlit.header.parse import SUFFIXES
 from ttlit.lit import format
+from ttlit.lit.others import Others
 from ttlit.running import flags
 from ttlit.running.flags import Parser
 from ttlit.running.host import Host
-from ttlit.running.pool import runner_service
 from ttlit.verdict.check_lines import llvm_binary
 from ttlit.workers.session import session_folder, share_session
 from ttlit.workers.wire import REPORT_VARIABLE, SESSION_VARIABLE
 
-_FLAG_PARAMS = ("device", "target", "triton", "filecheck", "seed", "repeat", "timeout", "schedule")
+_FLAG_PARAMS = ("device", "target", "triton", "filecheck", "seed", "repeat", "timeout", "schedule", "ptxas")
 _SWITCH_PARAMS = {"warm": "on", "respell": "on", "exact-mma": "off", "strict": "off", "validate": "off"}
+_SWITCH_PARAMS |= {"retarget": "off"}
 _LIT_PARAMS = ("output_limit", "use_normalized_slashes", "config_map")
 # lit drops all but a few variables. These choose the GPU, tune the compiler, or let pip fetch a release.
 _KEPT_VARIABLES = (
@@ -41,11 +43,11 @@ def configure(config: Any, lit_config: Any) -> None:
     """Makes `config` a suite of ttlit tests, in which each variant is a test."""
     if config.name == "<unnamed>":
         config.name = "ttlit"
-    other, other_suffixes = config.test_format, tuple(config.suffixes)
-    if isinstance(other, format.TtlitFormat):  # as in a lit.local.cfg
-        other, other_suffixes = other.other, other.other_suffixes
+    earlier, before = config.test_format, dict(config.environment)
+    is_again = isinstance(earlier, format.TtlitFormat)  # as in a lit.local.cfg
+    others = earlier.others if is_again else Others(earlier, tuple(config.suffixes))
     config.suffixes = list(dict.fromkeys([*config.suffixes, *SUFFIXES]))
-    config.excludes = {*config.excludes, ".venv", *(() if other else ["Inputs"])}
+    config.excludes = {*config.excludes, ".venv", *(() if others.format else ["Inputs"])}
 
     environment = config.environment
     environment.update({k: v for k, v in os.environ.items() if k.upper().startswith(_KEPT_VARIABLES)})
@@ -60,30 +62,26 @@ def configure(config: Any, lit_config: Any) -> None:
     environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), environment["PATH"]])
 
     try:
-        settings = _settings(lit_config, environment)
+        settings = _settings(lit_config, environment, is_guest=bool(others.format))
         share_session()
         if settings.warm:
             environment[SESSION_VARIABLE] = str(session_folder())
-            host = Host(settings.options.device, settings.options.triton, environment)
-            host.warm_up(os.cpu_count() or 1)
-            runner_service(environment).start()
-            importlib.import_module("ttlit.ir.respell")  # once, and not in each of lit's workers
         else:
             environment.pop(SESSION_VARIABLE, None)
     except Problem as problem:
         lit_config.fatal(f"ttlit: {problem}")
-    config.test_format = format.TtlitFormat(settings, other, other_suffixes)
+    config.test_format = format.TtlitFormat(settings, others.after_change(before, environment))
     lit_config.test_updaters = list(dict.fromkeys([*lit_config.test_updaters, update_failed_test]))
     atexit.unregister(_finish)
     atexit.register(_finish, os.getpid())
 
 
-def _settings(lit_config: Any, environment: dict[str, str]) -> format.Settings:
+def _settings(lit_config: Any, environment: dict[str, str], *, is_guest: bool) -> format.Settings:
     params = dict(lit_config.params)
     for name in set(params) - {*_FLAG_PARAMS, *_SWITCH_PARAMS, *_LIT_PARAMS}:
         # A suite may have parameters of its own, so only a near miss is refused.
         if hint := did_you_mean(name, [*_FLAG_PARAMS, *_SWITCH_PARAMS]):
-            lit_config.fatal(f"ttlit: unknown --param `{name}`{hint}")
+            (lit_config.warning if is_guest else lit_config.fatal)(f"ttlit: unknown --param `{name}`{hint}")
     switches: dict[str, Any] = {}
     for name in _SWITCH_PARAMS:
         if params.get(name, "on") not in ("on", "off"):
@@ -95,14 +93,18 @@ def _settings(lit_config: Any, environment: dict[str, str]) -> format.Settings:
     parser = Parser(prog="ttlit run")
     flags.add_run_flags(parser)
     arguments = parser.parse_args([f"--{name}={params[name]}" for name in _FLAG_PARAMS if name in params])
-    is_warm = switches.pop("warm")
+    is_warm, arguments.retarget = switches.pop("warm"), switches.pop("retarget")
     options = replace(flags.options_from(arguments), **switches)
     triton = Host(options.device, options.triton, environment).triton
     own_flags = " ".join([*sys.argv, os.environ.get("LIT_OPTS", "")])
+    of_suite = (
+        is_guest and options.filecheck == "auto" and shutil.which("FileCheck", path=environment["PATH"])
+    )
     return format.Settings(
         options,
         arguments.target,
-        llvm_binary(options.filecheck, triton),
+        arguments.retarget,
+        llvm_binary(options.filecheck, triton) or of_suite or None,
         is_warm,
         sharded="--num-shards" in own_flags or "LIT_NUM_SHARDS" in os.environ,
         only_failed="--filter-failed" in own_flags,
@@ -120,6 +122,7 @@ def _finish(main_pid: int) -> None:
     )
     first, *others = (kind for kind in DEVICES.values() if kind.runs_lowered_code or places[kind.name])
     counts = [f"{places[kind.name]} {kind.place}" for kind in others]
+    counts = [text + " (no machine code was run)" * text.endswith(TtgirInterpreter.place) for text in counts]
     print(
         f"\nttlit: {places[first.name]} variants ran {first.place}, {', '.join(counts)}, "
         f"{places[NONE]} were only compiled"

@@ -23,7 +23,12 @@ def completed(
     def words(command: Command) -> Sequence[str]:
         if command.is_filecheck:
             own = command.words[:1] if "/" in command.words[0] else ()
-            expands = "${" in file.text
+            # Another tool, such as triton-opt, is given the whole file, and so is the FileCheck after it.
+            readers = [
+                c for c in commands if c.line == command.line and c.names(file.path) and not c.is_filecheck
+            ]
+            is_foreign = any(c.ttlit("run") is None and c.ttlit("expand") is None for c in readers)
+            expands = not is_foreign if file.split else "${" in file.text
             rest = [check_file() if expands and is_path_of(w, file.path) else w for w in command.words[1:]]
             return [*(own or filecheck), *rest]
         for subcommand, added in flags.items():

@@ -6,6 +6,7 @@ import argparse
 import math
 import os
 import re
+import shutil
 from collections.abc import Callable
 from dataclasses import fields
 from typing import NoReturn
@@ -46,9 +47,29 @@ def _define(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
+def _program(text: str) -> str:
+    if not (found := shutil.which(os.path.expanduser(text))):
+        raise argparse.ArgumentTypeError(f"`{text}` is no program that can be run; give the path of one")
+    return os.path.abspath(found)
+
+
+def add_suite_feature_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--suite-feature",
+        dest="suite_features",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="let tests name this feature of their lit suite, which only lit judges",
+    )
+
+
 def add_variant_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--target", type=parse_target, metavar="sm_90", help="choose the variants of this architecture")
+    add("--retarget", action="store_true", help="run a TTIR test for a --target that its header lacks")
+    add("--split", type=at_least(1), metavar="N", help="choose the Nth of the tests that `// -----` parts")
+    add_suite_feature_flag(parser)
     add(
         "-D",
         dest="defines",
@@ -88,6 +109,7 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add("--repeat", type=at_least(1), default=1, metavar="N", help="launch and judge N times")
     add_timeout_flag(parser, "seconds for the header, for the compile, and for each launch")
     add("--filecheck", choices=IMPLEMENTATIONS, default="auto", help="LLVM's FileCheck, or ttlit's own")
+    add("--ptxas", type=_program, metavar="PATH", help="assemble with that binary")
     add_exact_mma_flag(parser)
     add(
         "--schedule",
@@ -130,5 +152,7 @@ def options_from(arguments: argparse.Namespace) -> Options:
     given = {
         field.name: getattr(arguments, field.name) for field in fields(Options) if field.name in arguments
     }
-    given["skip_passes"] = tuple(given.get("skip_passes", ()))
+    given |= {name: tuple(given.get(name, ())) for name in ("skip_passes", "suite_features")}
+    if getattr(arguments, "retarget", False) and not arguments.target:
+        raise BadTest("--retarget needs a target; add one, as in `--target gfx942`")
     return Options(**given)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from ttlit.base.errors import NotApplicable, Unusable
@@ -27,8 +27,9 @@ class Host:
         triton: str | None = None,
         environment: Mapping[str, str] | None = None,
         timeout: float = Options.timeout,
+        suite_features: Collection[str] = (),
     ) -> None:
-        self.timeout = timeout
+        self.timeout, self.suite_features = timeout, suite_features
         self.troubles: dict[str, None] = {}  # of devices that `auto` had to pass over
         self._choice = device
         self._triton = triton

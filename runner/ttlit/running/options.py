@@ -23,6 +23,9 @@ class Options:
     strict: bool = False
     validate: bool = False
     skip_passes: tuple[str, ...] = ()
+    override: Path | None = None  # an edited stage, from which the compile goes on
+    ptxas: str | None = None
+    suite_features: tuple[str, ...] = ()  # which a test may name, and only lit judges
     compare: Path | None = None
     atol: float | None = None  # these three are the tolerance of `compare`
     rtol: float | None = None
@@ -44,9 +47,15 @@ class Options:
         valued = ("device", "triton", "seed", "repeat", "timeout", "filecheck", "schedule", "compare")
         for field in fields(self):
             value = getattr(self, field.name)
-            if field.name in (*valued, "atol", "rtol", "ulp") and value != field.default:
+            if field.name in (*valued, "override", "ptxas", "atol", "rtol", "ulp") and value != field.default:
                 flags += [f"--{field.name}", str(value)]
         switches = {"--no-respell": not self.respell, "--exact-mma": self.exact_mma}
         switches |= {"--strict": self.strict, "--validate": self.validate}
         flags += [flag for flag, is_set in switches.items() if is_set]
+        flags += [word for name in self.suite_features for word in ("--suite-feature", name)]
         return flags + [word for name in self.skip_passes for word in ("--skip-pass", name)]
+
+    def variables(self) -> dict[str, str]:
+        """Those that the compiler gets on top of the environment."""
+        assemblers = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH")
+        return (dict.fromkeys(assemblers, self.ptxas) if self.ptxas else {}) | dict(self.compiler_environment)

@@ -83,7 +83,7 @@ def with_run_lines(options: Options, runs: Sequence[OwnRun]) -> tuple[Options, l
         asked.append(replace(flags.options_from(run.arguments), compiler_environment=run.switches))
         others = [name for name in run.command.variables if name not in dict(run.switches)]
         others += [f"-D {name}" for name, _ in run.arguments.defines]
-        others += [f"--{name}" for name in ("triton", "target") if getattr(run.arguments, name)]
+        others += [f"--{name}" for name in ("triton", "target", "ptxas") if getattr(run.arguments, name)]
         if others:
             left.append(f"{', '.join(others)} of {place} must be given here to apply")
     for name in (name for name in _TAKEN if getattr(options, name) == getattr(Options(), name)):

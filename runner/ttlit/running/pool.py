@@ -17,7 +17,7 @@ from ttlit.header.scope import Scope
 from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.running.result import Finding, Result
-from ttlit.running.run import compile_request, host_for, rerun_command, run_case
+from ttlit.running.run import compile_all, compile_requests, host_for, rerun_command, run_case
 from ttlit.workers import job, wire
 from ttlit.workers.service import Service, WorkerDied, stable_environment
 from ttlit.workers.session import session_folder
@@ -98,7 +98,7 @@ def compile_ahead(cases: Iterable[Case], options: Options, host: Host, runner: S
             if not features.obstacle(scope):
                 host.require_device(case.target)
                 timeout = min(options.timeout, _AHEAD_TIMEOUT)
-                host.compiler.compile(compile_request(scope, options), timeout, locate=False)
+                compile_all(host, compile_requests(scope, options), timeout, locate=False)
 
 
 def run_many(

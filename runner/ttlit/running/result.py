@@ -31,18 +31,19 @@ class Finding:
     kind: str  # a failure's kind, or else "error", "unsupported" or "cannot judge"
     message: str
     line: int | None = None
+    file: str = ""  # that the line is in, if not the test
 
     @staticmethod
     def of(problem: Problem) -> Finding:
         if isinstance(problem, Failure):
-            return Finding("failed", problem.kind, problem.message, problem.line)
+            return Finding("failed", problem.kind, problem.message, problem.line, problem.file)
         if isinstance(problem, BadTest):
-            return Finding("bad test", "error", problem.message, problem.line)
+            return Finding("bad test", "error", problem.message, problem.line, problem.file)
         status: Status = "unsupported" if isinstance(problem, NotApplicable) else "cannot judge"
         return Finding(status, status, problem.message, problem.line)
 
     def render(self, file: str) -> str:
-        place = f"{file}:{self.line}" if self.line else file
+        place = f"{self.file or file}:{self.line}" if self.line else file
         return printable(f"{place}: {self.kind}: {self.message}".rstrip().replace("\n", "\n  "))
 
 
@@ -118,7 +119,7 @@ class Result:
         if self.variant:
             lines.append(f"{self.file} [{self.variant}]: {self._summary()}")
         if self.status in ("failed", "cannot judge") and self.rerun:
-            if self.status == "failed":
+            if self.status == "failed" and " --override " not in self.rerun:
                 lines.append("`ttlit explain`, with the same arguments, says whose fault this is")
             lines.append(f"rerun: {self.rerun}")
         return printable("\n".join(lines))
@@ -166,7 +167,10 @@ class Result:
             "undetermined": self.undetermined,
             "check_lines": self.check_lines,
             "claims": [asdict(claim) for claim in self.claims],
-            "findings": [{"kind": f.kind, "line": f.line, "message": f.message} for f in self.findings],
+            "findings": [
+                {"kind": f.kind, "line": f.line, "message": f.message, **({"file": f.file} if f.file else {})}
+                for f in self.findings
+            ],
             "notes": list(self.notes),
             "metrics": dict(self.metrics),
             "rerun": self.rerun,

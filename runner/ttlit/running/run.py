@@ -7,7 +7,7 @@ import os
 import shlex
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -21,13 +21,14 @@ from ttlit.compiler.model import BadOption, CompileFailure, Kernel, Request, Sig
 from ttlit.devices.device import Device
 from ttlit.devices.registry import NONE
 from ttlit.header import features
-from ttlit.header.model import Case
+from ttlit.header.model import Call, Case
 from ttlit.header.scope import Scope
 from ttlit.ir import scanner
 from ttlit.launch.resources import check_resources
 from ttlit.running.claims import Ledger
 from ttlit.running.host import Host
 from ttlit.running.options import Options
+from ttlit.running.overrides import overridden
 from ttlit.running.result import Finding, Result
 from ttlit.verdict import check_lines
 from ttlit.workers.job import internal_error
@@ -40,8 +41,8 @@ _OF_SYNCHRONIZATION = ("race", "deadlock", "timeout", "uninitialized", "out of b
 
 
 def host_for(options: Options) -> Host:
-    environment = {**os.environ, **dict(options.compiler_environment)}
-    return Host(options.device, options.triton, environment, options.timeout)
+    environment = {**os.environ, **options.variables()}
+    return Host(options.device, options.triton, environment, options.timeout, options.suite_features)
 
 
 def rerun_command(case: Case, options: Options) -> str:
@@ -51,16 +52,23 @@ def rerun_command(case: Case, options: Options) -> str:
     )
 
 
-def compile_request(scope: Scope, options: Options) -> Request:
+def compile_requests(scope: Scope, options: Options) -> list[Request]:
+    """One for each launch."""
+    return [compile_request(scope, options, call) for call in scope.case.file.calls or (None,)]
+
+
+def compile_request(scope: Scope, options: Options, call: Call | None = None) -> Request:
     file, target, ir = scope.case.file, scope.case.target, scanner.bare(scope.ir())
-    # A test that also runs for NVIDIA has no reason to ask for the passes that AMD needs.
-    is_implied = target.backend != CUDA and file.stage == "ttir" and not file.line_of("FRONTEND-PASSES")
+    ir = scanner.only_kernel(ir, call.kernel) if call else ir
+    # A test that was written for other targets had no reason to ask for the passes that this one needs.
+    is_guest = target.backend != CUDA or scope.case.is_retargeted
+    is_implied = is_guest and file.stage == "ttir" and not file.line_of("FRONTEND-PASSES")
     wants_sass = options.emit == "sass" or any(c.stage == "SASS" and scope.applies(c) for c in file.checks)
     return Request(
         ir=ir,
         stage=file.stage,
         target=target,
-        options=tuple(scope.options().items()),
+        options=tuple(scope.options(call).items()),
         frontend_passes=file.frontend_passes
         or (is_implied and suitability.needs_frontend_passes(ir, target)),
         skip_passes=frozenset(options.skip_passes),
@@ -68,6 +76,38 @@ def compile_request(scope: Scope, options: Options) -> Request:
         trace=options.trace,
         respell=options.respell,
         until=options.until,
+        passes=scope.passes(),
+    )
+
+
+def compile_all(host: Host, requests: Sequence[Request], timeout: float, *, locate: bool) -> list[Kernel]:
+    """A kernel that is launched again is not compiled again."""
+    kernels: list[Kernel] = []
+    for index, request in enumerate(requests):
+        first = requests.index(request)
+        kernels.append(
+            kernels[first] if first < index else host.compiler.compile(request, timeout, locate=locate)
+        )
+    return kernels
+
+
+def interpreted_by(
+    device: Device, host: Host, requests: Sequence[Request], kernels: Sequence[Kernel]
+) -> list[Module]:
+    """What the device runs in place of machine code, if it does."""
+    if not device.runs_passes:
+        return list(map(host.compiler.read_written, requests))
+    return [
+        host.compiler.read_printed(kernel.stages["ttgir"], kernel.edit.text if kernel.edit else request.ir)
+        for request, kernel in zip(requests, kernels, strict=True)
+        if not device.runs_lowered_code
+    ]
+
+
+def distinct(kernels: Sequence[Kernel]) -> list[Kernel]:
+    """In the order of the file."""
+    return sorted(
+        {id(kernel): kernel for kernel in kernels}.values(), key=lambda kernel: kernel.signature.line
     )
 
 
@@ -86,7 +126,7 @@ def run_case(
     return run.closed()
 
 
-def _begin(work: Callable[[], Kernel]) -> Callable[[], Kernel]:
+def _begin(work: Callable[[], list[Kernel]]) -> Callable[[], list[Kernel]]:
     """In a cold process the compiler works while torch is imported. In a warm one it can wait its turn."""
     return work if "torch" in sys.modules else in_background(work).result
 
@@ -96,6 +136,7 @@ class _Run:
         self.scope, self.file = Scope(case, host, options.seed), case.file
         self.options, self.host, self.device = options, host, device
         self.ledger = Ledger(case.file)
+        self.requests: list[Request] = []
         self.result = Result(str(self.file.path), case.label, rerun=rerun_command(case, options))
 
     def update(self, **changes: Any) -> None:
@@ -103,7 +144,7 @@ class _Run:
 
     def record(self, *problems: Problem) -> None:
         self.update(findings=self.result.findings + tuple(map(Finding.of, problems)))
-        self.ledger.enter((problem.line for problem in problems if isinstance(problem, Failure)), "failed")
+        self.ledger.enter((p.line for p in problems if isinstance(p, Failure) and not p.file), "failed")
 
     def note(self, text: str, line: int | None = None) -> None:
         self.update(notes=(*self.result.notes, f"line {line}: {text}" if line else text))
@@ -120,34 +161,36 @@ class _Run:
         if obstacle := features.obstacle(scope):
             raise NotApplicable(obstacle.text, obstacle.line)
         self.update(triton=self.host.triton.version)
-        request = compile_request(scope, options)
+        self.requests = requests = compile_requests(scope, options)
+        if options.override:
+            self.requests = requests = overridden(requests, options.override, self.host.device_name(target))
         launches = options.device != NONE and not scope.expected_errors()
         self._excuse_claims()
         if launches:
             self.host.require_device(target)
-        compiler = self.host.compiler
         compiled = _begin(
-            functools.partial(compiler.compile, request, options.timeout, locate=options.locate_pass)
+            lambda: compile_all(self.host, requests, options.timeout, locate=options.locate_pass)
         )
 
         trial = None
-        if launches or self.file.definitions or self.file.grid:
+        if launches or self.file.definitions or self.file.grid or self.file.calls:
             from ttlit.running.trial import Trial
 
             trial = Trial(scope, options, launches=launches)
-        kernel = self._kernel(compiled, trial)
-        if kernel is None:
+        if not (kernels := self._kernels(compiled, trial)):
             return
-        self._check_lines(kernel)
+        self._check_lines(Kernel.joined(distinct(kernels)))
         if (classic := self.file.classic_checks) and not options.emit:
             self.note(f"lines such as {classic[0].line} are for the RUN line's FileCheck, not this run")
         if trial and launches:
-            self._launch(trial, kernel)
+            self._launch(trial, kernels)
 
     def _excuse_claims(self) -> None:
         file, scope, excuse = self.file, self.scope, self.ledger.excuse
         errors = scope.expected_errors()
         excuse((e.line for e in file.expect_errors if e not in errors), "its condition does not hold")
+        if scope.case.is_retargeted and file.checks:
+            self.note("its check lines are for its own targets, and were not run")
         excuse((check.line for check in file.checks if not scope.applies(check)), "it is for other variants")
         if errors:
             for claims in (file.expects, file.checks):
@@ -155,16 +198,18 @@ class _Run:
         if self.options.device == NONE:
             excuse((expect.line for expect in file.expects), f"`--device {NONE}` launches nothing")
 
-    def _kernel(self, compiled: Callable[[], Kernel], trial: Trial | None) -> Kernel | None:
+    def _kernels(self, compiled: Callable[[], list[Kernel]], trial: Trial | None) -> list[Kernel]:
+        """One for each launch. None at all if the compiler refused one."""
+
         def bind(signature: Signature | None) -> None:
             if trial and signature and (trial.launches or self.file.arguments):
                 trial.check_arguments(signature)
 
         started = time.perf_counter()
         try:
-            kernel = compiled()
+            kernels = compiled()
         except BadOption as error:
-            raise BadTest(error.message, dict(self.file.options)[error.option].line) from None
+            raise BadTest(error.message, self.file.option_line(error.option)) from None
         except (CompileFailure, Unparsable) as failure:
             diagnosis = failure.diagnosis
             self.update(diagnosis=diagnosis, metrics={"compile_seconds": time.perf_counter() - started})
@@ -173,29 +218,30 @@ class _Run:
             if self.file.arguments:
                 bind(diagnosis.signature)
             self._judge_refusal(failure, diagnosis.diagnostics)
-            return None
+            return []
 
-        self._note_respelling(kernel.respelled)
-        measured = {"compile_seconds": kernel.seconds, **metrics.resources(kernel)}
-        self.update(toolchain=kernel.toolchain, printed=kernel.log, metrics=measured)
+        whole = Kernel.joined(each := distinct(kernels))
+        self._note_respelling(whole.respelled)
+        measured = {"compile_seconds": whole.seconds, **metrics.largest_resources(each)}
+        self.update(toolchain=whole.toolchain, printed=whole.log, metrics=measured)
         if self.options.keep or self.options.trace:
-            self.update(kernel=kernel)
+            self.update(kernel=whole)
         if stage := self.options.emit:
-            if stage not in kernel.stages:
-                raise BadTest(
-                    f"--emit {stage}: a .{self.file.stage} file has only {', '.join(kernel.stages)}"
-                )
-            self.update(emitted=stages.clean(stage, kernel.stages[stage]))
-        bind(kernel.signature)
+            if stage not in whole.stages:
+                made = f"a .{self.file.stage} file has only {', '.join(whole.stages)}"
+                raise BadTest(f"--emit {stage}: for {self.scope.case.target}, {made}")
+            self.update(emitted=stages.clean(stage, whole.shown(stage)))
         try:
-            check_resources(kernel, self.scope.case.target)
+            for kernel in each:
+                bind(kernel.signature)
+                check_resources(kernel, self.scope.case.target)
         except Failure as failure:
             self._judge_refusal(failure, failure.message)
-            return None
+            return []
         for expected in self.scope.expected_errors():
             message = f'the compiler accepted the IR, but should refuse it with "{expected.message}"'
             raise Failure("check failed", message, expected.line)
-        return kernel
+        return kernels
 
     def _note_respelling(self, changes: tuple[str, ...]) -> None:
         if changes:
@@ -223,7 +269,7 @@ class _Run:
 
         @functools.cache
         def stage_text(stage: str) -> str:
-            return stages.clean(stage, kernel.stages[stage])
+            return stages.clean(stage, kernel.shown(stage))
 
         binary = check_lines.llvm_binary(self.options.filecheck, self.host.triton)
         self.record(*(failures := list(check_lines.run_checks(checks, stage_text, binary))))
@@ -231,7 +277,7 @@ class _Run:
         self.ledger.enter((check.line for check in checks if not failures), "held")
         self.update(check_lines=len(checks))
 
-    def _launch(self, trial: Trial, kernel: Kernel) -> None:
+    def _launch(self, trial: Trial, kernels: Sequence[Kernel]) -> None:
         options, device = self.options, self.device or self.host.device_for(self.scope.case.target)
         self.update(
             device=device.name,
@@ -241,24 +287,25 @@ class _Run:
         for trouble in self.host.troubles:
             self.note(f"{trouble}; so this runs {device.place}")
         if trial.needs_module(device):
-            trial.module = self._module(self.scope)
-        if not device.runs_lowered_code:
-            trial.lowered = self._interpreted(self.scope, kernel, device)
+            trial.modules = list(map(self.host.compiler.read_written, self.requests))
+        trial.lowered = interpreted_by(device, self.host, self.requests, kernels)
         for twin in trial.workload.twins:
             scope = Scope(twin.case, self.host, options.seed)
             try:
-                reference = self.host.compiler.compile(compile_request(scope, options), options.timeout)
-                module = None if device.runs_lowered_code else self._interpreted(scope, reference, device)
-                trial.expect_same(twin, scope, reference, module, device)
+                requests = compile_requests(scope, options)
+                reference = compile_all(self.host, requests, options.timeout, locate=True)
+                trial.expect_same(
+                    twin, scope, reference, interpreted_by(device, self.host, requests, reference), device
+                )
             except Problem as problem:
                 problem.message = f"in the reference run [{twin.case.label}]: {problem.message}"
                 problem.line = problem.line or twin.expect.line
                 raise
         try:
-            problems = trial.judge(kernel, device)
+            problems = trial.judge(kernels, device)
             for first in problems[:1] if options.locate_pass and device.runs_passes else ():
                 if isinstance(first, Failure) and first.kind in _OF_SYNCHRONIZATION:
-                    self._reword(first, trial, kernel)
+                    self._reword(first, trial, kernels)
             self.record(*problems)
             if not problems:
                 self._enter_expects(trial, device)
@@ -276,34 +323,27 @@ class _Run:
                 expected=trial.references() if options.keep else None,
             )
 
-    def _reword(self, failure: Failure, trial: Trial, kernel: Kernel) -> None:
+    def _reword(self, failure: Failure, trial: Trial, kernels: Sequence[Kernel]) -> None:
         from ttlit.running import terms
 
         compiler, options = self.host.compiler, self.options
+        if options.override:  # whose lines and buffers are not the test's
+            return
+        starts = [kernel.signature.line for kernel in kernels]
+        index = starts.index(max((line for line in starts if line <= (failure.line or 0)), default=starts[0]))
         # The verdict stands, however little can be said of it.
         with suppress(Exception):
             if terms.has_places(failure.message):
-                request = compile_request(self.scope, replace(options, trace=True))
-                traced = kernel if options.trace else compiler.compile(request, options.timeout, locate=False)
+                request, traced = replace(self.requests[index], trace=True), kernels[index]
+                traced = traced if options.trace else compiler.compile(request, options.timeout, locate=False)
                 if module := compiler.read_module(terms.allocated_ir(traced.passes), source=request.ir):
                     failure.message = terms.named(failure, module)
         with suppress(Exception):
-            if trial.module:  # it was interpreted before the launch
+            if trial.modules:  # it was interpreted before the launch
                 return
-            trial.module = self._module(self.scope)
-            if own := trial.own_fault(kernel):
+            trial.modules = list(map(compiler.read_written, self.requests))
+            if own := trial.own_fault(kernels):
                 failure.message = terms.with_own_fault(failure, own, str(self.file.path))
-
-    def _module(self, scope: Scope) -> Module:
-        module = self.host.compiler.read_module(scope.ir(), respell=self.options.respell)
-        if module is None:
-            raise CannotJudge("this Triton compiles the IR, but cannot print it for the interpreter")
-        return module
-
-    def _interpreted(self, scope: Scope, kernel: Kernel, device: Device) -> Module:
-        if not device.runs_passes:
-            return self._module(scope)
-        return self.host.compiler.read_printed(kernel.stages["ttgir"], scanner.bare(scope.ir()))
 
     def _enter_expects(self, trial: Trial, device: Device) -> None:
         ledger, options = self.ledger, self.options

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
 from collections.abc import Sequence
@@ -42,8 +43,9 @@ class Trial:
         self.workload = evaluate_workload(scope)
         self.expectations = list(self.workload.expectations)
         self.validations: list[Expectation] = []  # of outputs that have expectations of their own
-        self.module: Module | None = None  # for the caller to set, if it `needs_module`
-        self.lowered: Module | None = None  # the last TTGIR, for a device that interprets that
+        # For the caller to set, with one for each launch.
+        self.modules: list[Module] = []  # as written, if it `needs_module`
+        self.lowered: list[Module] = []  # what the device runs, if that is not machine code
         self.printed = ""
         self.notes: dict[tuple[int | None, str], None] = {}
         self.seconds = 0.0
@@ -77,7 +79,7 @@ class Trial:
         return sum(math.prod(expectation.view.shape) - expectation.compared for expectation in both)
 
     def needs_module(self, device: Device) -> bool:
-        return bool(self._meant or self._validated) or not device.runs_passes
+        return bool(self._meant or self._validated) and device.runs_passes
 
     def _require_comparisons(self) -> None:
         for twin in (twin for twin in self.workload.twins if twin.is_itself):
@@ -120,20 +122,34 @@ class Trial:
         )[::-1]
 
     def check_arguments(self, signature: Signature) -> None:
-        binding.bind(self.workload.arguments, signature)
+        for step, call in itertools.zip_longest(self.workload.steps, self.scope.case.file.calls):
+            if not call or call.kernel == signature.name:
+                binding.bind(step.arguments, signature, step.line)
 
     def initial_contents(self) -> list[Bytes]:
         return poisoned(self.workload.storages, self.workload.arguments, self.expectations)
 
     def launch(self, kernel: Kernel, contents: Sequence[Bytes]) -> Launch:
-        """A launch on copies of `contents`, which has one item for each of the workload's storages."""
-        allocations = [
-            Allocation(storage.name, data.copy(), storage.writable, not storage.is_empty)
-            for storage, data in zip(self.workload.storages, contents, strict=True)
-        ]
-        workload, source = self.workload, str(self.scope.case.file.path)
-        launch = prepare_launch(kernel, workload.arguments, allocations, workload.grid, source)
-        return replace(launch, module=self.module)
+        """The first of the `sequence`."""
+        return self.sequence([kernel], contents)[0]
+
+    def sequence(
+        self, kernels: Sequence[Kernel], contents: Sequence[Bytes], modules: Sequence[Module] = ()
+    ) -> list[Launch]:
+        """Launches on one copy of `contents`, which has an item for each of the workload's storages."""
+        storages, steps = self.workload.storages, self.workload.steps
+        copies, passed, launches = [data.copy() for data in contents], set[int](), list[Launch]()
+        for index, (step, kernel) in enumerate(zip(steps, kernels, strict=False)):
+            allocations = [
+                Allocation(storage.name, data, storage.writable, not storage.is_empty or number in passed)
+                for number, (storage, data) in enumerate(zip(storages, copies, strict=True))
+            ]
+            passed |= {argument.view.storage for argument in step.arguments if argument.view}
+            source = kernel.edit.path if kernel.edit else str(self.scope.case.file.path)
+            launch = prepare_launch(kernel, step.arguments, allocations, step.grid, source)
+            ordinal = f"LAUNCH {index + 1} of {len(steps)}, on line {step.line}" if len(steps) > 1 else ""
+            launches.append(replace(launch, module=modules[index] if modules else None, ordinal=ordinal))
+        return launches
 
     def conditions(self, repetition: int = 0) -> Conditions:
         options = self.options
@@ -143,36 +159,34 @@ class Trial:
             options.timeout, self.scope.case.file.allow, options.exact_mma, schedule, options.strict
         )
 
-    def _execute(
-        self, kernel: Kernel, device: Device, contents: Sequence[Bytes], repetition: int = 0
+    def execute(
+        self, kernels: Sequence[Kernel], device: Device, contents: Sequence[Bytes], repetition: int = 0
     ) -> tuple[list[Bytes], Outcome]:
-        launch, started = self.launch(kernel, contents), time.perf_counter()
-        launch = replace(launch, module=self.lowered or launch.module)
+        """As many of the launches as there are kernels."""
+        launches, started = self.sequence(kernels, contents, self.lowered), time.perf_counter()
         try:
-            outcome = device.run(launch, self.conditions(repetition))
-        except Failure as failure:
-            failure.line = failure.line or kernel.signature.line
-            raise
+            outcome = device.run_all(launches, self.conditions(repetition))
         finally:
             self.seconds += time.perf_counter() - started
         self.printed += outcome.printed
         self.notes |= dict.fromkeys(outcome.notes)
-        return [allocation.data for allocation in launch.allocations], outcome
+        return [allocation.data for allocation in launches[-1].allocations], outcome
 
     def expect_same(
-        self, twin: Twin, scope: Scope, kernel: Kernel, module: Module | None, device: Device
+        self, twin: Twin, scope: Scope, kernels: Sequence[Kernel], lowered: list[Module], device: Device
     ) -> None:
         """Runs the other variant, and makes what it gives the reference."""
         other = Trial(scope, replace(self.options, compare=None, save=True))
-        other.lowered = module
-        other.check_arguments(kernel.signature)
-        check_resources(kernel, scope.case.target)
+        other.lowered = lowered
+        for kernel in kernels:
+            other.check_arguments(kernel.signature)
+            check_resources(kernel, scope.case.target)
         theirs = next(t.subject for t in other.workload.twins if t.expect == twin.expect)
         if (theirs.shape, theirs.dtype) != (twin.subject.shape, twin.subject.dtype):
             raise BadTest(
                 f"`{twin.expect.subject}` is {theirs.dtype}{list(theirs.shape)} there, so it must differ"
             )
-        after, _ = other._execute(kernel, device, other.initial_contents())
+        after, _ = other.execute(kernels, device, other.initial_contents())
         reference = np.array(theirs.values(after[theirs.storage]))
         self.seconds += other.seconds
         tolerance = Tolerance(bitwise=True)
@@ -180,16 +194,19 @@ class Trial:
             Expectation(twin.expect.subject, twin.expect.line, twin.subject, reference, tolerance)
         )
 
-    def _expect_meaning(self, kernel: Kernel) -> list[CannotJudge]:
+    def _meaning(self, kernels: Sequence[Kernel], conditions: Conditions) -> Meaning:
+        as_written = [replace(kernel, edit=None) for kernel in kernels]
+        launches = self.sequence(as_written, self.initial_contents(), self.modules)
+        return Interpreter(self.scope.case.target).run_all(launches, conditions).meaning
+
+    def _expect_meaning(self, kernels: Sequence[Kernel]) -> list[CannotJudge]:
         """Adds the expectations that come from the interpreter. Returns what it could not answer."""
-        launch = self.launch(kernel, self.initial_contents())
         try:
-            meaning = Interpreter(self.scope.case.target).run(launch, self.conditions()).meaning
+            meaning = self._meaning(kernels, self.conditions())
         except Failure as failure:
             failure.message += (
                 "\nthe interpreter found this in the IR as written, so the compiler is not at fault"
             )
-            failure.line = failure.line or kernel.signature.line
             raise
         except CannotJudge as gap:
             if self._meant:
@@ -201,11 +218,11 @@ class Trial:
         self._note_undetermined(self.validations, meaning)
         return self._note_undetermined(own, meaning)
 
-    def own_fault(self, kernel: Kernel) -> Failure | None:
+    def own_fault(self, kernels: Sequence[Kernel]) -> Failure | None:
         """That of the IR as written, which the interpreter tells in the author's terms."""
         conditions = replace(self.conditions(), timeout=min(self.options.timeout, 1 + 3 * self.seconds))
         try:
-            Interpreter(self.scope.case.target).run(self.launch(kernel, self.initial_contents()), conditions)
+            self._meaning(kernels, conditions)
         except Problem as problem:
             return problem if isinstance(problem, Failure) else None
         return None
@@ -232,7 +249,7 @@ class Trial:
             self.notes[None, "the outputs also differ from what the IR means" if unmeant else agreeing] = None
         return failures or unmeant
 
-    def judge(self, kernel: Kernel, device: Device) -> Sequence[Problem]:
+    def judge(self, kernels: Sequence[Kernel], device: Device) -> Sequence[Problem]:
         workload = self.workload
         unchecked = self._unnamed if self.has_unchecked_outputs else []
         free = [a.view for a in workload.arguments if a.view and (a.role == "SCRATCH" or a in unchecked)]
@@ -240,11 +257,11 @@ class Trial:
         if not device.runs_passes:
             free += [meant.subject for meant in self._meant]
         elif self.needs_module(device):
-            gaps = self._expect_meaning(kernel)
+            gaps = self._expect_meaning(kernels)
         before, given = self.initial_contents(), self.expectations
         for repetition in range(self.options.repeat):
             try:
-                self._after, outcome = self._execute(kernel, device, before, repetition)
+                self._after, outcome = self.execute(kernels, device, before, repetition)
             except Failure as failure:
                 failures = [failure]
             else:

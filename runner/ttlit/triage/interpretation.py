@@ -31,11 +31,12 @@ def _uncompiled_launch(trial: Trial, module: Module) -> Launch:
 
 
 def _reference(case: Case, options: Options) -> tuple[Reference, Request, Compiler]:
+    if case.file.calls:
+        raise CannotJudge("no launch of the test fails by itself")
     host = host_for(options)
     scope = Scope(case, host, options.seed)
     request = compile_request(scope, options)
-    if not (module := host.compiler.read_module(request.ir, respell=options.respell)):
-        raise CannotJudge("this Triton cannot print the IR for the interpreter")
+    module = host.compiler.read_written(request)
     launch = _uncompiled_launch(Trial(scope, replace(options, save=True)), module)
     conditions = Conditions(options.timeout, case.file.allow)
     return Reference(module, launch, conditions, case.target), request, host.compiler

@@ -15,11 +15,10 @@ from ttlit.devices.registry import AUTO, NONE
 from ttlit.header import keywords, run_lines
 from ttlit.header.checks import parse_check
 from ttlit.header.model import STAGES, Case, Check, TestFile
-from ttlit.header.parse import read_test
 from ttlit.header.run_lines import Command
 from ttlit.header.scope import Scope
-from ttlit.header.variants import list_cases
 from ttlit.running import flags
+from ttlit.running.choice import cases_of
 from ttlit.running.options import Options
 from ttlit.running.own_runs import own_runs, variant_commands, with_run_lines
 from ttlit.running.pool import run_isolated, runner_service
@@ -58,17 +57,19 @@ class Failing:
 
 
 def load_subject(arguments: argparse.Namespace) -> Subject:
-    file, given = read_test(arguments.file), flags.options_from(arguments)
+    path, given = arguments.file, flags.options_from(arguments)
     host = host_for(given)
-    cases = list_cases(file, host, arguments.target, dict(arguments.defines))
+    cases = cases_of(path, arguments, host)
     scripts = [variant_commands(Scope(case, host, given.seed)) for case in cases]
-    options, left = with_run_lines(given, own_runs(dict.fromkeys(itertools.chain(*scripts)), file.path))
-    if options.device == AUTO and not any(argument.role == "OUTPUT" for argument in file.arguments):
+    options, left = with_run_lines(given, own_runs(dict.fromkeys(itertools.chain(*scripts)), path))
+    if options.device == AUTO and not any(a.role == "OUTPUT" for case in cases for a in case.file.arguments):
         options = replace(options, device=NONE)
     cases = [_with_classic_checks(case, script, left) for case, script in zip(cases, scripts, strict=True)]
     for note in dict.fromkeys(left):
-        say(f"{file.path}: note: {note}")
+        say(f"{path}: note: {note}")
     variant_flags = ["--target", arguments.target.name] if arguments.target else []
+    variant_flags += ["--retarget"] if arguments.retarget else []
+    variant_flags += ["--split", str(arguments.split)] if arguments.split else []
     variant_flags += [word for name, text in arguments.defines for word in ("-D", f"{name}={text}")]
     runner_service().start()
     return Subject(tuple(cases), options, tuple(variant_flags))
@@ -124,5 +125,9 @@ def _renamed(file: TestFile, stages: Mapping[str, str]) -> Iterator[Check]:
         for prefix in sorted(stages, key=len, reverse=True):
             if keywords.is_classic_check(directive.keyword, {prefix}):
                 keyword = stages[prefix] + directive.keyword.removeprefix(prefix)
-                yield parse_check(replace(directive, keyword=keyword), (), file.path)
+                yield parse_check(
+                    replace(directive, keyword=keyword),
+                    (),
+                    is_input=file.stage == "ttgir" and not file.passes,
+                )
                 break

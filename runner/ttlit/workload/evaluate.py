@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from ttlit.base.errors import BadTest
 from ttlit.header.expressions import creation, syntax
 from ttlit.header.expressions.evaluation import literal_text
 from ttlit.header.expressions.tensors import Descriptor, storage_key
-from ttlit.header.model import Case, Definition, Expect
+from ttlit.header.model import Case, Definition, Expect, Located
 from ttlit.header.scope import Scope
 from ttlit.header.variants import overridden
 from ttlit.launch.arguments import Argument, Storage, View
@@ -47,10 +47,19 @@ class Meant:
 
 
 @dataclass(frozen=True, eq=False)
-class Workload:
-    grid: tuple[int, int, int]
-    storages: tuple[Storage, ...]
+class Step:
+    """One launch."""
+
     arguments: tuple[Argument, ...]
+    grid: tuple[int, int, int]
+    line: int | None = None  # of its LAUNCH, if it has one
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    steps: tuple[Step, ...]
+    storages: tuple[Storage, ...]
+    arguments: tuple[Argument, ...]  # as INPUT, OUTPUT and SCRATCH define them
     expectations: tuple[Expectation, ...]
     twins: tuple[Twin, ...]
     meant: tuple[Meant, ...]
@@ -65,7 +74,7 @@ class Workload:
 
 def evaluate_workload(scope: Scope) -> Workload:
     file = scope.case.file
-    grid = _grid(scope)
+    grids = [_grid(scope, call.grid or file.grid) for call in file.calls] or [_grid(scope, file.grid)]
     memory = _Memory(scope)
     for definition in file.definitions:
         value = scope.defined(definition.name)
@@ -86,11 +95,24 @@ def evaluate_workload(scope: Scope) -> Workload:
             tolerance = _tolerance(scope, expect, subject) if expect.form == "close" else Tolerance()
             expectations.append(Expectation(expect.subject, expect.line, subject, reference, tolerance))
     storages, arguments = tuple(memory.storages), tuple(memory.arguments)
-    return Workload(grid, storages, arguments, tuple(expectations), tuple(twins), tuple(meant), tuple(idle))
+    steps = tuple(
+        Step(tuple(memory.passed(text, call.line) for text in call.arguments), grid, call.line)
+        for call, grid in zip(file.calls, grids, strict=False)
+    )
+    _require_passed(arguments, steps)
+    steps = steps or (Step(arguments, grids[0]),)
+    return Workload(steps, storages, arguments, tuple(expectations), tuple(twins), tuple(meant), tuple(idle))
 
 
-def _grid(scope: Scope) -> tuple[int, int, int]:
-    grid = scope.case.file.grid
+def _require_passed(arguments: tuple[Argument, ...], steps: tuple[Step, ...]) -> None:
+    passed = {argument.view.storage for step in steps for argument in step.arguments if argument.view}
+    for argument in arguments if steps else ():
+        if argument.role == "OUTPUT" and argument.view and argument.view.storage not in passed:
+            message = f"no LAUNCH is given the OUTPUT `{argument.name}`; pass it to one, or remove it"
+            raise BadTest(message, argument.line)
+
+
+def _grid(scope: Scope, grid: Located | None) -> tuple[int, int, int]:
     if grid is None:
         return 1, 1, 1
     value = scope.evaluate(grid.text, grid.line)
@@ -156,6 +178,33 @@ class _Memory:
         scalar = value.item() if value.ndim == 0 and not is_empty else None
         padding, rounds = (descriptor.padding, descriptor.round_f32_to_tf32) if descriptor else ("", False)
         self.arguments.append(Argument(name, role, line, scalar, view, padding, bool(rounds)))
+
+    def passed(self, text: str, line: int) -> Argument:
+        """An argument of a LAUNCH: a number, `null`, or a view of a buffer that is defined."""
+        for argument in (argument for argument in self.arguments if argument.name == text):
+            return replace(argument, line=line)
+        is_name = text in self.scope.case.file.overridable
+        value = self.scope.defined(text) if is_name else self.scope.evaluate(text, line)
+        descriptor = value if isinstance(value, Descriptor) else None
+        value = descriptor.tensor if descriptor else value
+        if isinstance(value, torch.Tensor) and storage_key(value) in self._indices:
+            view = self._view(value, line)
+            roles = {each.role for each in self.arguments if each.view and each.view.storage == view.storage}
+            role = next(role for role in ("OUTPUT", "SCRATCH", "INPUT") if role in roles)
+            scalar = value.item() if value.ndim == 0 and role == "INPUT" else None
+            padding, rounds = (
+                (descriptor.padding, descriptor.round_f32_to_tf32) if descriptor else ("", False)
+            )
+            return Argument(text, role, line, scalar, view, padding, bool(rounds))
+        if isinstance(value, torch.Tensor) and not value.ndim:
+            value = self.scope.plain(text, line)
+        if value is None or isinstance(value, bool | int | float):
+            return Argument(text, "INPUT", line, scalar=value)
+        raise BadTest(
+            f"`{syntax.shorten(text)}` is neither a number nor a buffer that the launches share; "
+            "define it with INPUT, OUTPUT or SCRATCH, and pass that or a view of it",
+            line,
+        )
 
     def _make_writable(self, definition: Definition, view: View) -> None:
         """An output may lie beside an input in one storage, but not over it."""

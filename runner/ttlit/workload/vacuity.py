@@ -59,7 +59,8 @@ def _selects(scope: Scope, expect: Expect) -> bool:
 
 
 def _idle_options(scope: Scope) -> tuple[str, ...]:
-    return _FRONT_END_OPTIONS + (() if scope.case.file.stage == "ttir" else _TTIR_OPTIONS)
+    file = scope.case.file
+    return _FRONT_END_OPTIONS + (() if file.stage == "ttir" or file.passes else _TTIR_OPTIONS)
 
 
 def _twin(scope: Scope, expect: Expect) -> Scope:
@@ -67,19 +68,21 @@ def _twin(scope: Scope, expect: Expect) -> Scope:
 
 
 def _compiles_anew(scope: Scope, expect: Expect) -> bool:
-    def given(side: Scope) -> tuple[str, dict[str, Any]]:
-        return side.ir(), {k: v for k, v in side.options().items() if k not in _idle_options(side)}
+    def given(side: Scope) -> list[Any]:
+        options = (side.options(call).items() for call in side.case.file.calls or (None,))
+        used = [{name: value for name, value in each if name not in _idle_options(side)} for each in options]
+        return [side.ir(), side.passes(), used]
 
     return given(scope) != given(_twin(scope, expect))
 
 
 def _launches_anew(scope: Scope, expect: Expect) -> bool:
     def shape(side: Workload) -> list[Any]:
-        views = [
-            a.view and (a.view.storage, a.view.shape, a.view.strides, a.view.offset) for a in side.arguments
-        ]
-        values = [(repr(a.scalar), a.padding, a.round_f32_to_tf32) for a in side.arguments]
-        return [side.grid, views, values, [storage.is_empty for storage in side.storages]]
+        given = [argument for step in side.steps for argument in step.arguments]
+        views = [a.view and (a.view.storage, a.view.shape, a.view.strides, a.view.offset) for a in given]
+        values = [(repr(a.scalar), a.padding, a.round_f32_to_tf32) for a in given]
+        grids = [step.grid for step in side.steps]
+        return [grids, views, values, [storage.is_empty for storage in side.storages]]
 
     ours, theirs = evaluate_workload(scope), evaluate_workload(_twin(scope, expect))
     pairs = zip(ours.storages, theirs.storages, strict=False)

@@ -16,6 +16,8 @@ from ttlit.compiler.inside.contexts import bindings, ir
 from ttlit.compiler.model import GivenUp, PassRun, Request, Stop
 from ttlit.workers import job
 
+RunOne = Callable[..., None]  # takes a pass manager with one pass, then the arguments of its `run`
+
 
 class Stepper:
     def __init__(self, request: Request) -> None:
@@ -25,7 +27,7 @@ class Stepper:
         self._seen: Counter[str] = Counter()
 
     def run(self, manager: Any, module: Any, *arguments: Any) -> None:
-        name = _pass_name(manager.get_pipeline_str())
+        name = pass_name(manager.get_pipeline_str())
         self._seen[name] += 1
         run = PassRun(self.stage, name, self._seen[name])
         run = replace(run, skipped=bool({name, run.id} & self.request.skip_passes))
@@ -45,7 +47,7 @@ class Stepper:
             raise GivenUp
 
 
-def _pass_name(pipeline: str) -> str:
+def pass_name(pipeline: str) -> str:
     while "{" in pipeline and (shorter := re.sub(r"\{[^{}]*\}", "", pipeline)) != pipeline:
         pipeline = shorter
     return "+".join(re.findall(r"[\w.-]+(?=\s*[,)]|\s*$)", pipeline)) or "unnamed"
@@ -54,9 +56,9 @@ def _pass_name(pipeline: str) -> str:
 class _Recorder:
     """Stands in for a pass manager, and gives each pass a real one of its own."""
 
-    def __init__(self, real: Callable[[Any], Any], stepper: Stepper, context: Any) -> None:
+    def __init__(self, real: Callable[[Any], Any], run_one: RunOne, context: Any) -> None:
         self.new_manager = functools.partial(real, context)
-        self.stepper = stepper
+        self.run_one = run_one
         self.managers: list[Any] = []
 
     def enable_debug(self) -> Any:
@@ -72,13 +74,13 @@ class _Recorder:
 
     def run(self, module: Any, *arguments: Any) -> None:
         for manager in self.managers:
-            self.stepper.run(manager, module, *arguments)
+            self.run_one(manager, module, *arguments)
 
 
-def _adders(module: ModuleType) -> Iterator[tuple[ModuleType, str]]:
+def adders(module: ModuleType) -> Iterator[tuple[ModuleType, str]]:
     for name, value in vars(module).items():
         if isinstance(value, ModuleType) and value.__name__.startswith(module.__name__ + "."):
-            yield from _adders(value)
+            yield from adders(value)
         elif ".passes" in module.__name__ and callable(value) and not name.startswith("_"):
             yield module, name
 
@@ -88,9 +90,9 @@ def _add_to_own_manager(add: Callable[..., Any], /, *arguments: Any, **keywords:
 
 
 @contextmanager
-def stepping(stepper: Stepper) -> Iterator[None]:
+def stepping(run_one: RunOne) -> Iterator[None]:
     with ExitStack() as patches:
-        for module, name in list(_adders(bindings)):
+        for module, name in list(adders(bindings)):
             patches.enter_context(patching.wrapped(module, name, _add_to_own_manager))
-        with patching.swapped(ir, "pass_manager", functools.partial(_Recorder, ir.pass_manager, stepper)):
+        with patching.swapped(ir, "pass_manager", functools.partial(_Recorder, ir.pass_manager, run_one)):
             yield

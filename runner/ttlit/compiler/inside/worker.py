@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
-import functools
+import hashlib
 import os
 import signal
 import tempfile
-import time
 import warnings
-from collections.abc import Callable
-from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import triton
 from triton.compiler import compiler
 
-from ttlit.base import patching
 from ttlit.base.errors import BadTest, CannotJudge, Problem
-from ttlit.compiler import signature, trouble
-from ttlit.compiler.inside import cache, knobs, options, stepwise, toolchain
+from ttlit.compiler import diagnostics, edits, suitability, trouble
+from ttlit.compiler.inside import chosen_passes, knobs, options, toolchain
+from ttlit.compiler.inside.compilation import LATE_TTGIR, Compilation, needs_gluon_passes
 from ttlit.compiler.inside.contexts import backend_for, ir, new_context
-from ttlit.compiler.model import SOURCE_STEM, GivenUp, Kernel, Request, Signature, Stop, Stopped, launch_facts
-from ttlit.ir import respell, scanner
+from ttlit.compiler.model import (
+    SOURCE_STEM,
+    Edit,
+    Kernel,
+    Request,
+    Stopped,
+    launch_facts,
+)
+from ttlit.ir import respell
 from ttlit.workers import job
 
 _FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE}
@@ -74,91 +79,19 @@ def translate(text: str, guarded: bool) -> respell.Respelled | respell.Untransla
     return respell.adapt(text, parse_error if guarded else _parse_here)
 
 
-def _needs_gluon_passes(request: Request) -> bool:
-    """Whether this Triton has Gluon's passes, but does not know `.glir` files."""
-    return request.stage == "glir" and "glir" not in compiler.IRSource.__init__.__code__.co_consts
-
-
-class _Compilation:
-    """Watches one call of `triton.compile` from the inside."""
-
-    def __init__(self, request: Request, text: str, *, steps: bool) -> None:
-        self.steps = steps  # through every stage, one pass at a time
-        self.request = request
-        self.text = text
-        self.stepper = stepwise.Stepper(request)
-        self.signature: Signature | None = None
-        self.ran = False
-        self.texts: dict[str, str] = {}  # of the stages that Triton was told not to keep
-        self.started = time.perf_counter()
-
-    def run(self, path: str, backend: Any, chosen: dict[str, Any]) -> Any:
-        def compile_(*, afresh: bool) -> Any:
-            with cache.write_only() if afresh else nullcontext():
-                return triton.compile(path, target=backend.target, options=dict(chosen))
-
-        with (
-            patching.wrapped(ir, "parse_mlir_module", self.parse),
-            patching.wrapped(type(backend), "add_stages", self.add_stages),
-            knobs.instrumented(chosen),
-            stepwise.stepping(self.stepper) if self.steps else nullcontext(),
-        ):
-            try:
-                compiled = compile_(afresh=self.steps or knobs.forbid_the_cache())
-                if not self.ran and cache.is_intact(compiled):
-                    return compiled
-            except Exception:
-                if self.ran or not self.signature:
-                    raise
-                cache.require_usable()  # and if it is, the entry may be what could not be read
-            if not self.ran:
-                compiled = compile_(afresh=True)
-        cache.seal(compiled)
-        return compiled
-
-    def parse(self, real: Callable[..., Any], path: str, context: Any) -> Any:
-        module = real(path, context)
-        if self.signature is None:
-            found = signature.the_kernel(scanner.without_locations(str(module)), self.text)
-            options.check_module(self.request)
-            self.signature = found
-            job.report(("parsed", self.signature))
-        return module
-
-    def add_stages(self, real: Callable[..., None], backend: Any, stages: dict[str, Any], *rest: Any) -> None:
-        real(backend, stages, *rest)
-        if _needs_gluon_passes(self.request):
-            gluon: dict[str, Any] = {}
-            real(backend, gluon, rest[0], compiler.Language.GLUON)
-            # Triton skips the stage that is named after the file, so this one goes in after it.
-            later = {name: stages.pop(name) for name in list(stages) if name not in ("ttir", "ttgir")}
-            stages |= {"resolved": gluon["ttgir"], **later}
-        for name, make in stages.items():
-            stages[name] = functools.partial(self._stage, name, make)
-        if self.request.frontend_passes:
-            front, middle = stages["ttir"], stages["ttgir"]
-            stages["ttgir"] = lambda module, metadata: middle(front(module, metadata), metadata)
-
-    def _stage(self, name: str, make: Callable[..., Any], source: Any, metadata: dict[str, Any]) -> Any:
-        self.ran = True
-        self.stepper.stage = "ttgir" if name == "resolved" else name
-        job.report(("stage", self.stepper.stage))
-        if (
-            name == "llir"
-            and "tensordesc_meta" not in metadata
-            and hasattr(source, "get_tensordesc_metadata")
-        ):
-            metadata["tensordesc_meta"] = source.get_tensordesc_metadata()  # left out for a .ttgir file
-        until = self.request.until
-        stops_inside = until and until.pass_name and until.stage == self.stepper.stage
-        with stepwise.stepping(self.stepper) if stops_inside and not self.steps else nullcontext():
-            made = make(source, metadata)
-        if until == Stop(name):
-            raise GivenUp(str(made))
-        if knobs.is_on("TRITON_STORE_BINARY_ONLY") and not isinstance(made, bytes):
-            self.texts[name] = str(made)
-        metadata["ttlit_seconds"] = time.perf_counter() - self.started  # so that the cache remembers it
-        return made
+def _parsable(edit: Edit, request: Request) -> Edit:
+    try:
+        suitability.require_own_syntax(edit.text, request.target)
+    except BadTest as foreign:
+        raise edits.refusal(edit, foreign.message, foreign.line) from None
+    adapted = respell.adapt(edit.text, parse_error) if request.respell else None
+    if isinstance(adapted, respell.Respelled):
+        return replace(edit, text=adapted.text)
+    if log := parse_error(edit.text):
+        error = diagnostics.read(log).first_error
+        message = f"Triton {triton.__version__} cannot parse the IR: {error.text if error else 'it aborts'}"
+        raise edits.refusal(edit, message, error.line if error else None)
+    return edit
 
 
 def _disassemble(compiled: Any) -> str:
@@ -188,17 +121,21 @@ def compile_ir(
     if isinstance(reconciled, respell.Untranslatable):
         return reconciled
     text = reconciled.text if reconciled else request.ir
+    if request.edit and request.edit.stage == "ttgir":
+        request = replace(request, edit=_parsable(request.edit, request))
 
     # Triton's cache key is made from the text, and knows nothing of these choices.
     choices = (
         request.stage,
         request.frontend_passes,
         sorted(request.skip_passes),
+        list(map(str, request.passes)),
+        request.edit and (request.edit.stage, hashlib.sha256(request.edit.text.encode()).hexdigest()),
         salt + knobs.for_cache_key(),
     )
-    path = f"{SOURCE_STEM}.{'ttgir' if _needs_gluon_passes(request) else request.stage}"
+    path = f"{SOURCE_STEM}.{'ttgir' if needs_gluon_passes(request) else request.stage}"
     Path(path).write_text(f"{text}\n// {choices!r}\n")
-    compilation = _Compilation(request, text, steps=step)
+    compilation = Compilation(request, text, steps=step)
     job.report(("stage", "parse"))
     try:
         compiled = compilation.run(path, backend, chosen)
@@ -214,9 +151,12 @@ def compile_ir(
             job.retire()  # MLIR recovers from a signal by jumping out of the pass
         return Stopped(f"{type(error).__name__}: {error}", job.take_output())
 
-    stages = {name: text for name, text in compiled.asm.items() if isinstance(text, str)} | compilation.texts
-    if "resolved" in stages:
-        stages["glir"], stages["ttgir"] = stages["ttgir"], stages.pop("resolved")
+    stages = {name: text for name, text in compiled.asm.items() if isinstance(text, str)}
+    if LATE_TTGIR in stages:
+        stages[request.stage], stages["ttgir"] = stages["ttgir"], stages.pop(LATE_TTGIR)
+    stages |= compilation.texts
+    if request.edit and request.edit.stage == "ptx":
+        stages["ptx"] = edits.located_ptx(stages["ptx"])
     if request.want_sass:
         job.report(("stage", "sass"))
         stages["sass"] = _disassemble(compiled)
@@ -235,4 +175,6 @@ def compile_ir(
         log=toolchain.unused_ptxas(request, tools) + job.take_output(),
         cached=not compilation.ran,
         seconds=facts.get("ttlit_seconds", 0.0),
+        after_passes=facts.get(chosen_passes.RESULT, ""),
+        edit=request.edit,
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -22,11 +23,13 @@ class Interpreter(Device):
     runs_lowered_code = runs_passes = False
 
     def run(self, launch: Launch, conditions: Conditions) -> Interpreted:
-        from ttlit.devices.interpreter.launching import interpret
+        return self.run_all([launch], conditions)
 
-        assert launch.module
-        meaning = interpret(launch.module, launch, conditions, self.target)
-        for allocation, data in zip(launch.allocations, meaning.contents, strict=True):
+    def run_all(self, launches: Sequence[Launch], conditions: Conditions) -> Interpreted:
+        from ttlit.devices.interpreter.launching import interpret_all
+
+        meaning = interpret_all(launches, conditions, self.target)
+        for allocation, data in zip(launches[0].allocations, meaning.contents, strict=True):
             if data is not allocation.data:
                 allocation.data[:] = data
         return Interpreted(meaning.printed, meaning=meaning)

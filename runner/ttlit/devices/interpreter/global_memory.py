@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,11 @@ class GlobalBuffer(Buffer):
         self.allocation = allocation
         self.users = Users(self.data.size)
 
+    def begin_launch(self) -> None:
+        """All that earlier launches did is ordered before this one."""
+        self.allocation, self._is_own = replace(self.allocation, data=self.data), False
+        self.users = Users(self.data.size)
+
     def has_changed(self, index: Index, size: int) -> doubts.Mask:
         return np.asarray(self._as(self.data, size)[index] != self._as(self.allocation.data, size)[index])
 
@@ -52,6 +58,13 @@ class GlobalMemory:
     def __init__(self, allocations: Sequence[Allocation], clock: Clock) -> None:
         self.buffers = [GlobalBuffer(allocation, clock) for allocation in allocations]
         self._clock = clock
+
+    def handed_on(self, count: int) -> GlobalMemory:
+        """To the next launch, which has the first `count` buffers. The rest were scratch memory."""
+        del self.buffers[count:]
+        for buffer in self.buffers:
+            buffer.begin_launch()
+        return self
 
     def allocate(self, name: str, size: int) -> int:
         """The address of new scratch memory."""

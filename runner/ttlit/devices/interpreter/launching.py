@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +24,7 @@ from ttlit.launch.arguments import Argument
 from ttlit.launch.binding import Bound
 from ttlit.launch.launch import Launch
 
-__all__ = ["gpu_operations", "interpret"]
+__all__ = ["gpu_operations", "interpret", "interpret_all"]
 
 
 def interpret(
@@ -32,28 +34,45 @@ def interpret(
 
     Raises Failure for a fault of the IR's own, and CannotJudge for what the interpreter lacks.
     """
-    code, deadline = Code(module, target), time.monotonic() + conditions.timeout
-    runs: list[Run] = []
-    with np.errstate(all="ignore"):
-        arguments = _as_parameters([_argument(bound) for bound in launch.arguments], module)
-        for order in range(Run.ORDERS):
-            runs.append(
-                run := Run(launch, conditions, target, deadline, order, UNOBSERVED if order else observers)
-            )
-            try:
-                run.execute(module.kernel, lambda task: control.call(task, code, module.kernel, arguments))
-            except doubts.Undecided as stop:
-                run.memory.spoil(stop.code)
-                break
-            if not run.depends_on_order:
-                break
-    meaning = Meaning(runs, has_signed_zeros=len(runs) == 1 and liberties.keeps_signs_of_zeros(code))
-    for argument in (bound.value for bound in launch.arguments):
+    return interpret_all([replace(launch, module=module)], conditions, target, observers)
+
+
+def interpret_all(
+    launches: Sequence[Launch], conditions: Conditions, target: Target, observers: Observers = UNOBSERVED
+) -> Meaning:
+    """Each launch finds memory as the one before left it, with its bounds and its doubts."""
+    codes = [Code(launch.module, target) for launch in launches if launch.module]
+    deadline, runs = time.monotonic() + conditions.timeout * len(launches), list[Run]()
+    for order in range(Run.ORDERS):
+        run = None
+        try:
+            for launch, code in zip(launches, codes, strict=True):
+                run = Run(
+                    launch, conditions, target, deadline, order, UNOBSERVED if order else observers, run
+                )
+                runs[order:] = [run]
+                _execute(run, code)
+        except doubts.Undecided as stop:
+            runs[-1].memory.spoil(stop.code)
+            break
+        if not runs[-1].depends_on_order:
+            break
+    has_signed_zeros = len(runs) == 1 and all(map(liberties.keeps_signs_of_zeros, codes))
+    meaning = Meaning(runs, has_signed_zeros=has_signed_zeros)
+    for argument in (bound.value for launch in launches for bound in launch.arguments):
         if isinstance(argument, Argument) and argument.role == "OUTPUT" and (view := argument.view):
             may_be_poison = any(run.memory.buffers[view.storage].worst_doubt >= doubts.POISON for run in runs)
             if may_be_poison and (worst := meaning.read(view).doubts.max(initial=0)) >= doubts.POISON:
                 raise doubts.undefined(worst, f"the output `{argument.name}`")
     return meaning
+
+
+def _execute(run: Run, code: Code) -> None:
+    module = run.launch.module
+    assert module
+    with np.errstate(all="ignore"), run.launch.named_in_failures():
+        arguments = _as_parameters([_argument(bound) for bound in run.launch.arguments], module)
+        run.execute(module.kernel, lambda task: control.call(task, code, module.kernel, arguments))
 
 
 def _argument(bound: Bound) -> Any:

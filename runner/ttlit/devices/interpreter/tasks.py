@@ -194,15 +194,20 @@ class Run:
         deadline: float,
         order: int,
         observers: Observers,
+        earlier: Run | None = None,
     ) -> None:
         self.launch, self.conditions, self.target, self.observers = launch, conditions, target, observers
-        self.clock = Clock()
-        self.memory = GlobalMemory(launch.allocations, self.clock)
-        self.printed: list[str] = []
+        self.clock: Clock = earlier.clock if earlier else Clock()
+        self.memory: GlobalMemory = (
+            earlier.memory.handed_on(len(launch.allocations))
+            if earlier
+            else GlobalMemory(launch.allocations, self.clock)
+        )
+        self.printed: list[str] = earlier.printed if earlier else []
         self.chance = None if conditions.schedule is None else random.Random(conditions.schedule)
         self.is_rerun = order > 0
-        self.depends_on_order = self.is_rerun
         self._order, self._began, self._deadline = order, time.monotonic(), deadline
+        self.depends_on_order: bool = earlier.depends_on_order if earlier else self.is_rerun
         self._count, self._started = launch.grid[0] * launch.grid[1] * launch.grid[2], 0
         self._unstarted = self.turns(self._count)
 

@@ -214,10 +214,11 @@ def _stages(case: Case, options: Options, symptom: Symptom) -> dict[str, str]:
     result = run_isolated(case, replace(options, device=NONE, keep=True, trace=symptom.in_compiler))
     made = result.kernel.stages if result.kernel else {}
     shown = ("ttgir", "llir", case.target.backend.assembly)
-    texts = {name: made[name] for name in shown if name in made and name != case.file.stage}
+    given_stage = "" if case.file.passes else case.file.stage
+    texts = {name: made[name] for name in shown if name in made and name != given_stage}
     passes = result.passes if symptom.in_compiler else ()
     lowering = next((run for run in passes if run.stage == "llir"), None)
-    if lowering and case.file.stage != "ttgir":
+    if lowering and given_stage != "ttgir":
         texts = {"ttgir": lowering.ir_before} | texts
     if given := next((run for run in passes if run.name == symptom.pass_name), None):
         texts[f"the input of {given.name}"] = given.ir_before

@@ -10,7 +10,7 @@ from ttlit.devices.emulator.device import Emulator
 from ttlit.devices.registry import NONE
 from ttlit.running.pool import in_worker, run_isolated
 from ttlit.running.run import rerun_command
-from ttlit.triage import report
+from ttlit.triage import launches, report
 from ttlit.triage.bisect.pass_report import experiment_in_words
 from ttlit.triage.bisect.passes import PassFindings, back_end_experiments, bisect_passes
 from ttlit.triage.explain.explanation import Explanation
@@ -25,6 +25,8 @@ _WIDTH = 200
 
 
 def explain(failing: Failing, jobs: int) -> Explanation:
+    if failing.case.file.calls and not failing.symptom.is_check:
+        return _explain_launches(failing, jobs)
     if diagnosis := failing.result.diagnosis:
         return cast(
             Explanation, in_worker("ttlit.triage.explain.crashes:explain_compile", failing, diagnosis)
@@ -51,6 +53,27 @@ def explain(failing: Failing, jobs: int) -> Explanation:
             if found.blame
             else "Leaving passes out shows nothing; try `ttlit bisect releases`."
         )
+    return found
+
+
+def _explain_launches(whole: Failing, jobs: int) -> Explanation:
+    found, own = Explanation(), None
+    if whole.result.device != NONE:
+        found, own = in_worker("ttlit.triage.explain.questions:blame_whole_test", whole)
+    if own in WRONG_NUMBERS:
+        return found
+    narrowed = launches.first_to_fail(whole)
+    if narrowed.failing:
+        found = explain(narrowed.failing, jobs)
+        found.findings.insert(0, f"{narrowed.words} is the first to fail, on what those before it leave.")
+        found.facts["launch"] = narrowed.number
+    elif not found.blame and narrowed.gap:
+        found.findings.append(f"A launch could not be judged by itself: {code(narrowed.gap)}.")
+        _add(bisect_passes(whole, jobs), found)
+        found.is_confident = False
+    elif not found.blame:
+        found.blame, found.line, found.is_confident = "test", whole.symptom.line, False
+        found.findings.append("Each launch gives what its IR allows, so the expectation may be tighter.")
     return found
 
 

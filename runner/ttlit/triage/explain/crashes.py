@@ -55,10 +55,10 @@ def explain_compile(failing: Failing, diagnosis: Diagnosis) -> Explanation:
     ttgir = next((run.ir_before for run in diagnosis.passes if run.stage == "llir"), None)
     if (
         ttgir
-        and request.stage != "ttgir"
+        and (request.stage != "ttgir" or request.passes)
         and (lowered := host.compiler.read_module(ttgir, source=request.ir))
     ):
-        module, request = lowered, replace(request, stage="ttgir", frontend_passes=False)
+        module, request = lowered, replace(request, stage="ttgir", frontend_passes=False, passes=())
     if operation := _first_to_fail(host.compiler, request, module, diagnosis, failing.options.timeout):
         last = f"{code(operation.name)} on line {operation.line}"
         found.findings.append(f"The shortest beginning of the kernel that stops it there ends with {last}.")

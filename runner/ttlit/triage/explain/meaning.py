@@ -35,9 +35,9 @@ def interpreted_run(case: Case, options: Options) -> Result:
     return run_case(case, replace(options, repeat=1), host_for(options), Interpreter(case.target))
 
 
-def blame_test(bench: Bench, finding: Finding, found: Explanation) -> None:
+def blame_test(case: Case, bench: Bench | None, finding: Finding, found: Explanation) -> None:
     found.blame = "test"
-    found.details += finding.render(str(bench.case.file.path)).split("\n")
+    found.details += finding.render(str(case.file.path)).split("\n")
     if finding.kind in WRONG_NUMBERS:
         found.findings.append(
             f"The IR does not mean what line {finding.line} expects: the interpreter, which runs the file as "
@@ -51,8 +51,9 @@ def blame_test(bench: Bench, finding: Finding, found: Explanation) -> None:
     mistake = re.search(r"the likely mistake is (.*)(?:\n.*?:(\d+): (in .*))?", finding.message)
     line, words = (int(mistake[2]), mistake[3]) if mistake and mistake[2] else (finding.line, finding.message)
     found.findings += [f"The likely mistake is {mistake[1]}."] if mistake else []
-    origins.name(found, origins.at_line(bench.written, line, words), line)
-    add_timeline(found, bench, bench.written, finding.kind, finding.line)
+    origins.name(found, origins.at_line(bench.written, line, words) if bench else None, line)
+    if bench:
+        add_timeline(found, bench, bench.written, finding.kind, finding.line)
 
 
 def blame_pass(bench: Bench, found: Explanation) -> None:

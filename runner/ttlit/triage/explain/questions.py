@@ -28,7 +28,7 @@ def explain_launch(failing: Failing) -> Explanation:
     alone = meaning.interpreted_run(case, options)
     bench = Bench(case, replace(options, trace=True))
     if faults := [finding for finding in alone.findings if finding.status == "failed"]:
-        meaning.blame_test(bench, faults[0], found)
+        meaning.blame_test(case, bench, faults[0], found)
         return found
     try:
         _blame_compiler(bench, found)
@@ -51,6 +51,15 @@ def explain_launch(failing: Failing) -> Explanation:
         found.facts["written_as"] = written.name
         found.name = next((words.name_of(each) for each in written.results if each.name), found.name)
     return found
+
+
+def blame_whole_test(failing: Failing) -> tuple[Explanation, str | None]:
+    """For a test with several launches. Also gives the kind of its own fault, if it has one."""
+    found, alone = Explanation(), meaning.interpreted_run(*narrowed(failing))
+    fault = next((finding for finding in alone.findings if finding.status == "failed"), None)
+    if fault:
+        meaning.blame_test(failing.case, None, fault, found)
+    return found, fault.kind if fault else None
 
 
 def _blame_compiler(bench: Bench, found: Explanation) -> None:

@@ -29,6 +29,8 @@ WAIVED: frozenset[Waiver] = frozenset(("race", "uninitialized"))
 
 class Bench:
     def __init__(self, case: Case, options: Options) -> None:
+        if case.file.calls:
+            raise CannotJudge("values are watched in one launch at a time")
         host = host_for(options)
         self.case, self.options, self.compiler = case, options, host.compiler
         self.device = host.device_for(case.target)
@@ -37,26 +39,25 @@ class Bench:
         self.kernel = self.compiler.compile(self.request, options.timeout)
         self.trial = Trial(self.scope, replace(options, save=True))
         self.contents, self.conditions = self.trial.initial_contents(), self.trial.conditions()
-        self.program_count = math.prod(self.trial.workload.grid)
+        (step,) = self.trial.workload.steps
+        self.grid, self.program_count = step.grid, math.prod(step.grid)
         self.read = reader(self.compiler, self.request.ir)
 
     @functools.cached_property
     def written(self) -> Module:
-        module = self.compiler.read_module(self.request.ir, respell=self.options.respell)
-        if module is None:
-            raise CannotJudge("this Triton compiles the IR, but cannot print it for the interpreter")
-        return module
+        return self.compiler.read_written(self.request)
 
     @functools.cached_property
     def lowered(self) -> Module:
         """The last TTGIR, with the user's lines and names."""
-        return self.written if self.request.stage == "ttgir" else self.read(self.kernel.stages["ttgir"])
+        is_last = self.request.stage == "ttgir" and not self.request.passes
+        return self.written if is_last else self.read(self.kernel.stages["ttgir"])
 
     def launch(self, kernel: Kernel | None = None) -> Launch:
         return self.trial.launch(kernel or self.kernel, self.contents)
 
     def program_number(self, position: tuple[int, int, int]) -> int:
-        (x, y, z), (width, height, _) = position, self.trial.workload.grid
+        (x, y, z), (width, height, _) = position, self.grid
         return x + width * (y + height * z)
 
     def lenient(self) -> Conditions:
@@ -80,6 +81,7 @@ class Bench:
             ir=(text := self._parsable(text)),
             stage="ttgir",
             frontend_passes=False,
+            passes=(),
             respell=False,
             trace=trace,
         )

@@ -25,6 +25,7 @@ from ttlit.triage.observe.sites import (
     walk,
 )
 from ttlit.triage.observe.watching import interpreted, watched
+from ttlit.triage.one_launch import alone
 from ttlit.verdict import mismatch
 
 _SHOWN_MOMENTS = 3
@@ -75,7 +76,22 @@ def _require_known(module: Module, wanted: str) -> None:
 
 
 def probe(case: Case, options: Options, wanted: Sequence[str]) -> Probed:
-    bench = Bench(case, options)
+    if not case.file.calls:
+        return _probe(Bench(case, options), wanted)
+    benches = [Bench(alone(case, options, index), options) for index in range(len(case.file.calls))]
+    found = [[w for w in wanted if any(_is_asked(s.value, w) for s in _values(b.written))] for b in benches]
+    for each in set(wanted).difference(*found):
+        _require_known(benches[0].written, each)
+    text, tensors = "", dict[str, Array]()
+    for number, (call, bench, own) in enumerate(zip(case.file.calls, benches, found, strict=True), 1):
+        if own:
+            probed = _probe(bench, own)
+            text += f"LAUNCH {number}, `{call.kernel}` on line {call.line}\n{probed.text}"
+            tensors |= {f"launch {number}/{key}": tensor for key, tensor in probed.tensors.items()}
+    return Probed(text, tensors)
+
+
+def _probe(bench: Bench, wanted: Sequence[str]) -> Probed:
     for each in wanted:
         _require_known(bench.written, each)
     on_device = {

@@ -14,6 +14,8 @@ from ttlit.header.expressions import syntax
 from ttlit.header.expressions.evaluation import literal_text
 from ttlit.header.model import Definition, Expect
 from ttlit.header.scope import Scope
+from ttlit.running.options import Options
+from ttlit.running.run import compile_request
 
 _WIDTH = 108
 
@@ -127,9 +129,10 @@ def flattened(scope: Scope, *, launches: bool) -> Header:
     ]
     allowed = (f"ALLOW: {d.text}" for d in file.directives if d.keyword == "ALLOW" and launches)
     errors = (f"EXPECT-ERROR: {literal_text(error.message)}" for error in scope.expected_errors())
+    frontend = ["FRONTEND-PASSES: on"] if compile_request(scope, Options()).frontend_passes else []
     header = Header(
         target=case.target,
-        switches=("FRONTEND-PASSES: on", *allowed) if file.frontend_passes else tuple(allowed),
+        switches=(*frontend, *(f"PASSES: {each}" for each in scope.passes()), *allowed),
         options=tuple((name, literal_text(value) or repr(value)) for name, value in scope.options().items()),
         checks=(*errors, *_check_lines(scope)),
     )

@@ -12,12 +12,12 @@ from ttlit.base.errors import BadTest
 from ttlit.compiler.model import Stop
 from ttlit.devices.cuda.device import Cuda
 from ttlit.devices.registry import AUTO, NONE
-from ttlit.header.model import Case
+from ttlit.header.model import Case, TestFile
 from ttlit.running.options import Options
 from ttlit.running.pool import in_worker, run_isolated
 from ttlit.running.result import count
 from ttlit.running.run import host_for, rerun_command
-from ttlit.triage import report
+from ttlit.triage import launches, report
 from ttlit.triage.journal import clock
 from ttlit.triage.probe import narrowed, patience
 from ttlit.triage.reduce import definedness, good_configuration
@@ -50,6 +50,12 @@ class _Outcome:
 
 
 def reduce_test(failing: Failing, path: Path, good_name: str | None, jobs: int) -> Report:
+    if failing.case.file.calls:
+        alone = launches.first_to_fail(failing)
+        if not alone.failing:
+            reason = alone.gap or "each gives what its IR means; `ttlit explain` looks at the test as a whole"
+            raise NoAnswer(f"no launch fails by itself: {reason}")
+        failing = alone.failing
     case, options = narrowed(failing)
     good, failing = _held_against(failing, good_name, jobs)
     # Under the run's folder, which is cleared however the run ends.
@@ -72,7 +78,7 @@ def reduce_test(failing: Failing, path: Path, good_name: str | None, jobs: int) 
         stage, name = diagnosis.stage, diagnosis.pass_name
         runs = sum((run.stage, run.name) == (stage, name) for run in diagnosis.passes)
         oracle.until = Stop(stage, name, runs) if name else Stop(stage)
-    output = Output(case.file.path, path, oracle.path.parent)
+    output = Output(case.file.data_beside or case.file.path, path, oracle.path.parent)
     outcome = _shrink(case, oracle, output, jobs)
     return _report(failing, outcome, output, options, good)
 
@@ -237,7 +243,7 @@ def _report(
 ) -> Report:
     first, best, oracle = outcome.first.draft, outcome.best.draft, outcome.oracle
     ratio = outcome.seconds / outcome.compile_seconds if outcome.compile_seconds else None
-    reduced = replace(failing, case=Case(replace(failing.case.file, path=output.path), best.header.target))
+    reduced = replace(failing, case=Case(TestFile(output.path, "", ()), best.header.target))
     ending = "" if outcome.went_back else " No single operation can be removed."
     notes = [
         f"From {count(first.operations, 'operation')} and {count(len(first.parameters), 'argument')} to "

@@ -41,14 +41,14 @@ def finding(tmp_path):
         case = list_cases(read_test(write(tmp_path, text, "test.ttgir")), host)[-1]
         scope = Scope(case, host, 0)
         trial = Trial(scope, options)
-        trial.module = host.compiler.read_module(scope.ir())
-        assert trial.module, host.compiler.parse_error(scope.ir())
-        parameters = tuple(KernelParameter(each.type) for each in trial.module.kernel.blocks[0].arguments)
+        trial.lowered = [module := host.compiler.read_module(scope.ir())]
+        assert module, host.compiler.parse_error(scope.ir())
+        parameters = tuple(KernelParameter(each.type) for each in module.kernel.blocks[0].arguments)
         kernel = Kernel(
             Signature("k", parameters, 1), "k", {}, b"", host.triton.version, 4, 1, 0, 0, (0, 0), False, ()
         )
         try:
-            problems = trial.judge(kernel, host.device_for(case.target))
+            problems = trial.judge([kernel], host.device_for(case.target))
         except Problem as problem:
             problems = [problem]
         assert problems or (trial.elements and not trial.undetermined)
