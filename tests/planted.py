@@ -52,3 +52,46 @@ def plant(folder, expression):
     pipeline = editable_triton(Path(folder))
     pipeline.write_text(pipeline.read_text() + rewriting_ptx(expression))
     return folder
+
+
+# Two kernels on shared buffers: y = x ^ 5, and then z = y + n.
+TWO_STEPS = """\
+// RUN: ttlit run %s
+// TARGETS: sm_90
+// INPUT: x = arange(512, dtype=i32)
+// SCRATCH: y = empty(512, dtype=i32)
+// OUTPUT: z = empty(512, dtype=i32)
+// LAUNCH: flip(x, y), grid=4
+// LAUNCH: shift(y, z, 7), grid=4
+// EXPECT: z == (x ^ 5) + 7
+!ints = tensor<128xi32>
+!pointers = tensor<128x!tt.ptr<i32>>
+""" + "".join(
+    f"""
+tt.func public @{name}(%in: !tt.ptr<i32>, %out: !tt.ptr<i32>{parameter}) {{
+  %c128 = arith.constant 128 : i32
+  %program = tt.get_program_id x : i32
+  %start = arith.muli %program, %c128 : i32
+  %lane = tt.make_range {{start = 0 : i32, end = 128 : i32}} : !ints
+  %source = tt.addptr %in, %start : !tt.ptr<i32>, i32
+  %sources = tt.splat %source : !tt.ptr<i32> -> !pointers
+  %from = tt.addptr %sources, %lane : !pointers, !ints
+  %values = tt.load %from : !pointers
+  %other = {other}
+  %{name} = {operation} %values, %other : !ints
+  %target = tt.addptr %out, %start : !tt.ptr<i32>, i32
+  %targets = tt.splat %target : !tt.ptr<i32> -> !pointers
+  %to = tt.addptr %targets, %lane : !pointers, !ints
+  tt.store %to, %{name} : !pointers
+  tt.return
+}}
+"""
+    for name, parameter, other, operation in (
+        ("flip", "", "arith.constant dense<5> : !ints", "arith.xori"),
+        ("shift", ", %n: i32", "tt.splat %n : i32 -> !ints", "arith.addi"),
+    )
+)
+
+
+def line_of(text, words):
+    return next(number for number, line in enumerate(text.split("\n"), 1) if words in line)

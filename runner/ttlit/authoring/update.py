@@ -31,7 +31,7 @@ from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.running.own_runs import own_runs, with_run_lines
 from ttlit.running.result import count
-from ttlit.running.run import compile_all, compile_requests, distinct
+from ttlit.running.run import compile_all, compile_requests
 from ttlit.workers.session import exclusive
 
 
@@ -92,7 +92,7 @@ def _compile(file: TestFile, options: Options, host: Host, jobs: int) -> dict[Ca
             return None
         try:
             requests = [replace(each, want_sass=False) for each in compile_requests(scopes[0], options)]
-            kernel = Kernel.joined(distinct(compile_all(host, requests, options.timeout, locate=True)))
+            kernel = Kernel.joined(compile_all(host, requests, options.timeout, locate=True))
         except BadOption as error:
             raise BadTest(error.message, file.option_line(error.option)) from None
         except CompileFailure as failure:

@@ -30,6 +30,7 @@ COMMANDS = {
     "explain": "say whose fault a red test is, and name the first wrong operation",
     "bisect": "find the release, pass or commit that breaks a test",
     "reduce": "shrink a failing test, and keep its failure",
+    "diff": "say what a change to the compiler does to a suite",
 }
 
 

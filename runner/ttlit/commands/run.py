@@ -6,8 +6,6 @@ import argparse
 import json
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -114,7 +112,7 @@ def run_once(arguments: argparse.Namespace, options: Options) -> int:
         if cases and is_given:
             common.only_case(cases, flag)
 
-    with _progress(len(cases)) as show:
+    with common.progress(len(cases), "running") as show:
 
         def report(result: Result) -> None:
             if arguments.verbose and result.diagnosis:
@@ -145,26 +143,6 @@ def _choose(arguments: argparse.Namespace, host: Host) -> tuple[list[Case], list
         print(printable(f"{path}: note: not run: {problem.message}"), file=sys.stderr)
     faults = choice.faults + ([] if choice.cases else choice.unchosen)
     return choice.cases, [Result.of(path, problem) for path, problem in faults]
-
-
-@contextmanager
-def _progress(total: int) -> Iterator[Callable[[str, int], None]]:
-    """Gives a function that prints a report and advances the bar."""
-    if total < 2 or not sys.stderr.isatty():
-        yield lambda text, _: print(text, file=sys.stderr, flush=True)
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("running", total=total)
-
-        def show(text: str, steps: int) -> None:
-            bar.console.out(text, highlight=False)
-            bar.advance(task, steps)
-
-        yield show
 
 
 def _print_requested(result: Result, *, lists_passes: bool) -> None:

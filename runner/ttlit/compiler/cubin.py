@@ -1,4 +1,4 @@
-"""Reads a kernel's register count and stack frame from its cubin, which needs no GPU."""
+"""Reads a kernel's register count, stack frame and machine code from its cubin, which needs no GPU."""
 
 from __future__ import annotations
 
@@ -18,6 +18,13 @@ def resources(cubin: bytes) -> dict[str, int]:
     if _REGISTER_COUNT not in found:
         return {}
     return {"registers": found[_REGISTER_COUNT], "spills": found.get(_FRAME_SIZE, 0) // 4}
+
+
+def machine_code(cubin: bytes) -> bytes:
+    from elftools.elf.elffile import ELFFile
+
+    sections = ELFFile(io.BytesIO(cubin)).iter_sections() if cubin else ()
+    return b"".join(section.data() for section in sections if section.name.startswith(".text."))
 
 
 def _attributes(info: bytes) -> dict[int, int]:

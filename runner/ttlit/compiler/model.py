@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from ttlit.base.errors import BadTest, CannotJudge, Failure, Kind
@@ -48,6 +49,7 @@ class Request:
     until: Stop | None = None
     passes: tuple[Pass, ...] = ()  # that the test chose
     edit: Edit | None = None
+    shared_cubins: Path | None = None  # a folder, in which other Tritons may have assembled the same PTX
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,7 @@ class Kernel:
     @staticmethod
     def joined(kernels: Sequence[Kernel]) -> Kernel:
         """For reading the code of several as one. It cannot be launched."""
+        kernels = distinct(kernels)
         first = kernels[0]
         if len(kernels) == 1:
             return first
@@ -170,6 +173,13 @@ class Kernel:
     def uncompiled(signature: Signature) -> Kernel:
         """Enough for the interpreter, which can run what the compiler crashes on."""
         return Kernel(signature, signature.name, {}, b"", "", 0, 0, 0, 0, (0, 0), False, ())
+
+
+def distinct(kernels: Sequence[Kernel]) -> list[Kernel]:
+    """Of those of a test's launches, in the order of the file."""
+    return sorted(
+        {id(kernel): kernel for kernel in kernels}.values(), key=lambda kernel: kernel.signature.line
+    )
 
 
 def launch_facts(metadata: Mapping[str, Any]) -> dict[str, Any]:

@@ -17,13 +17,12 @@ from ttlit.launch.arguments import Argument, View
 from ttlit.launch.binding import Bound
 from ttlit.launch.launch import Launch
 from ttlit.launch.memory import Allocation
-from ttlit.launch.ptx_launch import Parameter, Pointer, PtxLaunch, TensorMap
+from ttlit.launch.ptx_launch import SCRATCH_NAMES, Parameter, Pointer, PtxLaunch, TensorMap
 
 # Triton gives the code that `tensormap.replace` takes, and the driver orders three of them differently.
 _HOST_DATA_TYPE = {8: 10, 9: 8, 10: 9}
 _TF32_DATA_TYPE = 11
 _WARP_SIZE = 32
-_SCRATCH_NAMES = ("global scratch", "profile scratch")
 
 
 def lower(launch: Launch) -> PtxLaunch:
@@ -33,7 +32,7 @@ def lower(launch: Launch) -> PtxLaunch:
     widths = signature.parameter_widths(kernel.stages["ptx"], kernel.entry)
     hidden = len(widths) - len(parameters)
     if hidden in (1, 2):
-        for name, size in zip(_SCRATCH_NAMES[:hidden], kernel.scratch_bytes, strict=False):
+        for name, size in zip(SCRATCH_NAMES[:hidden], kernel.scratch_bytes, strict=False):
             size *= math.prod(grid) * kernel.num_ctas
             if size > limits.TENSOR_BYTES:
                 raise BadTest(f"this grid needs {size:,} bytes of {name}, over the limit; use a smaller GRID")

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from ttlit.launch.memory import Allocation
 
+SCRATCH_NAMES = ("global scratch", "profile scratch")  # of the allocations that follow the test's own
+
 
 @dataclass(frozen=True)
 class Pointer:

@@ -111,6 +111,15 @@ def _settings(lit_config: Any, environment: dict[str, str], *, is_guest: bool) -
     )
 
 
+def places_in_words(places: Counter[str]) -> str:
+    first, *others = (kind for kind in DEVICES.values() if kind.runs_lowered_code or places[kind.name])
+    counts = [f"{places[first.name]} variants ran {first.place}"]
+    for kind in others:
+        caveat = " (no machine code was run)" if kind is TtgirInterpreter else ""
+        counts.append(f"{places[kind.name]} {kind.place}{caveat}")
+    return f"ttlit: {', '.join(counts)}, {places[NONE]} were only compiled"
+
+
 def _finish(main_pid: int) -> None:
     if os.getpid() != main_pid:
         return
@@ -120,13 +129,7 @@ def _finish(main_pid: int) -> None:
     places = Counter(
         test.result.metrics["device"].todata() for test in tests if "device" in test.result.metrics
     )
-    first, *others = (kind for kind in DEVICES.values() if kind.runs_lowered_code or places[kind.name])
-    counts = [f"{places[kind.name]} {kind.place}" for kind in others]
-    counts = [text + " (no machine code was run)" * text.endswith(TtgirInterpreter.place) for text in counts]
-    print(
-        f"\nttlit: {places[first.name]} variants ran {first.place}, {', '.join(counts)}, "
-        f"{places[NONE]} were only compiled"
-    )
+    print(f"\n{places_in_words(places)}")
     # Without -v, lit shows nothing of what a test printed.
     for trouble in dict.fromkeys(
         line for test in tests for line in _MACHINE_TROUBLE.findall(test.result.output)

@@ -37,6 +37,7 @@ class Options:
     save: bool = False
     trace: bool = False  # the passes, with the IR after each
     keep: bool = False  # the kernel, and the actual and expected buffers
+    is_one_side: bool = False  # of `diff`: the kernels alone, each assembled once for both sides
     locate_pass: bool = True  # on a failure, compile again to name the pass, or ask the interpreter
 
     compiler_environment: tuple[tuple[str, str], ...] = ()  # variables added for the compiler alone

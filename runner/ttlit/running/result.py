@@ -8,13 +8,14 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from ttlit.base.errors import BadTest, Failure, NotApplicable, Problem
+from ttlit.compiler.model import Kernel
 from ttlit.devices.interpreter.device import TtgirInterpreter
 from ttlit.devices.registry import DEVICES, NONE
 from ttlit.running.claims import Claim
 
 if TYPE_CHECKING:
     from ttlit.base.arrays import Array
-    from ttlit.compiler.model import Diagnosis, Kernel, PassRun, Toolchain
+    from ttlit.compiler.model import Diagnosis, PassRun, Toolchain
 
 Status = Literal[
     "passed", "compiled", "interpreted", "saved", "failed", "bad test", "unsupported", "cannot judge"
@@ -70,7 +71,7 @@ class Result:
 
     emitted: str | None = None
     diagnosis: Diagnosis | None = None
-    kernel: Kernel | None = None  # with Options.keep or Options.trace
+    kernels: tuple[Kernel, ...] = ()  # one for each launch, where the options ask for them
     buffers: Mapping[str, Array] | None = None  # with Options.save or Options.keep, as `--save` names them
     expected: Mapping[str, Array] | None = None  # with Options.keep, under "LINE:SUBJECT"
 
@@ -78,6 +79,10 @@ class Result:
     def of(file: object, problem: Problem) -> Result:
         """For a problem that came before any variant ran."""
         return Result(str(file), findings=(Finding.of(problem),))
+
+    @property
+    def kernel(self) -> Kernel | None:
+        return Kernel.joined(self.kernels) if self.kernels else None
 
     @property
     def passes(self) -> tuple[PassRun, ...]:

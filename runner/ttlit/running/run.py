@@ -17,7 +17,7 @@ from ttlit.base.errors import BadTest, CannotJudge, Failure, NotApplicable, Prob
 from ttlit.base.files import as_argument
 from ttlit.base.targets import CUDA
 from ttlit.compiler import metrics, stages, suitability
-from ttlit.compiler.model import BadOption, CompileFailure, Kernel, Request, Signature, Unparsable
+from ttlit.compiler.model import BadOption, CompileFailure, Kernel, Request, Signature, Unparsable, distinct
 from ttlit.devices.device import Device
 from ttlit.devices.registry import NONE
 from ttlit.header import features
@@ -32,6 +32,7 @@ from ttlit.running.overrides import overridden
 from ttlit.running.result import Finding, Result
 from ttlit.verdict import check_lines
 from ttlit.workers.job import internal_error
+from ttlit.workers.session import session_folder
 
 if TYPE_CHECKING:
     from ttlit.ir.model import Module
@@ -77,6 +78,7 @@ def compile_request(scope: Scope, options: Options, call: Call | None = None) ->
         respell=options.respell,
         until=options.until,
         passes=scope.passes(),
+        shared_cubins=session_folder() if options.is_one_side else None,
     )
 
 
@@ -102,13 +104,6 @@ def interpreted_by(
         for request, kernel in zip(requests, kernels, strict=True)
         if not device.runs_lowered_code
     ]
-
-
-def distinct(kernels: Sequence[Kernel]) -> list[Kernel]:
-    """In the order of the file."""
-    return sorted(
-        {id(kernel): kernel for kernel in kernels}.values(), key=lambda kernel: kernel.signature.line
-    )
 
 
 def run_case(
@@ -173,13 +168,15 @@ class _Run:
         )
 
         trial = None
-        if launches or self.file.definitions or self.file.grid or self.file.calls:
+        if launches or (
+            not options.is_one_side and (self.file.definitions or self.file.grid or self.file.calls)
+        ):
             from ttlit.running.trial import Trial
 
             trial = Trial(scope, options, launches=launches)
         if not (kernels := self._kernels(compiled, trial)):
             return
-        self._check_lines(Kernel.joined(distinct(kernels)))
+        self._check_lines(Kernel.joined(kernels))
         if (classic := self.file.classic_checks) and not options.emit:
             self.note(f"lines such as {classic[0].line} are for the RUN line's FileCheck, not this run")
         if trial and launches:
@@ -224,8 +221,8 @@ class _Run:
         self._note_respelling(whole.respelled)
         measured = {"compile_seconds": whole.seconds, **metrics.largest_resources(each)}
         self.update(toolchain=whole.toolchain, printed=whole.log, metrics=measured)
-        if self.options.keep or self.options.trace:
-            self.update(kernel=whole)
+        if self.options.keep or self.options.trace or self.options.is_one_side:
+            self.update(kernels=tuple(kernels))
         if stage := self.options.emit:
             if stage not in whole.stages:
                 made = f"a .{self.file.stage} file has only {', '.join(whole.stages)}"

@@ -18,6 +18,7 @@ _NAMES = {
     "llir": re.compile(r"(%)[\w$.-]+|([#!])\d+|^()[\w$.-]+(?=:)"),
     "ptx": re.compile(r"(%(?:rd|rs|r|fd|f|hh|h|p))\d+|(\$L__BB)\w+"),
     "amdgcn": re.compile(r"\b([vsa])(?:\d+\b|\[\d+:\d+\])|(\.LBB)\w+"),
+    "sass": re.compile(r"\b(U?[RP])\d+\b|(LBB)\d+"),
 }
 _NOISE = re.compile(r"^\s*\.reg\s.*<\d+>;\n|^\.version .*\n", re.M)
 
@@ -73,6 +74,21 @@ def normalized(stage: str, old: str, new: str) -> tuple[list[str], list[str]]:
 
     new_lines = [pattern.sub(lambda name: rename(name, False), line) for line in sides[1]]
     return [pattern.sub(lambda name: rename(name, True), line) for line in sides[0]], new_lines
+
+
+def are_alike(stage: str, old: str, new: str) -> bool:
+    """Whether two assemblies differ only in names. AMDGCN's registers are physical, so they count."""
+
+    def numbered(text: str) -> list[str]:
+        numbers: dict[str, int] = {}
+
+        def rename(name: re.Match[str]) -> str:
+            is_free = stage != "amdgcn" or name[0].startswith(".")
+            return f"{_kind(name)}{numbers.setdefault(name[0], len(numbers))}" if is_free else name[0]
+
+        return [_NAMES[stage].sub(rename, " ".join(line.split())) for line in _lines(stage, text)]
+
+    return numbered(old) == numbered(new)
 
 
 def diff(stage: str, old: str, new: str, labels: tuple[str, str]) -> str:

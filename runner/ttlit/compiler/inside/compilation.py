@@ -14,7 +14,7 @@ from triton.compiler import compiler
 
 from ttlit.base import patching
 from ttlit.compiler import edits, signature
-from ttlit.compiler.inside import cache, knobs, options, stepwise
+from ttlit.compiler.inside import cache, knobs, options, shared_cubins, stepwise
 from ttlit.compiler.inside.chosen_passes import Stage, run_chosen
 from ttlit.compiler.inside.contexts import bindings, ir
 from ttlit.compiler.model import SOURCE_STEM, Edit, GivenUp, Request, Signature, Stop
@@ -97,7 +97,11 @@ class Compilation:
         """A stage of Triton's, or the user's edit of what it makes."""
         until, edit = self.request.until, self.request.edit
         steps = self.steps or (until and until.pass_name and until.stage == name)
-        with stepwise.stepping(self.stepper.run) if steps else nullcontext():
+        folder = self.request.shared_cubins if name == "cubin" else None
+        with (
+            stepwise.stepping(self.stepper.run) if steps else nullcontext(),
+            shared_cubins.sharing(folder, self._count) if folder else nullcontext(),
+        ):
             made = make(source, metadata)
         if not edit or edit.stage != name or name == "ttgir":
             return made
@@ -117,6 +121,9 @@ class Compilation:
         if request.passes:
             return run_chosen(request, self.stepper, middle, module, metadata)
         return self._own("ttgir", middle, module, metadata)
+
+    def _count(self, seconds: float) -> None:
+        self.started -= seconds
 
     def _begin(self, name: str) -> None:
         self.ran, self.stepper.stage = True, name

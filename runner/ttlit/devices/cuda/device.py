@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ttlit.base.errors import NotApplicable, Unusable
 from ttlit.base.targets import TARGETS, Target
-from ttlit.devices.cuda.gpus import begin_probe, find_gpus, run_on_gpu, survey
+from ttlit.devices.cuda.gpus import ask, begin_probe, find_gpus, run_on_gpu, service_for, survey
 from ttlit.devices.device import Conditions, Outcome, PtxDevice
 
 if TYPE_CHECKING:
@@ -43,3 +44,9 @@ class Cuda(PtxDevice):
 
     def run_ptx(self, launch: PtxLaunch, conditions: Conditions) -> Outcome:
         return Outcome(run_on_gpu(launch, self._gpus, conditions.timeout))
+
+    def time_in_turn(self, sides: Sequence[Sequence[PtxLaunch]], timeout: float) -> list[list[float]]:
+        samples: list[list[float]] = ask(
+            service_for(self._gpus[0]), "ttlit.devices.cuda.worker:time", sides, timeout
+        )
+        return samples

@@ -5,16 +5,20 @@ from __future__ import annotations
 import ctypes
 import functools
 import time
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 from cuda.bindings import driver
 
 from ttlit.base.errors import BadTest, CannotJudge, Failure, Kind
-from ttlit.launch.ptx_launch import Parameter, Pointer, PtxLaunch, TensorMap
+from ttlit.launch.memory import Allocation
+from ttlit.launch.ptx_launch import SCRATCH_NAMES, Parameter, Pointer, PtxLaunch, TensorMap
 
 _ALIGNMENT = 1024
+_SWEPT_BYTES = 256 * 2**20
+_WARM_UP_TURNS, _TIMED_TURNS = 3, 40
 _GUARD_BYTES = 64 * 1024
 # No byte repeats its neighbour, so a stray write of any constant shows.
 _GUARD = ((np.arange(_GUARD_BYTES + _ALIGNMENT) * 167 + 89) % 251 + 2).astype(np.uint8)
@@ -52,31 +56,71 @@ def open_context() -> None:
 
 def launch_on_gpu(launch: PtxLaunch, timeout: float) -> str:
     """Runs the kernel and updates its allocations. What it prints goes to this process's descriptors."""
+    with _on_gpu() as cleanup:
+        memory = _Memory(launch.allocations, cleanup)
+        _prepare(launch, memory.addresses, cleanup)()
+        _wait(timeout)
+        memory.read_back()
+    return ""
+
+
+def time_in_turn(sides: Sequence[Sequence[PtxLaunch]], timeout: float) -> list[list[float]]:
+    """Seconds that each side's launches take, many times over. All start from one set of buffers."""
+    shared = [a for a in sides[0][0].allocations if a.name not in SCRATCH_NAMES]
+    stream, samples = driver.CUstream(0), [list[float]() for _ in sides]
+    with _on_gpu() as cleanup:
+        working, pristine = _Memory(shared, cleanup), _Memory(shared, cleanup)
+        sweep = _ok(driver.cuMemAlloc(_SWEPT_BYTES))
+        cleanup.callback(driver.cuMemFree, sweep)
+        start, end = (_ok(driver.cuEventCreate(0)) for _ in range(2))
+        for event in (start, end):
+            cleanup.callback(driver.cuEventDestroy, event)
+
+        def prepared(launch: PtxLaunch) -> Callable[[], None]:
+            scratch = _Memory(launch.allocations[len(shared) :], cleanup)
+            return _prepare(launch, working.addresses + scratch.addresses, cleanup)
+
+        starters = [list(map(prepared, side)) for side in sides]
+        for turn in range(-_WARM_UP_TURNS, _TIMED_TURNS):
+            for index in range(len(sides))[:: 1 if turn % 2 else -1]:
+                for allocation, to, source in zip(shared, working.addresses, pristine.addresses, strict=True):
+                    if allocation.writable and allocation.data.size:
+                        _ok(driver.cuMemcpyDtoDAsync(to, source, allocation.data.size, stream))
+                # This empties the L2 cache, and keeps the card busy until the launches are queued.
+                _ok(driver.cuMemsetD8Async(sweep, 0, _SWEPT_BYTES, stream))
+                _ok(driver.cuEventRecord(start, stream))
+                for starter in starters[index]:
+                    starter()
+                _ok(driver.cuEventRecord(end, stream))
+                _wait(timeout)
+                if turn >= 0:
+                    samples[index].append(_ok(driver.cuEventElapsedTime(start, end)) / 1000)
+    return samples
+
+
+@contextmanager
+def _on_gpu() -> Iterator[ExitStack]:
     try:
         open_context()
         with ExitStack() as cleanup:
-            memory = _Memory(launch, cleanup)
-            _start(launch, _load(launch, cleanup), memory)
             try:
-                _wait(timeout)
+                yield cleanup
             except Spoiled:
                 cleanup.pop_all()  # freeing would wait for a kernel that never ends
                 raise
-            memory.read_back()
     except DriverError as error:
         if error.name == "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE":
             raise BadTest(f"{error}; use a smaller GRID, such as `num_sms`") from None
         if error.name in ("CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES", "CUDA_ERROR_INVALID_PTX"):
             raise Failure("fault", f"the GPU refused the kernel: {error}") from None
         raise CannotJudge(f"the CUDA driver could not run the kernel: {error}") from None
-    return ""
 
 
 class _Memory:
     """Every allocation in one block of device memory, with a guard zone on both sides of each."""
 
-    def __init__(self, launch: PtxLaunch, cleanup: ExitStack) -> None:
-        self.allocations = launch.allocations
+    def __init__(self, allocations: Sequence[Allocation], cleanup: ExitStack) -> None:
+        self.allocations = allocations
         spans = [2 * _GUARD_BYTES + a.data.size + -a.data.size % _ALIGNMENT for a in self.allocations]
         block = _ok(driver.cuMemAlloc(sum(spans) + _ALIGNMENT))
         cleanup.callback(driver.cuMemFree, block)
@@ -92,9 +136,6 @@ class _Memory:
             start += span
         for index, offset, size in self.guards:
             _ok(driver.cuMemcpyHtoD(self.addresses[index] + offset, _GUARD.ctypes.data, size))
-
-    def address(self, pointer: Pointer) -> int:
-        return self.addresses[pointer.allocation] + pointer.offset
 
     def read_back(self) -> None:
         for allocation, address in zip(self.allocations, self.addresses, strict=True):
@@ -149,15 +190,18 @@ def encode_tensor_map(tensor_map: TensorMap, address: int) -> bytes:
     return ctypes.string_at(encoded.getPtr(), 128)
 
 
-def _parameter_bytes(parameter: Parameter, memory: _Memory) -> bytes:
+def _parameter_bytes(parameter: Parameter, launch: PtxLaunch, addresses: Sequence[int]) -> bytes:
+    def address(pointer: Pointer) -> int:
+        return addresses[pointer.allocation] + pointer.offset
+
     if isinstance(parameter, Pointer):
-        return memory.address(parameter).to_bytes(8, "little")
+        return address(parameter).to_bytes(8, "little")
     if not isinstance(parameter, TensorMap):
         return parameter
     try:
-        encoded = bytearray(encode_tensor_map(parameter, memory.address(parameter.base)))
+        encoded = bytearray(encode_tensor_map(parameter, address(parameter.base)))
     except DriverError as error:
-        name = memory.allocations[parameter.base.allocation].name
+        name = launch.allocations[parameter.base.allocation].name
         raise Failure(
             "fault",
             f"the driver refuses the descriptor of `{name}`, with the block {list(parameter.box[::-1])}: "
@@ -170,8 +214,10 @@ def _parameter_bytes(parameter: Parameter, memory: _Memory) -> bytes:
     return bytes(encoded)
 
 
-def _start(launch: PtxLaunch, function: Any, memory: _Memory) -> None:
-    values = [ctypes.create_string_buffer(_parameter_bytes(p, memory)) for p in launch.parameters]
+def _prepare(launch: PtxLaunch, addresses: Sequence[int], cleanup: ExitStack) -> Callable[[], None]:
+    """Gives the function that starts it."""
+    function = _load(launch, cleanup)
+    values = [ctypes.create_string_buffer(_parameter_bytes(p, launch, addresses)) for p in launch.parameters]
     pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
 
     attributes = []
@@ -195,7 +241,9 @@ def _start(launch: PtxLaunch, function: Any, memory: _Memory) -> None:
     if attributes:
         config.attrs = attributes
     config.numAttrs = len(attributes)
-    _ok(driver.cuLaunchKernelEx(config, function, ctypes.addressof(pointers) if values else 0, 0))
+    return lambda: _ok(
+        driver.cuLaunchKernelEx(config, function, ctypes.addressof(pointers) if values else 0, 0)
+    )
 
 
 def _wait(timeout: float) -> None:

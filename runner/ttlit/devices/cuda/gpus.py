@@ -8,7 +8,7 @@ import json
 import os
 from contextlib import ExitStack, suppress
 from dataclasses import astuple, dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ttlit.base.errors import CannotJudge, Failure, Unusable
 from ttlit.base.files import write_atomically
@@ -106,6 +106,16 @@ def service_for(gpu: Gpu, eager_workers: int = 1) -> Service:
     )
 
 
+def ask(service: Service, function: str, given: object, timeout: float) -> Any:
+    try:
+        # The worker keeps the timeout itself. This one is for a driver call that never returns.
+        return service.submit(function, given, timeout).result(timeout + 60)
+    except TimeoutError:
+        raise Failure("timeout", f"the GPU did not answer within {timeout + 60:g} s") from None
+    except WorkerDied as death:
+        raise CannotJudge(f"the process that drives the GPU died of {death}\n{death.output}") from None
+
+
 def run_on_gpu(launch: PtxLaunch, gpus: list[Gpu], timeout: float) -> str:
     """Runs on whichever of `gpus` is free, and returns what the kernel printed."""
     first = os.getpid() % len(gpus)
@@ -120,14 +130,7 @@ def run_on_gpu(launch: PtxLaunch, gpus: list[Gpu], timeout: float) -> str:
         if sum(allocation.data.size for allocation in launch.allocations) > LARGE_BYTES:
             gpus = [take_slot("large", LARGE_LAUNCHES_PER_GPU)]
         service = service_for(take_slot("launch", LAUNCHES_PER_GPU))
-        try:
-            # The worker keeps the timeout itself. This one is for a driver call that never returns.
-            job = service.submit("ttlit.devices.cuda.worker:run", launch, timeout)
-            contents, printed = job.result(timeout + 60)
-        except TimeoutError:
-            raise Failure("timeout", f"the GPU did not answer within {timeout + 60:g} s") from None
-        except WorkerDied as death:
-            raise CannotJudge(f"the process that drives the GPU died of {death}\n{death.output}") from None
+        contents, printed = ask(service, "ttlit.devices.cuda.worker:run", launch, timeout)
     for allocation, data in zip(launch.allocations, contents, strict=True):
         allocation.data[:] = data
     return str(printed)

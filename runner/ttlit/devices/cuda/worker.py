@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -82,3 +83,13 @@ def run(launch: PtxLaunch, timeout: float) -> tuple[list[Bytes], str]:
             raise Failure("assertion", message, int(line) if file.startswith("kernel.") else None) from None
         raise Failure(failure.kind, failure.message) from None
     return [allocation.data for allocation in launch.allocations], job.take_output()
+
+
+def time(sides: Sequence[Sequence[PtxLaunch]], timeout: float) -> list[list[float]]:
+    from ttlit.devices.cuda import driver
+
+    try:
+        return driver.time_in_turn(sides, timeout)
+    except (CannotJudge, driver.Spoiled) as problem:
+        job.retire()
+        raise CannotJudge(problem.message) from None

@@ -1,0 +1,1 @@
+"""`ttlit diff`: what a change to the compiler does to a suite."""
