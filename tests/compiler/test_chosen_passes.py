@@ -141,4 +141,4 @@ def test_reduce_keeps_the_pass_that_a_failure_needs(run, ttlit, tmp_path):
     assert done.returncode == 0, done.stderr
     listed = [line for line in (tmp_path / "small.ttgir").read_text().splitlines() if "PASSES:" in line]
     assert listed == ["// PASSES: tritongpu-coalesce"]
-    assert ttlit("run", tmp_path / "small.ttgir").returncode == 1
+    assert ttlit("run", tmp_path / "small.ttgir", "--device", "none").returncode == 1

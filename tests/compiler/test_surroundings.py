@@ -43,7 +43,7 @@ def script(folder, body, name="ptxas"):
         ("TRITON_ENABLE_EXPERIMENTAL_CONSAN", "1", "cannot judge", "would ignore"),
         ("TRITON_KERNEL_OVERRIDE", "true", "bad test", "unset TRITON_KERNEL_OVERRIDE"),
         ("TRITON_OVERRIDE_ARCH", "sm80", "bad test", "use --target"),
-        ("TRITON_ENABLE_ASAN", "1", "bad test", "only for AMD"),
+        ("TRITON_ENABLE_ASAN", "1", "bad test", "needs an AMD card"),
         ("TRITON_INSTRUMENTATION_MODE", "consna", "bad test", "did you mean `consan`"),
     ],
 )

@@ -95,7 +95,8 @@ def test_the_stage_of_an_mlir_file_is_read_from_its_ir(command):
         "AMDGCN: this is not for AMD",
         "WHEN: gfx942 = False",
         "WHEN: ttgir = False",
-        "RUN: FileCheck %s --check-prefixes=AMDGCN,PASSES,LAUNCH\n// AMDGCN: a.b\n// PASSES: cse\n// LAUNCH: flip(",
+        "RUN: FileCheck %s --check-prefixes=AMDGCN,PASSES,LAUNCH\n"
+        "// AMDGCN: a.b\n// PASSES: cse\n// LAUNCH: flip(",
     ],
 )
 def test_older_comments_keep_their_meaning(tmp_path, comment):

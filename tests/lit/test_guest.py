@@ -45,7 +45,8 @@ THEIRS = {
     "red.mlir": OPT + "// CHECK: absent\nmodule {}\n",
     "gated.mlir": OPT + "// REQUIRES: other-machine\n",
     "greets.ll": "; RUN: echo %greeting > %t && grep hello %t\n",
-    "variables.ll": '; RUN: env > %t\n; RUN: not grep -E "MLIR_|TTLIT" %t\n; RUN: grep -x PYTHONPATH=/theirs %t\n',
+    "variables.ll": '; RUN: printenv > %t\n; RUN: not grep -E "MLIR_|TTLIT" %t\n'
+    "; RUN: grep -x PYTHONPATH=/theirs %t\n",
     "Inputs/data.mlir": "module {}\n",
 }
 OURS = {

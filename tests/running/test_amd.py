@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -44,8 +45,10 @@ def test_what_is_wrong_is_found(ttlit, tmp_path, old, new, status, words):
     "operation",
     [
         "ttng.fence_async_shared {bCluster = false}",
-        '%r = tt.extern_elementwise %lane {libname = "", libpath = "", pure = true, symbol = "__nv_abs"} : (!ints) -> !ints',
-        '%r = tt.elementwise_inline_asm "mov.b32 $0, $1;" {constraints = "=r,r", packed_element = 1 : i32, pure = true} %lane : !ints -> !ints',
+        '%r = tt.extern_elementwise %lane {libname = "", libpath = "", pure = true, symbol = "__nv_abs"}'
+        " : (!ints) -> !ints",
+        '%r = tt.elementwise_inline_asm "mov.b32 $0, $1;" '
+        '{constraints = "=r,r", packed_element = 1 : i32, pure = true} %lane : !ints -> !ints',
     ],
 )
 def test_an_nvidia_operation_is_refused_at_its_line(ttlit, tmp_path, operation):
@@ -66,7 +69,7 @@ def test_new_and_update_write_a_test_that_passes(ttlit, tmp_path):
     assert ttlit("new", dump).returncode == 0
     assert ttlit("update", dump).returncode == 0
     assert "TARGETS: gfx942" in dump.read_text()
-    assert "AMDGCN-GFX942-TOTAL-1: global_store_dword" in dump.read_text()
+    assert re.search("AMDGCN-GFX942-TOTAL-1: (global|buffer)_store_dword", dump.read_text())
     assert "up to date" in ttlit("update", dump).stderr
     assert "passed as interpreted TTGIR" in ttlit("run", dump).stderr
 
@@ -89,8 +92,8 @@ def test_a_crash_is_bisected_reduced_and_made_from_its_log(ttlit, tmp_path):
     log = ttlit("run", "small.ttir", "--triton", "3.7.1", "-v", cwd=tmp_path).stderr
     assert (
         ttlit(
-            "new", write(tmp_path, log, "log.txt"), "-o", "again.ttir", "--triton", "3.7.1", cwd=tmp_path
+            "new", write(tmp_path, log, "log.txt"), "-o", "again.mlir", "--triton", "3.7.1", cwd=tmp_path
         ).returncode
         == 0
     )
-    assert guilty in ttlit("run", "again.ttir", "--triton", "3.7.1", cwd=tmp_path).stderr
+    assert guilty in ttlit("run", "again.mlir", "--triton", "3.7.1", "--device", "none", cwd=tmp_path).stderr

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -121,4 +122,4 @@ def test_a_probe_finds_its_value_in_a_later_launch(run):
     done = run(TWO_STEPS, "--device", "emu", "--probe", "%shift")
     assert done.returncode == 0, done.stderr
     assert "LAUNCH 2, `shift`" in done.stdout
-    assert "12" in done.stdout.split("device")[-1]  # (0 ^ 5) + 7, or its like in a later program
+    assert re.search(r"device +\[12 11 14 ", done.stdout)  # (i ^ 5) + 7

@@ -11,7 +11,7 @@ from ttlit.triage.diff.timing import exceeds_noise
 
 SPLIT_K = (REPOSITORY / "ir_tests/launches/split_k.ttir").read_text()
 RENAMED = "ptx.replace('%rd', '%rd9').replace('%rd9<', '%rd<9999').replace('ret;', 'ret; // changed')"
-SLEEPS = "ptx.replace('ret;', 'nanosleep.u32 40000; ret;') if 'xor' in ptx else ptx.replace('ret;', 'bar.sync 0; ret;')"
+SLEEPS = "ptx.replace('ret;', 'nanosleep.u32 40000; ret;' if 'xor' in ptx else 'bar.sync 0; ret;')"
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from ttlit.base.errors import BadTest
 from ttlit.base.targets import TARGETS, Target, parse_target
 from ttlit.compiler import diagnostics, suitability
 from ttlit.ir import scanner
+from ttlit.ir.pipelines import Pass, parse_pipeline
 
 _MODULE = re.compile(r'(module\s*(@\S+\s*)?(attributes\b|\{)|"builtin\.module"\()')
 _ALIAS = re.compile(r"[#!][\w$.-]+\s*=.*|\s*")
@@ -61,6 +62,15 @@ class Dump:
         settings = {name: self._setting(name.replace("_", "[-_]")) for name in _OPTIONS}
         settings |= {name: self._setting(spelt) or None for name, spelt in _AMD_OPTIONS.items()}
         return {name: value for name, value in settings.items() if value is not None}
+
+    @property
+    def passes_on_ttgir(self) -> list[Pass]:
+        """Those of a pipeline that starts from TTGIR and stops before the lowering, as AMD's second does."""
+        if "to-llvm" in self.pipeline or self.stage("") != "ttgir":
+            return []
+        passes = parse_pipeline(self.pipeline, 1)
+        # The options of MLIR's own passes are at their defaults, and differ between releases.
+        return [Pass(p.name, tuple(o for o in p.options if o[1] and "triton" in p.name)) for p in passes]
 
     def needs_frontend_passes(self, target: Target, suffix: str) -> bool:
         if self.pipeline:

@@ -194,4 +194,4 @@ def _compile_lines(dump: dumps.Dump, stage: str, path: Path, target: Target) -> 
         lines.append("OPTIONS: " + ", ".join(f"{name}={value}" for name, value in dump.options.items()))
     if stage == "ttir" and dump.needs_frontend_passes(target, path.suffix):
         lines.append("FRONTEND-PASSES: on")
-    return lines
+    return lines + [f"PASSES: {each}" for each in dump.passes_on_ttgir]

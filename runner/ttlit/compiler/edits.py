@@ -134,7 +134,7 @@ def _defined_in(listed: str, defined: set[str]) -> str:
 def own_fault(edit: Edit, stage: str, output: str) -> BadTest | None:
     """Where the compile stopped because the edited text cannot be read."""
     if (edit.stage, stage) == ("ptx", "cubin"):
-        if found := re.search(r"^ptxas .*?line (\d+); (?:error|fatal) *: (.*)", output, re.M):
+        if found := re.search(r"^ptxas.*?line (\d+); (?:error|fatal) *: (.*)", output, re.M):
             return refusal(edit, f"ptxas refuses this line: {found[2]}", int(found[1]))
     elif edit.stage == "llir" and (found := re.search(r"failed to parse IR: (.*?) ?lineno: (\d+)", output)):
         return refusal(edit, f"LLVM cannot parse this line: {found[1]}", int(found[2]))
