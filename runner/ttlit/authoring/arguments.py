@@ -51,6 +51,7 @@ def made_up_arguments(
         value.type for operation in module.root.walk() for value in (*operation.operands, *operation.results)
     )
     tiles = [type_.shape for type_ in types if type_.shape and type_.element.pointee]
+    tiles += [type_.shape for type_ in _buffer_offsets(module)]
     elements = max(map(math.prod, tiles), default=1)
     # With one dimension an integer is usually the length, and with more a side or a stride.
     sides = [side for tile in tiles if math.prod(tile) == elements for side in tile if side > 1] or [1]
@@ -78,6 +79,12 @@ def made_up_arguments(
             value = _tensor((size * guess.room,), element, is_blank=is_blank, is_small=guess.is_small)
         arguments.append(MadeUp(name, value, is_written))
     return arguments
+
+
+def _buffer_offsets(module: Module) -> Iterator[Type]:
+    """AMD's buffer operations take a tensor of offsets in place of one of pointers."""
+    for operation in (each for each in module.root.walk() if ".buffer_" in each.name):
+        yield next(value.type for value in operation.operands if value.type.is_tensor)
 
 
 def _by_use(flow: Flow, module: Module, parameter: Value) -> int | None:

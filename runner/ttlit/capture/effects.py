@@ -25,6 +25,10 @@ def _only(access: Effect, operation: Operation) -> bool:
     return declared(operation.name) & Effect.GLOBAL == access
 
 
+def _stored_through(store: Operation) -> Value:
+    return store.operands[1 if store.name.endswith(".buffer_store") else 0]
+
+
 def _carries(operation: Operation, value: Value) -> Iterable[Value]:
     if operation.name == "ttng.tensormap_create":  # its first operand becomes a descriptor of its second
         return operation.operands[:1]
@@ -48,7 +52,7 @@ def effects_of(flow: Flow | None, parameter_count: int) -> Effects:
                     writes.add(position)
                 if declared(user.name) in Effect.ANNOUNCES and not user.regions:
                     continue
-                if not _only(Effect.WRITES_GLOBAL, user) or value != user.operands[0]:
+                if not _only(Effect.WRITES_GLOBAL, user) or value != _stored_through(user):
                     reads.add(position)
                 if not _only(Effect.READS_GLOBAL, user):
                     writes.add(position)

@@ -42,7 +42,10 @@ def settle(test: Any, scope: Scope, result: Any, report: str, steps: Sequence[St
         return result
     if overrule(_unjudged(runs, lines.count("started") > len(finished), steps, result.output)):
         return result
-    overrule(_unaccounted(scope, runs, steps, result.code))
+    # A line for another tool failed before `ttlit run` had its turn, which is a plain failure.
+    was_cut_short = result.code is lit.Test.FAIL and not runs and any(step.is_run for step in steps)
+    if not was_cut_short or test.isExpectedToFail():
+        overrule(_unaccounted(scope, runs, steps, result.code))
     if result.code is not lit.Test.UNRESOLVED and test.isExpectedToFail():
         overrule(_against_xfail(test, scope, runs, failed=result.code is lit.Test.FAIL))
     return result
