@@ -1,7 +1,7 @@
 """Measure the emulator, with all checks on and one core. Each figure is a ratio within this run.
 
 python -m tools.benchmarks.emulator            # all three parts
-python -m tools.benchmarks.emulator matmul     # against TRITON_INTERPRET=1
+python -m tools.benchmarks.emulator kernels    # against TRITON_INTERPRET=1
 python -m tools.benchmarks.emulator scaling    # ten times the grid
 python -m tools.benchmarks.emulator tests      # a sample of ir_tests/, against its own compiles
 """
@@ -10,13 +10,11 @@ from __future__ import annotations
 
 import os
 
-from ttlit.base.targets import TARGETS
-from ttlit.devices.emulator.device import Emulator
-from ttlit.launch.abi import lower
-
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import argparse
+import fnmatch
+import math
 import multiprocessing
 import random
 import statistics
@@ -27,13 +25,21 @@ import tracemalloc
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from tools.evidence.census.specimen import Described, Output, Specimen
+from ttlit.base.targets import TARGETS
 from ttlit.devices.device import Conditions
 from ttlit.devices.emulator import emulate
+from ttlit.devices.emulator.device import Emulator
+from ttlit.launch.abi import lower
 from ttlit.launch.ptx_launch import PtxLaunch
 
-_SHAPE, _BLOCK = (1024, 1024, 256), (128, 128, 64)
+_TARGETS = (90, 100)
 _REPEATS = 3
 _SUITE = Path(__file__).resolve().parents[2] / "ir_tests"
 
@@ -55,13 +61,10 @@ def _emulate_copy(launch: PtxLaunch) -> None:
     emulate(replace(launch, allocations=allocations), Conditions(timeout=600))
 
 
-def _matmul(target: int, shape: tuple[int, int, int], *words: str) -> PtxLaunch:
-    """The launch, once its numbers have been checked."""
+def _checked_launch(specimen: Specimen, target: int) -> PtxLaunch:
     from tools.evidence.census.build import compile_specimen, make_launch
     from tools.evidence.census.examine import examine
-    from tools.evidence.census.kernels.descriptors import tma_matmul
 
-    specimen = tma_matmul("fp16", *words, shape=shape, block=_BLOCK)
     kernel = compile_specimen(specimen, target)
     finding = examine(specimen, kernel, Emulator(TARGETS[f"sm_{target}"]))
     if finding.wrong or finding.gaps:
@@ -69,35 +72,53 @@ def _matmul(target: int, shape: tuple[int, int, int], *words: str) -> PtxLaunch:
     return lower(make_launch(specimen, kernel)[0])
 
 
-def _interpreter_seconds() -> float:
-    """Runs in a process of its own, since Triton reads the variable when a kernel is defined."""
+def triton_seconds(name: str) -> float:
+    """Under `TRITON_INTERPRET=1`, in a process of its own: Triton reads that when a kernel is defined."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_interpreted_seconds, name).result()
+
+
+def _interpreted_seconds(name: str) -> float:
     os.environ["TRITON_INTERPRET"] = "1"
     import torch
     from triton.tools.tensor_descriptor import TensorDescriptor
 
-    from tools.evidence.census.kernels.descriptors import tma_matmul
+    from tools.benchmarks.kernels import KERNELS
 
-    specimen = tma_matmul("fp16", shape=_SHAPE, block=_BLOCK)
-    a, b, c = specimen.arguments[:3]
-    result = torch.zeros(_SHAPE[:2], dtype=torch.float16)
-    tensors = (torch.from_numpy(a.tensor), torch.from_numpy(b.tensor), result)
-    described = [
-        TensorDescriptor.from_tensor(t, list(d.block)) for t, d in zip(tensors, (a, b, c), strict=True)
-    ]
-    seconds = best_seconds(lambda: specimen.kernel[specimen.grid](*described, *_SHAPE, **specimen.constants))
-    assert torch.equal(result, torch.from_numpy(c.tensor.expected))
+    specimen = KERNELS[name]()
+    tensors = (each.tensor if isinstance(each, Described) else each for each in specimen.arguments)
+    (output,) = (each for each in tensors if isinstance(each, Output))
+    result = np.zeros_like(output.expected)
+
+    def converted(argument: Any) -> Any:
+        if isinstance(argument, Described):
+            return TensorDescriptor.from_tensor(converted(argument.tensor), list(argument.block))
+        argument = result if argument is output else argument
+        return torch.from_numpy(argument) if isinstance(argument, np.ndarray) else argument
+
+    arguments = list(map(converted, specimen.arguments))
+
+    def work() -> None:
+        if output.start is not None:
+            result[:] = output.start
+        specimen.kernel[specimen.grid](*arguments, **specimen.constants)
+
+    seconds = best_seconds(work)
+    np.testing.assert_allclose(result, output.expected, atol=output.tolerance, rtol=output.tolerance)
     return seconds
 
 
-def against_interpreter() -> None:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        interpreted = pool.submit(_interpreter_seconds).result()
-    print(f"{'x'.join(map(str, _SHAPE))} fp16 TMA matmul: TRITON_INTERPRET=1 takes {interpreted:.2f} s")
-    for target, *words in ((90,), (100,), (100, "specialized")):
-        launch = _matmul(target, _SHAPE, *words)
-        seconds = best_seconds(lambda launch=launch: _emulate_copy(launch))
-        name = " ".join([f"sm_{target}", *words])
-        print(f"  {name}: {seconds:.2f} s, {seconds / interpreted:.1f} times as long")
+def against_triton(pattern: str) -> None:
+    from tools.benchmarks.kernels import KERNELS
+
+    print("| Kernel | Programs | `TRITON_INTERPRET=1` | sm_90 | sm_100 |\n|---|--:|--:|--:|--:|")
+    for name in fnmatch.filter(KERNELS, pattern):
+        specimen, theirs = KERNELS[name](), triton_seconds(name)
+        cells = [name, f"{math.prod(specimen.grid):,}", f"{theirs:.2f} s"]
+        for target in _TARGETS:
+            ours = best_seconds(partial(_emulate_copy, _checked_launch(specimen, target)))
+            cells.append(f"{theirs / ours:.1f} ({ours:.2f} s)")
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def _peak_bytes(launch: PtxLaunch) -> int:
@@ -121,9 +142,11 @@ def _locked_sum(ctas: int) -> PtxLaunch:
 
 
 def scaling() -> None:
+    from tools.benchmarks.kernels import axpy
+
     print("Ten times the grid:")
     pairs = {
-        "matmul": [_matmul(90, (rows, 1024, 256)) for rows in (256, 2560)],
+        "axpy": [_checked_launch(axpy(programs), 90) for programs in (512, 5120)],
         "lock": [_locked_sum(ctas) for ctas in (200, 2000)],
     }
     for name, launches in pairs.items():
@@ -167,11 +190,12 @@ def against_compiles(sample: int, device: str = "emu") -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", nargs="?", choices=["matmul", "scaling", "tests"])
+    parser.add_argument("part", nargs="?", choices=["kernels", "scaling", "tests"])
+    parser.add_argument("--only", default="*", metavar="GLOB", help="of the kernels' names")
     parser.add_argument("--sample", type=int, default=60, metavar="N", help="test files, one variant of each")
     arguments = parser.parse_args()
     parts = {
-        "matmul": against_interpreter,
+        "kernels": lambda: against_triton(arguments.only),
         "scaling": scaling,
         "tests": lambda: against_compiles(arguments.sample),
     }

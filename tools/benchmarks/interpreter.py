@@ -13,14 +13,12 @@ import os
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import argparse
-import multiprocessing
 import tracemalloc
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from tools.benchmarks.emulator import against_compiles, best_seconds
+from tools.benchmarks.emulator import against_compiles, best_seconds, triton_seconds
 from tools.evidence.census.specimen import Output, Specimen
 from ttlit.base.targets import DEFAULT_TARGET
 from ttlit.devices.device import Conditions
@@ -53,36 +51,12 @@ def interpretation(specimen: Specimen) -> Callable[[], object]:
     return work
 
 
-def _triton_seconds(index: int) -> float:
-    """Runs in a process of its own, since Triton reads the variable when a kernel is defined."""
-    os.environ["TRITON_INTERPRET"] = "1"
-    import torch
-
-    from tools.benchmarks.kernels import KERNELS
-
-    specimen = KERNELS[index]()
-    (output,) = (each for each in specimen.arguments if isinstance(each, Output))
-    result = np.zeros_like(output.expected)
-    given = (result if each is output else each for each in specimen.arguments)
-    arguments = [torch.from_numpy(each) if isinstance(each, np.ndarray) else each for each in given]
-    seconds = best_seconds(lambda: specimen.kernel[specimen.grid](*arguments, **specimen.constants))
-    _check(result, output)
-    return seconds
-
-
 def against_triton() -> None:
     from tools.benchmarks.kernels import KERNELS
 
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        for index, specimen in enumerate(make() for make in KERNELS):
-            theirs, ours = (
-                pool.submit(_triton_seconds, index).result(),
-                best_seconds(interpretation(specimen)),
-            )
-            print(
-                f"{specimen.name}: {ours:.2f} s, {ours / theirs:.2f} of TRITON_INTERPRET's {theirs:.2f} s",
-                flush=True,
-            )
+    for name in ("axpy", "RMS norm", "matmul", "attention"):
+        theirs, ours = triton_seconds(name), best_seconds(interpretation(KERNELS[name]()))
+        print(f"{name}: {ours:.2f} s, {ours / theirs:.2f} of TRITON_INTERPRET's {theirs:.2f} s", flush=True)
 
 
 def _peak_bytes(work: Callable[[], object]) -> int:

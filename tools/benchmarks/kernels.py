@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import triton
@@ -185,4 +187,17 @@ def column_sums(rows: int = 2048) -> Specimen:
     return Specimen("column sums", _column_sums, (x, out), {"BLOCK": 1024}, (rows,))
 
 
-KERNELS = (axpy, rms_norm, matmul, attention)
+KERNELS: dict[str, Callable[[], Specimen]] = {
+    "axpy": axpy,
+    "GELU": gelu,
+    "RMS norm": rms_norm,
+    "softmax, in place": softmax,
+    "column sums": column_sums,
+    "matmul": matmul,
+    "matmul, TMA": tma_matmul,
+    "matmul, specialized": partial(tma_matmul, specialized=True),
+    "attention": attention,
+    "attention, causal": partial(attention, causal=True),
+    "attention, TMA": tma_attention,
+    "attention, specialized": partial(tma_attention, specialized=True),
+}
