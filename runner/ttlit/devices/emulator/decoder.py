@@ -69,6 +69,8 @@ class Decoder:
         length = next((n for n in range(len(words), 0, -1) if ".".join(words[:n]) in program.table), 1)
         self.name = ".".join(words[:length])  # the part of the instruction's name under which it was found
         self.modifiers = words[length:]  # those not taken yet
+        self.reads: list[int] = []  # the registers of the sources so far
+        self.writes: list[int] = []
 
     def refuse(self, what: str = "") -> NoReturn:
         detail = f"{what} in " if what else "the instruction "
@@ -132,6 +134,7 @@ class Decoder:
             slot = layout.literal(_literal_bits(operand, type_name), width)
             return Scalar(slot, width, literal=layout.literals[slot])
         slot = self._slot(operand, width)
+        self.reads.append(slot.number)
         return Scalar(slot, width, negated=operand.negated)
 
     def result(self, which: int | Operand, type_name: str) -> Scalar:
@@ -144,6 +147,7 @@ class Decoder:
             self.refuse("a result that is no register")
         if self.syntax.guard is None:
             layout.assigned.add(slot.number)
+        self.writes.append(slot.number)
         return Scalar(slot, width, signed=type_name[0] == "s")
 
     def sources(self, which: int | Operand, type_name: str) -> Vector:

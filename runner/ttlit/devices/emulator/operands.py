@@ -143,7 +143,8 @@ class Vector:
 
     def __init__(self, items: Sequence[Scalar]) -> None:
         self.items = tuple(items)
-        self.numbers = frozenset(item.number for item in items)
+        self.in_order = tuple(item.number for item in items)
+        self.numbers = frozenset(self.in_order)
         self.dtype = items[0].dtype
         self._width = items[0].slot.width
         self._is_plain = all(item.is_plain for item in items)
@@ -164,7 +165,7 @@ class Vector:
         """`by` names a stream whose own earlier instructions may still hold these registers."""
         registers = cta.registers
         varying = registers.varying
-        if varying is not None and not varying.pieces.keys().isdisjoint(self.numbers):
+        if varying is not None and varying.has_any(self.numbers):
             rows = [varying.batch.widened(item.peek(cta, lanes)) for item in self.items]
             values = (rows[0][None] if len(rows) == 1 else np.array(rows)).swapaxes(0, 1)
         elif self._is_plain:

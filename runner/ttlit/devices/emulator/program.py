@@ -64,6 +64,8 @@ class Program:
         self.steps: list[Step] = []
         self.instructions: list[Instruction] = []  # of each step
         self.guards: dict[int, Guard] = {}  # by step
+        # By the last step of each instruction: those that it reads, and those that it writes.
+        self.registers_of: dict[int, tuple[tuple[int, ...], tuple[int, ...]]] = {}
         self.joins: set[int] = set()  # the steps that stand before labels
         self.dispatches = find_dispatches(kernel.body)
         self.functions = [kernel]
@@ -191,6 +193,7 @@ class Program:
                 self.guards[len(self.steps)] = Guard(flag, guard.negated, use, step)
                 step = _guarded(self.guards[len(self.steps)], len(self.steps) + 1)
             self._append(step, op.syntax)
+        self.registers_of[len(self.steps) - 1] = tuple(op.reads), tuple(op.writes)
 
     def weak_barrier(self) -> bool:
         """Declares a barrier that orders no memory by itself. False if a fence may make up for that."""

@@ -142,8 +142,7 @@ class Registers:
         twin.holds = [
             replace(hold, actor=deepcopy(hold.actor, memo), copies=set(hold.copies)) for hold in self.holds
         ]
-        twin.varying = Varying(deepcopy(self.varying.batch, memo), twin.rows)
-        twin.varying.pieces = self.varying.pieces  # until it is narrowed
+        twin.varying = self.varying.copy(deepcopy(self.varying.batch, memo), twin.rows)
         return twin
 
     def get(self, number: int, lanes: Lanes) -> Array:
@@ -156,7 +155,9 @@ class Registers:
             self.varying.put(number, lanes, values)
 
     def reset(self, batch: Batch | None) -> None:
-        self.varying = Varying(batch, self.rows) if batch else None
+        self.varying = (
+            Varying(batch, self.rows, {slot.number for slot in self.layout.literals}) if batch else None
+        )
         self.undefined = dict(self._unassigned)
         self.holds = []
         self.watched = set(self.undefined)

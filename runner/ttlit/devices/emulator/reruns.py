@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -26,13 +27,19 @@ _SECONDS_FOR_HINDSIGHT = 10
 _TRIES_IN_BATCHES = 4
 
 
+@lru_cache(maxsize=16)
+def _decoded(ptx: str, entry: str) -> Program:
+    """A program launches the same kernels again and again."""
+    return Program(parse(ptx), entry, INSTRUCTIONS)
+
+
 class Emulation:
     machine: Machine  # of the latest run
 
     def __init__(self, launch: PtxLaunch) -> None:
         self.started = time.monotonic()
         self.launch = launch
-        self.program = Program(parse(launch.ptx), launch.entry, INSTRUCTIONS)
+        self.program = _decoded(launch.ptx, launch.entry)
         self.initial = [(each.data, each.data.copy()) for each in launch.allocations if each.writable]
 
     def run(self, conditions: Conditions) -> Outcome:

@@ -57,9 +57,11 @@ def _fma_f32(a: Array, b: Array, c: Array) -> Array:
     result: Array = total.astype(np.float32)
     # Rounding twice goes wrong only where the first lands on a tie. NaNs pass this test too.
     doubtful = (total.view(np.uint64) << 36 == 0) & (result != total)
-    if not np.count_nonzero(doubtful):
-        return result.view(np.uint32)
-    return F32.round(exact.sum_to_odd(product, F32.values(c)))
+    bits = result.view(np.uint32)
+    if np.count_nonzero(doubtful):
+        lanes = np.flatnonzero(doubtful)
+        bits.put(lanes, F32.round(exact.sum_to_odd(product.take(lanes), F32.values(c.take(lanes)))))
+    return bits
 
 
 def _narrow(name: str, formats: list[Float], result: Float, mode: str) -> Compute:

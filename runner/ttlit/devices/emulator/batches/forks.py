@@ -47,5 +47,6 @@ def _copy(scheduler: Scheduler) -> Scheduler:
         _ASK_AGAIN,
     ]
     for cta in scheduler.cluster.ctas:
-        shared += [memory.data for memory in cta.scratchpads]  # `narrow` copies a part of it
+        shared += [each for memory in cta.scratchpads for each in memory.contents()]
+        shared += [values for left in cta.since_wgmma_fence.values() for values in left.values()]
     return deepcopy(scheduler, {id(each): each for each in shared})

@@ -2,17 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Collection, Container, Hashable
 from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ttlit.devices.emulator.batches.batch import Batch
 from ttlit.devices.emulator.lanes import Array, Lanes, as_index, lanes_of
 
+if TYPE_CHECKING:
+    from ttlit.devices.emulator.tensor.fragments import Fragments
+
+T = TypeVar("T")
+_KEPT_DERIVED = 32
+
 
 @lru_cache(maxsize=1024)
 def _places(outer: Lanes, inner: Lanes) -> slice | Array:
     return as_index(np.searchsorted(outer.ids, inner.ids))
+
+
+class Deferred(NamedTuple):
+    """An accumulator that stays a matrix from one instruction to the next, until a register is asked for."""
+
+    layout: Fragments
+    matrix: Array
+
+
+_Place = tuple[tuple[int, ...], Lanes]  # the registers of a vector, in some lanes
 
 
 class Varying:
@@ -21,12 +39,64 @@ class Varying:
     A piece is [member, lane], and is never changed: a write replaces it, so nothing is copied in or out.
     """
 
-    def __init__(self, batch: Batch, rows: list[Array]) -> None:
+    def __init__(self, batch: Batch, rows: list[Array], literals: Container[int]) -> None:
         self.batch = batch
         self.rows = rows
+        self.literals = literals
         self.pieces: dict[int, dict[Lanes, Array]] = {}
+        self.deferred: dict[_Place, Deferred] = {}
+        self._deferred_places: dict[int, list[_Place]] = {}  # by register
+        self._wide_literals: dict[tuple[int, int], Array] = {}
+        self._derived: dict[Hashable, tuple[list[Array], Any]] = {}
+
+    def has_any(self, numbers: Collection[int]) -> bool:
+        return not (
+            self.pieces.keys().isdisjoint(numbers) and self._deferred_places.keys().isdisjoint(numbers)
+        )
+
+    def defer(self, numbers: tuple[int, ...], lanes: Lanes, value: Deferred) -> None:
+        if (numbers, lanes) not in self.deferred:
+            for number in numbers:
+                self._settle(number, lanes)
+                _cut(self.pieces.get(number, {}), lanes)
+            for number in set(numbers):
+                self._deferred_places.setdefault(number, []).append((numbers, lanes))
+        self.deferred[numbers, lanes] = value
+
+    def _settle(self, wanted: int, lanes: Lanes) -> None:
+        for place in [each for each in self._deferred_places.get(wanted, ()) if each[1].mask & lanes.mask]:
+            layout, matrix = self._take_deferred(place)
+            rows = np.ascontiguousarray(layout.words(matrix).swapaxes(0, 1))
+            for number, row in zip(place[0], rows, strict=True):
+                self.keep(number, place[1], row)
+
+    def _take_deferred(self, place: _Place) -> Deferred:
+        for number in set(place[0]):
+            self._deferred_places[number].remove(place)
+            if not self._deferred_places[number]:
+                del self._deferred_places[number]
+        return self.deferred.pop(place)
+
+    def derived(self, numbers: tuple[int, ...], lanes: Lanes, form: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gave the last time for these registers, if they have not been written since."""
+        pieces = [self.get(number, lanes) for number in numbers]
+        key = form, *map(id, pieces)
+        if key not in self._derived:
+            if len(self._derived) >= _KEPT_DERIVED:
+                del self._derived[next(iter(self._derived))]
+            self._derived[key] = pieces, make()  # which keeps their ids from being used again
+        value: T = self._derived[key][1]
+        return value
+
+    def drop(self, numbers: list[int], lanes: Lanes) -> None:
+        """These lanes will not read them again."""
+        for number in numbers:
+            if (pieces := self.pieces.get(number)) and pieces.pop(lanes, None) is not None and not pieces:
+                del self.pieces[number]
 
     def get(self, number: int, lanes: Lanes) -> Array:
+        if number in self._deferred_places:
+            self._settle(number, lanes)
         pieces = self.pieces.get(number)
         if pieces is None:
             return self.rows[number][lanes.index]
@@ -37,8 +107,16 @@ class Varying:
         """The values of these registers, all in one shape."""
         for each in values:
             if each.ndim > 1:
-                return [self.batch.widened(each) for each in values]
+                return list(map(self._widened, numbers, values))
         return values
+
+    def _widened(self, number: int, values: Array) -> Array:
+        if values.ndim > 1 or number not in self.literals:
+            return self.batch.widened(values)
+        key = number, len(values)
+        if key not in self._wide_literals:
+            self._wide_literals[key] = self.batch.widened(values)
+        return self._wide_literals[key]
 
     def put(self, number: int, lanes: Lanes, values: Array) -> None:
         if self.batch.active is not None:
@@ -46,6 +124,8 @@ class Varying:
         self.keep(number, lanes, values)
 
     def keep(self, number: int, lanes: Lanes, values: Array) -> None:
+        if number in self._deferred_places:
+            self._settle(number, lanes)
         pieces = self.pieces.get(number)
         if values.ndim > 1 and self.batch.size > 1:
             if pieces is None:
@@ -74,10 +154,20 @@ class Varying:
 
     def narrow(self, places: Array) -> None:
         """Follows the batch, which has kept only these members."""
-        before, self.pieces = self.pieces, {}
+        before, deferred = self.pieces, self.deferred
+        self.pieces, self.deferred, self._deferred_places = {}, {}, {}
+        self._wide_literals, self._derived = {}, {}
         for number, pieces in before.items():
             for lanes, piece in pieces.items():
                 self.keep(number, lanes, piece.take(places, axis=0))
+        for place, (layout, matrix) in deferred.items():
+            self.defer(*place, Deferred(layout, matrix[places]))
+
+    def copy(self, batch: Batch, rows: list[Array]) -> Varying:
+        """It must be narrowed before either is used."""
+        twin = Varying(batch, rows, self.literals)
+        twin.pieces, twin.deferred = self.pieces, self.deferred
+        return twin
 
 
 def _cut(pieces: dict[Lanes, Array], lanes: Lanes) -> None:

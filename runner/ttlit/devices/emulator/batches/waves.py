@@ -8,6 +8,7 @@ import numpy as np
 
 from ttlit.devices.emulator.batches import forks
 from ttlit.devices.emulator.batches.batch import Batch, Diverged, Unbatchable
+from ttlit.devices.emulator.batches.liveness import tidy_steps
 from ttlit.devices.emulator.batches.ownership import MAX_CLUSTERS
 from ttlit.devices.emulator.grid import Grid
 from ttlit.devices.emulator.machine import Machine
@@ -41,10 +42,14 @@ class Waves(Grid):
         super().__init__(machine, started)
         assert machine.batched is not None
         self.memory = machine.batched
+        machine.steps = list(tidy_steps(machine.program))
         self.width = math.ceil(self.total / math.ceil(self.total / width))
         self.credit = _FREE_FORKS * _STEPS_IN_A_FORK  # the steps that batches have saved, less their forks
 
     def run(self) -> None:
+        # Once glibc has freed a block this large, it stops handing smaller ones back to the kernel at once.
+        # Faulting them in again would take a third of the time.
+        np.empty(30 << 20, np.uint8)
         for first in range(0, self.total, self.width):
             numbers = np.arange(first, min(first + self.width, self.total), dtype=np.int32)
             self.resident.append(Scheduler(self.machine, first, None, Batch(numbers)))

@@ -5,11 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property, reduce
 from operator import or_
+from typing import NamedTuple
 
 import numpy as np
 
 from ttlit.devices.emulator.batches.batch import in_any
 from ttlit.devices.emulator.lanes import WARP, Array, Immutable, bits_of, flags_of
+
+
+class Blocks(NamedTuple):
+    """A footprint's cells in ascending order, in which they are quicker to write."""
+
+    order: Array | None  # of its runs, with the last of any that repeat; None if they are in order already
+    numbers: Array
+    size: int  # in cells
+    is_dense: bool  # they follow each other with no gaps
 
 
 class Footprint(Immutable):
@@ -53,11 +63,20 @@ class Footprint(Immutable):
         return self.bits.bit_count() < self.runs.size * self.size
 
     @cached_property
-    def sources(self) -> Array | None:
-        """If it is a permutation of all runs from `low` to `high`: the place of each among its own."""
-        if self.runs.size * self.size != self.high - self.low or self.repeats:
-            return None
-        return np.argsort(self.runs, axis=None)
+    def blocks(self) -> Blocks:
+        ascending, from_end = np.unique(self.runs.ravel()[::-1], return_index=True)
+        order = self.runs.size - 1 - from_end
+        gaps = np.flatnonzero(np.diff(ascending) != 1)
+        edges = int(
+            np.bitwise_or.reduce(
+                [ascending[0], ascending[-1] + 1, *ascending[gaps] + 1, *ascending[gaps + 1]]
+            )
+        )
+        length = min(edges & -edges, max(128 // self.size, 1))
+        is_sorted = np.array_equal(order, np.arange(self.runs.size))
+        return Blocks(
+            None if is_sorted else order, ascending[::length] // length, length * self.size, not len(gaps)
+        )
 
     def of_warp(self, warp: int) -> int:
         if self.warp_of is None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from ttlit.devices.emulator.memory.footprint import Footprint
 from ttlit.devices.emulator.order.actors import Actor
 from ttlit.devices.emulator.registers import Data, Origin, Undefined
 from ttlit.devices.emulator.reports import Side
+
+T = TypeVar("T")
+_KEPT_TILES = 16
 
 VERBS: dict[Mode, str] = {
     "read": "read",
@@ -34,13 +38,22 @@ class Scratchpad(ABC):
     """
 
     def __init__(self, cells: int, dtype: type[np.generic], checks_races: bool) -> None:
-        # All ones is NaN in the float formats, so what is unwritten shows even where the check is waived.
-        self.data: Array = np.full(cells * np.dtype(dtype).itemsize, 0xFF, np.uint8).view(dtype)
+        self.cells = cells
+        self.data: Array = np.empty(0, dtype)
         self.log = AccessLog()
         self._checks_races = checks_races
         self._undefined = (1 << cells) - 1
         self._copied = 0  # the undefined cells that were written, with undefined values
         self._copied_origin = Origin("")
+        self._decoded: dict[tuple[Footprint, Hashable], Any] = {}
+
+    def reach(self, end: int) -> None:
+        """Makes room for the cells up to there."""
+        if (held := self.data.shape[-1]) < end:
+            before, self.data = self.data, np.empty((*self.data.shape[:-1], end), self.data.dtype)
+            self.data[..., :held] = before
+            # All ones is NaN in the float formats, so what is unwritten shows even where the check is waived.
+            self.data[..., held:] = ~before.dtype.type(0)
 
     @abstractmethod
     def name_cell(self, cell: int) -> str: ...
@@ -59,7 +72,12 @@ class Scratchpad(ABC):
     def overwritten(self, actor: Actor, footprint: Footprint) -> None:  # noqa: B027
         """Called for every write."""
 
+    def contents(self) -> list[object]:
+        """What `narrow` replaces, so that a copy of the memory need not copy it."""
+        return [self.data, self._decoded]
+
     def narrow(self, places: Array) -> None:
+        self._decoded = {}
         self.data = self.data[places] if self.data.ndim > 1 else self.data.copy()
 
     def _in_runs(self, size: int) -> Array:
@@ -69,16 +87,43 @@ class Scratchpad(ABC):
         return self._in_runs(footprint.size).take(footprint.runs, axis=-2)
 
     def _put(self, footprint: Footprint, values: Array) -> None:
-        runs, size = self._in_runs(footprint.size), footprint.size
-        if values.ndim > footprint.runs.ndim + 1 and footprint.sources is not None:
-            in_order = values.reshape(len(values), -1, size).take(footprint.sources, axis=1)
-            runs[:, footprint.low // size : footprint.high // size] = in_order
+        self._decoded.clear()
+        if values.ndim == footprint.runs.ndim + 1:
+            as_items(self._in_runs(footprint.size))[..., footprint.runs] = as_items(values)
+            return
+        blocks, members = footprint.blocks, len(values)
+        if blocks.order is not None:
+            values = values.reshape(members, -1, footprint.size).take(blocks.order, axis=1)
+        if blocks.is_dense:
+            self.data[:, footprint.low : footprint.high] = values.reshape(members, -1)
         else:
-            as_items(runs)[..., footprint.runs] = as_items(values)
+            items = as_items(self._in_runs(blocks.size))
+            places = np.arange(0, items.size, items.shape[1])[:, None] + blocks.numbers
+            items.reshape(-1)[places] = as_items(values.reshape(members, -1, blocks.size))
 
-    def read(self, actor: Actor, footprint: Footprint, mode: Mode = "read") -> Data:
+    def read(self, actor: Actor, footprint: Footprint, mode: Mode = "read", borrows: bool = False) -> Data:
+        """With `borrows`, the values may be a view of the memory."""
         self.note(actor, footprint, mode)
-        values = self._held(footprint)
+        return self._contents(actor, footprint, borrows)
+
+    def read_as(self, actor: Actor, footprint: Footprint, form: Hashable, decode: Callable[[Data], T]) -> T:
+        """A tile often goes into several products, so it is decoded once until anything is written."""
+        self.note(actor, footprint, "read")
+        if self._undefined & footprint.bits:
+            return decode(self._contents(actor, footprint))
+        if (footprint, form) not in self._decoded:
+            if len(self._decoded) >= _KEPT_TILES:
+                self._decoded.clear()
+            self._decoded[footprint, form] = decode(self._contents(actor, footprint))
+        decoded: T = self._decoded[footprint, form]
+        return decoded
+
+    def _contents(self, actor: Actor, footprint: Footprint, borrows: bool = False) -> Data:
+        if borrows and footprint.blocks.is_dense and footprint.blocks.order is None:
+            cells = self.data[..., footprint.low : footprint.high]
+            values = cells.reshape(*cells.shape[:-1], *footprint.runs.shape, footprint.size)
+        else:
+            values = self._held(footprint)
         missing = self._undefined & footprint.bits
         if not missing:
             return values, None
@@ -93,7 +138,7 @@ class Scratchpad(ABC):
     @cached_property
     def _undefined_bits(self) -> Array:
         """Of an undefined cell: all, unless it was written with a value that is defined in part."""
-        return ~np.zeros(self.data.shape[-1], self.data.dtype)
+        return ~np.zeros(self.cells, self.data.dtype)
 
     def write(
         self,
@@ -138,7 +183,7 @@ class Scratchpad(ABC):
         ):
             lost = in_any(self._held(footprint) != agreed(), axes)
             if undefined is not None and (batch is None or batch.marks_are_exact):
-                flags = flags_of(self._undefined, self.data.shape[-1])
+                flags = flags_of(self._undefined, self.cells)
                 lost &= ~flags.reshape(-1, footprint.size)[footprint.runs]
             if lost.any():
                 self._report_disagreement(actor, footprint, lost)

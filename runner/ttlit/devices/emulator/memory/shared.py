@@ -29,6 +29,7 @@ class SharedMemory(Scratchpad):
         self, end: int, checks_races: bool, position: Position, in_cluster: bool, has_tmem: bool
     ) -> None:
         super().__init__(-(-end // 1024) * 1024, np.uint8, checks_races)
+        self.reach(self.cells)
         self.start: int = SHARED_START
         self.end: int = end
         self.has_ended = False  # of its CTA

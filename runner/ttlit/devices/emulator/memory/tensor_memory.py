@@ -50,6 +50,7 @@ class TensorMemory(Scratchpad):
             if first < 0 or last >= self.columns:
                 actor.cta.fail("out of bounds", message, actor.lanes)
             actor.cta.report("out of bounds", message, actor.lanes)
+            self.reach(self.cells)
 
     def check_hazards(self, actor: Actor, footprint: Footprint, mode: Mode) -> None:
         """One thread's MMAs are not all in order. A copy after an MMA passes, as Triton relies on it."""
@@ -98,6 +99,7 @@ class TensorMemory(Scratchpad):
         self._is_exclusive, self._smallest = exclusive, min(self._smallest, count)
         self._taken |= _column_bits(first, count)
         self.allocations[first] = count, Actor(cta, lanes)
+        self.reach((first + count) * LANES)
         self.forget(whole_columns(first, count))
         return first
 

@@ -39,22 +39,28 @@ class Update:
         order = np.argsort(addresses, kind="stable")
         starts = np.flatnonzero(np.diff(addresses[order], prepend=-1))
         counts = np.diff(starts, append=len(order))
-        current, old = before[order[starts]], np.empty_like(before)
         if self.sums:
-            terms = inputs[0][order].view(self.dtype)
+            terms = inputs[0].take(order, axis=0).view(self.dtype)
             earlier = np.cumsum(terms, axis=0, dtype=terms.dtype) - terms
-            earlier += np.repeat(current.view(self.dtype) - earlier[starts], counts, axis=0)
-            old[order] = earlier.view(np.uint8)
-            current = (earlier + terms)[starts + counts - 1].view(np.uint8)
+            first = before.take(order[starts], axis=0).view(self.dtype)
+            earlier += np.repeat(first - earlier.take(starts, axis=0), counts, axis=0)
+            seen, current = earlier.view(np.uint8), (earlier + terms).take(starts + counts - 1, axis=0)
+            served, places = order, np.arange(len(starts)).repeat(counts)
         else:
-            for turn in range(counts.max()):
-                going = np.flatnonzero(counts > turn)
-                lanes = order[starts[going] + turn]
-                old[lanes] = current[going]
-                current[going] = self(current[going], *(each[lanes] for each in inputs))
-        new = np.empty_like(before)
-        new[order] = np.repeat(current, counts, axis=0)
-        return old, new
+            # With the busiest addresses first, each turn works on the front of one array.
+            busiest = np.argsort(-counts, kind="stable")
+            widths = len(counts) - np.cumsum(np.bincount(counts))[:-1]
+            ends = np.cumsum(widths)
+            places = np.arange(len(order)) - (ends - widths).repeat(widths)
+            served = order[starts[busiest][places] + np.arange(len(widths)).repeat(widths)]
+            inputs = [each.take(served, axis=0) for each in inputs]
+            seen, current = np.empty_like(before), before.take(served[: len(counts)], axis=0)
+            for width, end in zip(widths.tolist(), ends.tolist(), strict=True):
+                seen[end - width : end] = current[:width]
+                current[:width] = self(current[:width], *(each[end - width : end] for each in inputs))
+        back = np.empty_like(served)
+        back[served] = np.arange(len(served))
+        return seen.take(back, axis=0), current.view(np.uint8).take(places[back], axis=0)
 
 
 @cache

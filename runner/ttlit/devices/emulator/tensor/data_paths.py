@@ -1,7 +1,8 @@
 """How a `tcgen05.mma` is spread over tensor memory.
 
 Each quarter of the lanes has a data path of its own, which reads A and the scales from those lanes. So
-operands here are [quarter, row, K], and the result is [quarter, column, row], as it is stored.
+operands here are [quarter, row, K], and the result is [quarter, column, row], as it is stored. Where
+all four have the same B and no scales, they count as one of 128 lanes.
 """
 
 from __future__ import annotations
@@ -34,10 +35,10 @@ def cells_at(
 ) -> Footprint:
     """[quarter, column, row]. Each quarter starts its own offset in columns after the address."""
     lane, column = split_address(address)
-    if lane % rows or lane + rows > QUARTER:
-        allowed = "0" if rows == QUARTER else f"0 or {rows}"
+    if lane % rows or lane + rows > max(rows, QUARTER):
+        allowed = "0" if rows >= QUARTER else f"0 or {rows}"
         raise Invalid("misaligned", f"a matrix in tensor memory starts at lane {lane}, not at {allowed}")
-    corners = np.arange(0, LANES, QUARTER) + lane + (column + np.array(offsets)) * LANES
+    corners = (np.arange(0, LANES, QUARTER) + lane + (column + np.array(offsets)) * LANES)[: LANES // rows]
     return Footprint(corners[:, None] + np.arange(columns) * LANES, rows)
 
 
@@ -49,31 +50,37 @@ class DataPaths:
         self.height = product.m // ctas
         # A pair with 64 rows each puts the right half of the result into the upper 64 lanes.
         self.folded = ctas == 2 and self.height == 64
-        self.rows = QUARTER if self.folded else self.height // 4
+        is_one_path = self.height == LANES and product.scale_format is None
+        self.rows = LANES if is_one_path else QUARTER if self.folded else self.height // 4
         self.columns = product.n // 2 if self.folded else product.n
         self.row_blocks = (0, 1, 0, 1) if self.folded else (0, 1, 2, 3)
-        self.a_rows = np.arange(self.height).reshape(-1, self.rows)[list(self.row_blocks)]
-        self.b_rows = (
-            np.arange(product.n).reshape(2, -1).repeat(2, axis=0)
-            if self.folded
-            else np.arange(product.n)[None]
-        )
         adder = FP4_ADDER if product.k == 64 else HOPPER_ADDER
         self.arithmetic = Arithmetic(product.result, adder, product.saturate)
 
     def _from_shared(self, owner: Cta, actor: Actor, descriptor: int, side: Factor, rows: int) -> Matrix:
         tile = tcgen05_descriptor(descriptor)
-        return from_shared(owner, actor, tile, side.format, (rows, self.product.k), side.transposed)
+        shape, is_right = (rows, self.product.k), side is self.product.a  # it computes the transpose
+        return from_shared(owner, actor, tile, side.format, shape, side.transposed, is_right)
+
+    def _a_by_quarter(self, whole: Array) -> Array:
+        blocks = whole.reshape(*whole.shape[:-2], -1, self.rows, self.product.k)
+        return blocks.take(self.row_blocks, axis=-3) if self.folded else blocks
+
+    def _b_by_quarter(self, whole: Array) -> Array:
+        blocks = whole.reshape(*whole.shape[:-2], -1, self.columns, self.product.k)
+        return blocks.repeat(2, axis=-3) if self.folded else blocks
 
     def b_from_shared(self, group: list[Cta], actor: Actor, descriptor: int) -> Matrix:
         """Each CTA of a pair holds half of the columns."""
         share = self.product.n // len(group)
         parts = [self._from_shared(owner, actor, descriptor, self.product.b, share) for owner in group]
         whole = stacked(*parts) if len(parts) > 1 else parts[0]
-        return whole.select(self.b_rows)
+        return whole.arranged(self._b_by_quarter)
 
     def a_from_shared(self, owner: Cta, actor: Actor, descriptor: int) -> Matrix:
-        return self._from_shared(owner, actor, descriptor, self.product.a, self.height).select(self.a_rows)
+        return self._from_shared(owner, actor, descriptor, self.product.a, self.height).arranged(
+            self._a_by_quarter
+        )
 
     def a_from_tmem(self, owner: Cta, actor: Actor, address: int, result_address: int) -> Matrix:
         element, lanes = self.product.a.format, (split_address(address)[0], split_address(result_address)[0])
@@ -85,7 +92,9 @@ class DataPaths:
         def codes(words: Array) -> Array:
             return element.split(np.ascontiguousarray(words.swapaxes(-1, -2)), bytewise=self.product.k < 64)
 
-        return Matrix.of(owner.tmem.read(actor, cells_at(address, _A_COLUMNS, self.rows)), element, codes)
+        return Matrix.of(
+            owner.tmem.read(actor, cells_at(address, _A_COLUMNS, self.rows)), element, codes, is_b=True
+        )
 
     def scales(self, owner: Cta, actor: Actor, address: int, side: Factor, count: int) -> Matrix:
         """Those of row r are in lane r % 32 and column r // 32, in every quarter."""
@@ -107,8 +116,10 @@ class DataPaths:
         """`keep` multiplies the old result, which is not read if that is 0. An f16 has a cell of its own."""
         product, cells, c = self.product, cells_at(address, self.columns, self.rows), None
         if keep:
-            old, stored = owner.tmem.read(actor, cells), f"u{product.result.bits // 8}"
-            c = Matrix.of(old, product.result, lambda words: words.astype(stored, copy=False)).times(keep)
+            old, stored = owner.tmem.read(actor, cells, borrows=True), f"u{product.result.bits // 8}"
+            c = Matrix.of_sums(
+                rearranged(old, lambda words: words.astype(stored, copy=False)), product.result
+            ).times(keep)
         a = a.times(1 if product.a.negated == product.b.negated else -1)
         codes = self.arithmetic.multiply(b, a, c, owner.machine.conditions.exact_mma)
         owner.tmem.write(actor, cells, *rearranged(codes, lambda each: each.astype(np.uint32, copy=False)))

@@ -6,7 +6,7 @@ A warp is eight groups of four lanes. A group holds a row of A or D, or a column
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,10 @@ class Fragments:
     def registers(self, matrices: NDArray[Any]) -> NDArray[Any]:
         return matrices.reshape(*matrices.shape[: -self.positions.ndim], -1).take(self.inverse, axis=-1)
 
+    def words(self, codes: NDArray[Any]) -> NDArray[Any]:
+        return self.registers(codes).view(np.uint64 if codes.itemsize == 8 else np.uint32)
+
+    @cached_property
     def joined(self) -> Fragments:
         """With the rows of all warps in one matrix."""
         return Fragments(self.positions.reshape(-1, self.positions.shape[-1]), self.inverse)

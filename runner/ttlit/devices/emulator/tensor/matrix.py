@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ttlit.base.formats import Format, Values
+from ttlit.base.formats import F32, Format, Values
 from ttlit.devices.emulator.lanes import Array
 from ttlit.devices.emulator.registers import Data, Origin, Undefined, rearranged
 
 
 class Matrix(NamedTuple):
-    """A as [..., M, K], B as [..., N, K], or C as [..., M, N]."""
+    """A as [..., M, K], B as [..., N, K], or C as [..., M, N]. A C of f32 may hold its values as float32."""
 
     values: Values
     format: Format
@@ -21,17 +21,29 @@ class Matrix(NamedTuple):
     scales: Matrix | None = None  # one for each block of a row
 
     @staticmethod
-    def of(data: Data, element: Format, codes: Callable[[Array], Array]) -> Matrix:
-        """`codes` finds each element's bits in the data."""
+    def of(data: Data, element: Format, codes: Callable[[Array], Array], is_b: bool = False) -> Matrix:
+        """`codes` finds each element's bits in the data. BLAS is quicker if B is stored with K first."""
         bits, undefined = rearranged(data, codes)
+        if is_b:
+            return Matrix(element.values(bits.swapaxes(-1, -2)).swapaxes(-1, -2), element, undefined)
         return Matrix(element.values(bits), element, undefined)
 
-    def times(self, factor: float) -> Matrix:
-        return self if factor == 1 else self._replace(values=self.values * factor)
+    @staticmethod
+    def of_sums(codes: Data, element: Format) -> Matrix:
+        bits, undefined = codes
+        return Matrix(F32.floats(bits) if element is F32 else element.values(bits), element, undefined)
 
-    def select(self, rows: Array) -> Matrix:
-        values, undefined = rearranged((self.values, self.undefined), lambda each: each.take(rows, axis=-2))
+    def times(self, factor: float) -> Matrix:
+        return self if factor == 1 else self._replace(values=self.values * np.float64(factor))
+
+    def arranged(self, move: Callable[[Array], Array]) -> Matrix:
+        values, undefined = rearranged((self.values, self.undefined), move)
         return Matrix(values, self.format, undefined)
+
+    def part(self, chosen: slice, axes: int) -> Matrix:
+        """The values for some of a stack of products, which has that many axes."""
+        values = self.values[chosen] if self.values.ndim == axes and len(self.values) > 1 else self.values
+        return Matrix(values, self.format, None, self.scales and self.scales.part(chosen, axes))
 
     def per_element(self, per_block: Array) -> Array:
         return per_block.repeat(self.values.shape[-1] // per_block.shape[-1], axis=-1)

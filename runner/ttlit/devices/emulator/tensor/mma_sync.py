@@ -22,7 +22,7 @@ from ttlit.devices.emulator.tensor.fragments import (
 from ttlit.devices.emulator.tensor.instruction_descriptor import SCALES_PER_ROW
 from ttlit.devices.emulator.tensor.matrix import Matrix, undefined_in_product
 from ttlit.devices.emulator.tensor.multiply import Arithmetic
-from ttlit.devices.emulator.tensor.operands import from_registers, to_registers
+from ttlit.devices.emulator.tensor.operands import read_factor, read_sums, write_sums
 from ttlit.devices.emulator.tensor.rounding import FP4_ADDER, HOPPER_ADDER, Adder, exact_sum
 
 _FP8 = ("e4m3", "e5m2")
@@ -96,7 +96,7 @@ def _multiplication(op: Decoder, element: Format, result: Format, shape: tuple[i
             if not (exact or always):
                 return arithmetic.multiply(a, b, c, False)
             members = max((each.values.shape[:-3] for each in (a, b, c)), key=len)
-            sums = np.ascontiguousarray(np.broadcast_to(c.values, members + c.values.shape[-3:]))
+            sums = np.ascontiguousarray(np.broadcast_to(c.values, members + c.values.shape[-3:]), np.float64)
             codes = compute(a.values, b.values, sums, setting)
             return codes, undefined_in_product(codes, a, b, c)
 
@@ -184,16 +184,14 @@ def _mma_sync(op: Decoder) -> Step:
     def step(cta: Cta, lanes: Lanes) -> None:
         cta.converge_whole(lanes)
         d_layout, a_layout, b_layout, c_layout = layouts(lanes.count // WARP)
-        a = from_registers(vectors[1].read(cta, lanes), a_type, a_layout, bytewise)
-        b = from_registers(vectors[2].read(cta, lanes), b_type, b_layout, bytewise)
-        c = from_registers(vectors[3].read(cta, lanes), c_type, c_layout)
+        a = read_factor(cta, lanes, vectors[1], a_type, a_layout, bytewise)
+        b = read_factor(cta, lanes, vectors[2], b_type, b_layout, bytewise)
+        c = Matrix.of_sums(read_sums(cta, lanes, vectors[3], c_type, c_layout), c_type)
         if scale_readers:
             a, b = (
                 each._replace(scales=read(cta, lanes))
                 for each, read in zip((a, b), scale_readers, strict=True)
             )
-        vectors[0].write(
-            cta, lanes, *to_registers(multiply(a, b, c, cta.machine.conditions.exact_mma), d_layout)
-        )
+        write_sums(cta, lanes, vectors[0], multiply(a, b, c, cta.machine.conditions.exact_mma), d_layout)
 
     return step

@@ -17,7 +17,7 @@ from ttlit.devices.emulator.tensor.fragments import accumulator_layout, operand_
 from ttlit.devices.emulator.tensor.matrix import Matrix
 from ttlit.devices.emulator.tensor.mma_sync import FORMS
 from ttlit.devices.emulator.tensor.multiply import Arithmetic
-from ttlit.devices.emulator.tensor.operands import from_registers, from_shared, to_registers
+from ttlit.devices.emulator.tensor.operands import from_registers, from_shared, read_sums, write_sums
 from ttlit.devices.emulator.tensor.rounding import HOPPER_ADDER, Adder
 from ttlit.devices.emulator.tensor.shared_tiles import wgmma_descriptor
 
@@ -51,7 +51,7 @@ def _is_partial_sum(op: Decoder) -> bool:
 def _check_fenced(cta: Cta, lanes: Lanes, registers: Vector, values: Array) -> None:
     """LLVM moves register writes past a fence, and ptxas mends that. So only a missing one is reported."""
     before = cta.since_wgmma_fence[lanes.first].get(registers.numbers)
-    if before is not None and (before != values).any():
+    if before is not None and before is not values and (before != values).any():
         problem = "takes registers that have changed since the last `wgmma`, with no `wgmma.fence` between"
         cta.breach("wgmma fence", problem, lanes)
 
@@ -81,14 +81,14 @@ def _mma_async(op: Decoder) -> Step:
     b_descriptor, accumulate, d_registers = op.source(2, "b64"), op.source(3, "pred"), op.results(0, "b32")
     if len(d_registers) * 64 != n * result.bits or (a_registers and len(a_registers) != 4):
         op.refuse("this number of registers")
-    a_layout = operand_layout(4, 16, k, 32 // a_type.bits).joined()
-    d_layout = accumulator_layout(4, 16, n, 32 // result.bits).joined()
+    a_layout = operand_layout(4, 16, k, 32 // a_type.bits).joined
+    d_layout = accumulator_layout(4, 16, n, 32 // result.bits).joined
     completes_at_once = a_type.bits == 8 and _is_partial_sum(op)
 
     def read_a(cta: Cta, lanes: Lanes, actor: Actor) -> Matrix:
         if a_descriptor is not None:
             tile = wgmma_descriptor(a_descriptor.uniform(cta, lanes))
-            return from_shared(cta, actor, tile, a_type, (_M, k), transpose_a)
+            return from_shared(cta, actor, tile, a_type, (_M, k), transpose_a, is_b=False)
         assert a_registers is not None
         registers = a_registers.read(cta, lanes)
         _check_fenced(cta, lanes, a_registers, registers[0])
@@ -106,17 +106,16 @@ def _mma_async(op: Decoder) -> Step:
         actor, is_chained = Actor(cta, lanes, WGMMA), bool(cta.registers.holds)
         a = read_a(cta, lanes, actor).times(1 if negate_a == negate_b else -1)
         tile = wgmma_descriptor(b_descriptor.uniform(cta, lanes))
-        b = from_shared(cta, actor, tile, b_type, (n, k), transpose_b)
+        b = from_shared(cta, actor, tile, b_type, (n, k), transpose_b, is_b=True)
         c = None
         if accumulate.uniform(cta, lanes):
-            sums = d_registers.read(cta, lanes, by=WGMMA)
+            sums = read_sums(cta, lanes, d_registers, result, d_layout, WGMMA)
             if not is_chained:  # a change to registers in flight is found as a race
                 _check_fenced(cta, lanes, d_registers, sums[0])
-            c = from_registers(sums, result, d_layout)
+            c = Matrix.of_sums(sums, result)
         codes = arithmetic.multiply(a, b, c, cta.machine.conditions.exact_mma)
-        words, undefined = to_registers(codes, d_layout)
-        d_registers.write(cta, lanes, words, undefined, by=WGMMA)
-        cta.since_wgmma_fence[lanes.first][d_registers.numbers] = words
+        write_sums(cta, lanes, d_registers, codes, d_layout, WGMMA)
+        cta.since_wgmma_fence[lanes.first][d_registers.numbers] = codes[0]
         d_registers.hold(cta, actor, written=True)
         if completes_at_once:
             problem = "has its result added before any `wgmma.wait_group`, which only ptxas supplies"
