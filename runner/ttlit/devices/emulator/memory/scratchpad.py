@@ -147,7 +147,9 @@ class Scratchpad(ABC):
         values: Array,
         undefined: Undefined | None = None,
         mode: Mode = "write",
+        is_in_place: bool = False,
     ) -> None:
+        """If the values were computed in place, the old ones are gone, and all count as changed."""
         batch, axes = actor.cta.batch, footprint.runs.ndim + 1
         if batch and values.ndim > axes:
             self.data = batch.widened(self.data)
@@ -162,7 +164,7 @@ class Scratchpad(ABC):
                 return values
             return replicas.agreed(actor, footprint.runs, footprint.threads, values)
 
-        self.note(actor, footprint, mode, changed)
+        self.note(actor, footprint, mode, None if is_in_place else changed)
         self.overwritten(actor, footprint)
         if filled := self._undefined & footprint.bits:
             self._undefined ^= filled

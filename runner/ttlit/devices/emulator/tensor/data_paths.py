@@ -114,12 +114,12 @@ class DataPaths:
 
     def accumulate(self, owner: Cta, actor: Actor, address: int, a: Matrix, b: Matrix, keep: float) -> None:
         """`keep` multiplies the old result, which is not read if that is 0. An f16 has a cell of its own."""
-        product, cells, c = self.product, cells_at(address, self.columns, self.rows), None
+        product, cells, c, into = self.product, cells_at(address, self.columns, self.rows), None, None
         if keep:
-            old, stored = owner.tmem.read(actor, cells, borrows=True), f"u{product.result.bits // 8}"
-            c = Matrix.of_sums(
-                rearranged(old, lambda words: words.astype(stored, copy=False)), product.result
-            ).times(keep)
+            old = owner.tmem.read(actor, cells, borrows=True)
+            old = rearranged(old, lambda words: words.astype(product.result.raw, copy=False))
+            c, into = Matrix.of_sums(old, product.result).times(keep), old[0] if owner.batch else None
         a = a.times(1 if product.a.negated == product.b.negated else -1)
-        codes = self.arithmetic.multiply(b, a, c, owner.machine.conditions.exact_mma)
-        owner.tmem.write(actor, cells, *rearranged(codes, lambda each: each.astype(np.uint32, copy=False)))
+        codes = self.arithmetic.multiply(b, a, c, owner.machine.conditions.exact_mma, into)
+        words = rearranged(codes, lambda each: each.astype(np.uint32, copy=False))
+        owner.tmem.write(actor, cells, *words, is_in_place=codes[0] is into)

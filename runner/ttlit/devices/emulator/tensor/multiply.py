@@ -24,14 +24,17 @@ class Arithmetic:
     adder: Adder
     saturate: bool = False
 
-    def multiply(self, a: Matrix, b: Matrix, c: Matrix | None, exact: bool) -> Data:
-        """The bit patterns of D.
+    def multiply(
+        self, a: Matrix, b: Matrix, c: Matrix | None, exact: bool, into: NDArray[Any] | None = None
+    ) -> Data:
+        """The bit patterns of D. They go `into` that array, which may be C's own, if they fit it.
 
         Unless `exact`, it sums in float64 and rounds once, so that BLAS's order of terms hardly ever shows.
         """
         stacks = {each.values.shape[:-2] for each in (a, b, c, a.scales, b.scales) if each}
         stack = np.broadcast_shapes(*stacks) if len(stacks) > 1 else stacks.pop()
-        codes = np.empty((*stack, a.values.shape[-2], b.values.shape[-2]), self.result.raw)
+        shape = (*stack, a.values.shape[-2], b.values.shape[-2])
+        codes = into if into is not None and into.shape == shape else np.empty(shape, self.result.raw)
         if codes.size <= _SUMS_AT_ONCE or not stack:
             self._fill(codes, a, b, c, exact)
         else:

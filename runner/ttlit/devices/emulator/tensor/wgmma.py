@@ -107,13 +107,13 @@ def _mma_async(op: Decoder) -> Step:
         a = read_a(cta, lanes, actor).times(1 if negate_a == negate_b else -1)
         tile = wgmma_descriptor(b_descriptor.uniform(cta, lanes))
         b = from_shared(cta, actor, tile, b_type, (n, k), transpose_b, is_b=True)
-        c = None
+        c = sums = None
         if accumulate.uniform(cta, lanes):
             sums = read_sums(cta, lanes, d_registers, result, d_layout, WGMMA)
             if not is_chained:  # a change to registers in flight is found as a race
                 _check_fenced(cta, lanes, d_registers, sums[0])
             c = Matrix.of_sums(sums, result)
-        codes = arithmetic.multiply(a, b, c, cta.machine.conditions.exact_mma)
+        codes = arithmetic.multiply(a, b, c, cta.machine.conditions.exact_mma, sums[0] if sums else None)
         write_sums(cta, lanes, d_registers, codes, d_layout, WGMMA)
         cta.since_wgmma_fence[lanes.first][d_registers.numbers] = codes[0]
         d_registers.hold(cta, actor, written=True)
