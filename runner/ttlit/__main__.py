@@ -15,6 +15,7 @@ from ttlit.workers import wire
 
 def main() -> int:
     streams.open_closed_descriptors()
+    streams.share_terminal()
     with streams.tolerant():
         try:
             return _run(sys.argv[1:])

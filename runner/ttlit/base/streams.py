@@ -7,11 +7,13 @@ import io
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import Any
 
 from ttlit.base.errors import CannotJudge
 
+# Names the user's terminal to workers and captured programs, whose own streams lead elsewhere.
+TERMINAL_VARIABLE = "TTLIT_TERMINAL"
 _NO_READER = (errno.EPIPE, errno.EBADF, errno.ECONNRESET)
 
 
@@ -33,6 +35,13 @@ def open_closed_descriptors() -> None:
     while (spare := os.open(os.devnull, os.O_RDWR)) < 3:
         os.set_inheritable(spare, True)
     os.close(spare)
+
+
+def share_terminal() -> None:
+    os.environ.pop(TERMINAL_VARIABLE, None)
+    if os.environ.get("TERM") != "dumb":
+        with suppress(OSError):  # standard error is none
+            os.environ[TERMINAL_VARIABLE] = os.ttyname(2)
 
 
 @contextmanager

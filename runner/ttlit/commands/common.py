@@ -41,6 +41,7 @@ def progress(total: int, title: str) -> Iterator[Callable[[str, int], None]]:
 
         def show(text: str, steps: int) -> None:
             if text:
+                bar.console.file.write("\033[J")  # a long launch shows its own progress below the bar
                 bar.console.out(text, highlight=False)
             bar.advance(task, steps)
 
