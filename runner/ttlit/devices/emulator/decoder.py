@@ -65,10 +65,13 @@ class Decoder:
         self.position = position  # in the function's body
         self.syntax = syntax
         self.operands = syntax.operands
-        words = syntax.name.split(".")
-        length = next((n for n in range(len(words), 0, -1) if ".".join(words[:n]) in program.table), 1)
-        self.name = ".".join(words[:length])  # the part of the instruction's name under which it was found
-        self.modifiers = words[length:]  # those not taken yet
+        if syntax.name not in program.spellings:
+            words = syntax.name.split(".")
+            length = next((n for n in range(len(words), 0, -1) if ".".join(words[:n]) in program.table), 1)
+            program.spellings[syntax.name] = ".".join(words[:length]), words[length:]
+        # The part of the instruction's name under which it was found, and the modifiers not taken yet.
+        self.name, modifiers = program.spellings[syntax.name]
+        self.modifiers = modifiers.copy()
         self.reads: list[int] = []  # the registers of the sources so far
         self.writes: list[int] = []
 
@@ -186,7 +189,9 @@ class Decoder:
         return tuple(Name(f"{half}:{name}") for name in names for half in ("low", "high")), "b64"
 
     def _single(self, which: int | Operand) -> Name | Number:
-        operand = self.operand(which)
+        operand = self.operand(which) if isinstance(which, int) else which
+        if isinstance(operand, Name):
+            return operand
         if isinstance(operand, Several) and len(operand.items) == 1:
             operand = operand.items[0]
         if not isinstance(operand, Name | Number):
@@ -195,6 +200,9 @@ class Decoder:
 
     def _slot(self, name: Name, width: int) -> Slot:
         layout = self.program.layout
+        slot = layout.declared.get((self.syntax.scope, name.text))
+        if slot is not None and not name.offset and width <= 64:
+            return slot
         half, _, text = name.text.rpartition(":")
         variable = self.syntax.scope.variable(text)
         if width > 64:
@@ -212,6 +220,7 @@ class Decoder:
                 self.refuse(f"this use of `{text}`")
             slot = layout.slot((variable, half), declared)
             layout.names[slot.number] = text
+            layout.declared[self.syntax.scope, name.text] = slot
         elif variable.space == "shared":
             address = self.program.address_of(variable) + name.offset
             slot = layout.slot(("shared", address, width), width)

@@ -9,7 +9,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -69,11 +68,16 @@ class Region(NamedTuple):
     results: frozenset[int]  # the registers that any of them writes
 
 
-@lru_cache(maxsize=1024)
 def region_from(
     program: Program, start: int, admits: Callable[[Program, Instruction], bool]
 ) -> Region | None:
     """The paths from a guarded step; None if they have an instruction that it does not admit."""
+    if (start, admits) not in program.regions:
+        program.regions[start, admits] = _walk(program, start, admits)
+    return program.regions[start, admits]
+
+
+def _walk(program: Program, start: int, admits: Callable[[Program, Instruction], bool]) -> Region | None:
     seen, frontier, results = set(), {start}, set()
     while start not in seen or len(frontier) > 1:
         pc = min(frontier, key=program.ranks.__getitem__)
@@ -98,5 +102,4 @@ def only_computes(program: Program, instruction: Instruction) -> bool:
 
 
 def is_arithmetic(program: Program, instruction: Instruction) -> bool:
-    family = instruction.name.partition(".")[0]
-    return not any(name.partition(".")[0] == family for name in program.table)
+    return instruction.name.partition(".")[0] not in program.families

@@ -6,9 +6,13 @@ import math
 import random
 import time
 from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
 
 from ttlit.base.errors import CannotJudge
 from ttlit.devices.emulator.machine import Machine
+from ttlit.devices.emulator.meter import Meter
 from ttlit.devices.emulator.progress import Progress
 from ttlit.devices.emulator.scheduler import Scheduler
 
@@ -26,9 +30,13 @@ class TooBig(CannotJudge):
 
 
 class Grid:
-    def __init__(self, machine: Machine, started: float) -> None:
+    def __init__(self, machine: Machine, started: float, only: Sequence[int] = ()) -> None:
+        """With `only`, the other clusters are left out."""
         self.machine = machine
-        self.total = math.prod(machine.cluster_grid)
+        self.total = len(only) or math.prod(machine.cluster_grid)
+        if only:
+            machine.unstarted = iter(only)
+        self.meter = Meter(machine.launch.entry, self.total * machine.launch.cluster, started)
         self.finished = 0
         self.width = 1  # how many end together
         self.deadline = machine.deadline = started + machine.conditions.timeout
@@ -41,6 +49,13 @@ class Grid:
         self.chance = None if seed is None else random.Random(seed)
 
     def run(self) -> None:
+        try:
+            with np.errstate(all="ignore"):
+                self._run_all()
+        finally:
+            self.meter.erase()
+
+    def _run_all(self) -> None:
         machine = self.machine
         cta_bytes = machine.program.bytes_per_cta(machine.launch)
         capacity = max(min(_MAX_RESIDENT_CTAS, _MAX_RESIDENT_BYTES // cta_bytes) // machine.launch.cluster, 1)
@@ -89,6 +104,7 @@ class Grid:
 
     def _check_time(self, scheduler: Scheduler) -> None:
         now = time.monotonic()
+        self.meter.show(now, self.finished * self.machine.launch.cluster)
         if now < min(self.watch_from, self.last_finish + _SAMPLE_SECONDS):
             return
         timeout = self.machine.conditions.timeout

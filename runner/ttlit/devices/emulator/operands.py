@@ -63,7 +63,9 @@ class Scalar:
 
     def peek(self, cta: Cta, lanes: Lanes) -> Array:
         """The value, with no checks."""
-        values = cta.registers.get(self.number, lanes)
+        registers = cta.registers
+        varying = registers.varying
+        values = varying.get(self.number, lanes) if varying else registers.rows[self.number][lanes.index]
         if self.is_plain:
             return values
         return ~values if self.negated else values.astype(self.dtype)

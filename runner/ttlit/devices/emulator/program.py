@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -13,7 +13,7 @@ from ttlit.base.errors import CannotJudge
 from ttlit.base.targets import TARGETS
 from ttlit.devices.emulator.batches.masks import run_where
 from ttlit.devices.emulator.decoder import Decoder, Jump, Step, Table
-from ttlit.devices.emulator.detours import take_detour
+from ttlit.devices.emulator.detours import Region, take_detour
 from ttlit.devices.emulator.lanes import Array, Lanes, lanes_of
 from ttlit.devices.emulator.memory import addresses
 from ttlit.devices.emulator.operands import Scalar
@@ -65,7 +65,9 @@ class Program:
         self.instructions: list[Instruction] = []  # of each step
         self.guards: dict[int, Guard] = {}  # by step
         # By the last step of each instruction: those that it reads, and those that it writes.
-        self.registers_of: dict[int, tuple[tuple[int, ...], tuple[int, ...]]] = {}
+        self.registers_of: dict[int, tuple[Sequence[int], Sequence[int]]] = {}
+        self.regions: dict[Hashable, Region | None] = {}  # those that have been asked for
+        self.spellings: dict[str, tuple[str, list[str]]] = {}  # each split into a name and modifiers
         self.joins: set[int] = set()  # the steps that stand before labels
         self.dispatches = find_dispatches(kernel.body)
         self.functions = [kernel]
@@ -193,7 +195,7 @@ class Program:
                 self.guards[len(self.steps)] = Guard(flag, guard.negated, use, step)
                 step = _guarded(self.guards[len(self.steps)], len(self.steps) + 1)
             self._append(step, op.syntax)
-        self.registers_of[len(self.steps) - 1] = tuple(op.reads), tuple(op.writes)
+        self.registers_of[len(self.steps) - 1] = op.reads, op.writes
 
     def weak_barrier(self) -> bool:
         """Declares a barrier that orders no memory by itself. False if a fence may make up for that."""
@@ -211,6 +213,11 @@ class Program:
     def successors(self, pc: int) -> list[int]:
         targets, falls_through = self._branches.get(pc, ((), True))
         return [target.pc for target in targets] + ([pc + 1] if falls_through else [])
+
+    @cached_property
+    def families(self) -> frozenset[str]:
+        """The first words of the instructions that have an entry of their own in the table."""
+        return frozenset(name.partition(".")[0] for name in self.table)
 
     @cached_property
     def ranks(self) -> list[int]:

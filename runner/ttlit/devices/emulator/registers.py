@@ -77,6 +77,7 @@ class RegisterLayout:
         self.specials: dict[Slot, str] = {}
         self.shared_addresses: dict[Slot, int] = {}  # these differ between the CTAs of a cluster
         self.names: dict[int, str] = {}  # of the registers that the PTX declares
+        self.declared: dict[Hashable, Slot] = {}  # the same, by scope and name
         self.assigned: set[int] = set()  # by an instruction that has no guard
         self.padded: set[int] = set()  # loaded from shared memory in some lanes only
 
@@ -144,9 +145,6 @@ class Registers:
         ]
         twin.varying = self.varying.copy(deepcopy(self.varying.batch, memo), twin.rows)
         return twin
-
-    def get(self, number: int, lanes: Lanes) -> Array:
-        return self.rows[number][lanes.index] if self.varying is None else self.varying.get(number, lanes)
 
     def put(self, number: int, lanes: Lanes, values: Array) -> None:
         if self.varying is None:

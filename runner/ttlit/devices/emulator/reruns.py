@@ -6,8 +6,6 @@ import time
 from dataclasses import replace
 from functools import lru_cache
 
-import numpy as np
-
 from ttlit.base.errors import CannotJudge, Failure, Problem
 from ttlit.devices.device import Conditions, Outcome
 from ttlit.devices.emulator.batches.batch import Unbatchable
@@ -41,11 +39,13 @@ class Emulation:
         self.launch = launch
         self.program = _decoded(launch.ptx, launch.entry)
         self.initial = [(each.data, each.data.copy()) for each in launch.allocations if each.writable]
+        self.suspects: list[int] = []  # the clusters at which batches stopped
+        self.only: list[int] = []  # the clusters to run, if not all
 
     def run(self, conditions: Conditions) -> Outcome:
         try:
             if not self._passes_in_batches(conditions):
-                self._run_checked(conditions)
+                self._run_in_turn(conditions)
         except Failure as failure:
             machine = self.machine
             found = self._race_behind(machine, conditions) or failure
@@ -64,18 +64,33 @@ class Emulation:
         # A mark that is waived could hide that of a race.
         for _ in range(1 if "uninitialized" in conditions.allow else _TRIES_IN_BATCHES):
             self._load(conditions, Overtakers(), spare)
+            waves = Waves(self.machine, self.started, width)
             try:
-                with np.errstate(all="ignore"):
-                    Waves(self.machine, self.started, width).run()
+                waves.run()
                 return True
             except Hindsight:
                 spare.has_news = False
             except TooBig:
                 raise
             except (Unbatchable, Problem):
+                self.suspects = waves.suspects if waves.finished else []
                 break
         self.started = time.monotonic()
         return False
+
+    def _run_in_turn(self, conditions: Conditions) -> None:
+        """If that takes too long, it may still show a fault that batches have come near to."""
+        try:
+            self._run_checked(conditions)
+        except TooBig:
+            if self.suspects:  # a GPU may well start these first
+                self.only, self.started = self.suspects, time.monotonic()
+                try:
+                    self._run_checked(conditions)
+                except Problem as problem:
+                    if isinstance(problem, Failure) and problem.kind not in ("deadlock", "timeout"):
+                        raise
+            raise
 
     def _run_checked(self, conditions: Conditions) -> None:
         overtakers = Overtakers()
@@ -92,8 +107,7 @@ class Emulation:
 
     def _run_once(self, conditions: Conditions, overtakers: Overtakers) -> None:
         self._load(conditions, overtakers)
-        with np.errstate(all="ignore"):
-            Grid(self.machine, self.started).run()
+        Grid(self.machine, self.started, self.only).run()
 
     def _race_behind(self, failed: Machine, conditions: Conditions) -> Failure | None:
         """A read that finds nothing written may just have come before the write that it races with."""

@@ -5,6 +5,7 @@ PTX gives every value a register of its own. Kept to the end, they would flood t
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -60,5 +61,5 @@ def _last_uses(program: Program) -> list[list[int]]:
     ]
 
 
-def _bits(numbers: tuple[int, ...]) -> int:
+def _bits(numbers: Sequence[int]) -> int:
     return sum(1 << number for number in set(numbers))

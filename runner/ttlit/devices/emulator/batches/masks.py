@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 import time
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from ttlit.devices.emulator.batches.batch import Batch, Diverged, Unbatchable
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
 _MASKABLE = re.compile(r"(mov|selp|cvta)\.|(ld|st|atom|red)\b(?!\.async).*\.global\b")
 
 
-@lru_cache(maxsize=4096)
 def _is_maskable(program: Program, instruction: Instruction) -> bool:
     return is_arithmetic(program, instruction) or bool(_MASKABLE.match(instruction.name))
 

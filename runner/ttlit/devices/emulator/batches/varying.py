@@ -103,6 +103,11 @@ class Varying:
         values = pieces.get(lanes)
         return self._assembled(number, lanes) if values is None else values
 
+    def apply(
+        self, compute: Callable[..., Array], sources: tuple[int, ...], result: int, lanes: Lanes
+    ) -> None:
+        self.put(result, lanes, compute(*self.alike(sources, [self.get(each, lanes) for each in sources])))
+
     def alike(self, numbers: tuple[int, ...], values: list[Array]) -> list[Array]:
         """The values of these registers, all in one shape."""
         for each in values:

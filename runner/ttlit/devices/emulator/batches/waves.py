@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 
 import numpy as np
 
@@ -31,10 +32,12 @@ class Hindsight(Exception):
 def widest_wave(launch: PtxLaunch, program: Program) -> int:
     """How many clusters may run in step; 1 if that is not worth it."""
     total = math.prod(launch.grid) // launch.cluster
+    if not _FEWEST_CLUSTERS <= total <= MAX_CLUSTERS:
+        return 1
     has_tmem = any(each.name.startswith("tcgen05.alloc") for each in program.instructions)
     size = program.bytes_per_cta(launch) + has_tmem * 4 * LANES * program.tensor_memory_columns
     most = min(_THREADS // min(launch.threads, 256), _BYTES // size // launch.cluster, total)
-    return most if most >= _FEWEST_CLUSTERS and total <= MAX_CLUSTERS else 1
+    return most if most >= _FEWEST_CLUSTERS else 1
 
 
 class Waves(Grid):
@@ -45,8 +48,15 @@ class Waves(Grid):
         machine.steps = list(tidy_steps(machine.program))
         self.width = math.ceil(self.total / math.ceil(self.total / width))
         self.credit = _FREE_FORKS * _STEPS_IN_A_FORK  # the steps that batches have saved, less their forks
+        self.last_sign_of_life = self.first_start
 
-    def run(self) -> None:
+    @property
+    def suspects(self) -> list[int]:
+        """The clusters of the latest wave, and of the two that it most likely races with."""
+        firsts = {0, max(self.finished - self.width, 0), self.finished}
+        return [n for first in sorted(firsts) for n in range(first, min(first + self.width, self.total))]
+
+    def _run_all(self) -> None:
         # Once glibc has freed a block this large, it stops handing smaller ones back to the kernel at once.
         # Faulting them in again would take a third of the time.
         np.empty(30 << 20, np.uint8)
@@ -63,6 +73,15 @@ class Waves(Grid):
             self.memory.end_wave()
             self._count_finished(len(numbers))
 
+    def _check_time(self, scheduler: Scheduler) -> None:
+        """The run that reports a hang takes the whole timeout, so this one gives up well before."""
+        now, timeout = time.monotonic(), self.machine.conditions.timeout
+        if self.progress and now > max(self.last_sign_of_life, self.progress.started) + timeout / 4:
+            if self._time_left_in_loops(self.progress, scheduler) is None:
+                raise Unbatchable("it may hang")
+            self.last_sign_of_life = now
+        super()._check_time(scheduler)
+
     def _run_batch(self, scheduler: Scheduler) -> None:
         batch = scheduler.cluster.batch
         assert batch is not None
@@ -75,6 +94,7 @@ class Waves(Grid):
         scheduler.steps_taken = 0
         if has_ended:
             self._retire(scheduler)
+            self.last_sign_of_life = time.monotonic()
         elif not parts:
             raise Unbatchable("a cluster waits for another")
         elif self.credit < 0:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import product
+from operator import attrgetter
 
 import numpy as np
 
 from ttlit.devices.emulator import alu
 from ttlit.devices.emulator.alu.types import Compute
-from ttlit.devices.emulator.batches.varying import Varying
 from ttlit.devices.emulator.decoder import Decoder, Step, instruction
 from ttlit.devices.emulator.lanes import Array, Lanes
 from ttlit.devices.emulator.machine import Cta
@@ -22,6 +23,7 @@ Results = tuple[Array, ...]
 # From the function, its sources, their undefined bits and its results: the results' undefined bits.
 Spread = Callable[[Compute, list[Array], Bits, Results], list[Array]]
 
+_IS_PLAIN = attrgetter("is_plain")
 _BITWISE = {"and", "or", "xor", "not", "lop3", "shl", "shr", "shf", "prmt", "bfe", "bfi", "brev", "szext"}
 
 
@@ -42,14 +44,17 @@ def arithmetic(op: Decoder) -> Step:
         carry = Scalar(op.program.layout.slot("carry", 1), 1)
         sources += [carry] if operation.reads_carry else []
         results += [carry] if operation.writes_carry else []
-    if op.name in _BITWISE or (
-        op.name == "cvt" and all(each[0] in "us" and each != "sat" for each in modifiers)
-    ):
-        spread = by_bit
-    else:
-        packed = any(modifier.endswith("x2") for modifier in modifiers) and results[0].dtype != np.bool_
-        spread = by_lane if not packed else _by_source if op.name == "cvt" and len(sources) == 2 else _by_half
+    spread = _spread_of(op.name, modifiers, operation.results[0] == "pred", len(sources))
     return pure_step(operation.compute, sources, results, spread)
+
+
+@cache
+def _spread_of(name: str, modifiers: tuple[str, ...], gives_flag: bool, sources: int) -> Spread:
+    if name in _BITWISE or (name == "cvt" and all(each[0] in "us" and each != "sat" for each in modifiers)):
+        return by_bit
+    if gives_flag or not any(modifier.endswith("x2") for modifier in modifiers):
+        return by_lane
+    return _by_source if name == "cvt" and sources == 2 else _by_half
 
 
 def _several(computed: Array | tuple[Array, ...]) -> tuple[Array, ...]:
@@ -105,8 +110,8 @@ def pure_step(
     copies: bool = False,
 ) -> Step:
     """With `copies`, it only renames its sources, so it may read registers that are in flight."""
-    reads = tuple(source.number for source in sources)
-    numbers = reads + tuple(result.number for result in results)
+    reads = tuple([source.number for source in sources])
+    numbers = reads + tuple([result.number for result in results])
 
     def careful(cta: Cta, lanes: Lanes) -> None:
         registers = cta.registers
@@ -139,25 +144,18 @@ def pure_step(
         for result, value in zip(results, _several(compute(*values)), strict=True):
             registers.put(result.number, lanes, value if result.is_plain else result.extend(value))
 
-    if (
-        len(results) != 1
-        or not 1 <= len(sources) <= 3
-        or not all(each.is_plain for each in (*sources, *results))
-    ):
+    if len(results) != 1 or not 1 <= len(sources) <= 3 or not all(map(_IS_PLAIN, (*sources, *results))):
         return general
 
     # Most of a kernel's time goes here, so each usual number of sources is spelled out.
     a, b, c, d = *(reads * 3)[:3], numbers[-1]
-
-    def in_batch(varying: Varying, lanes: Lanes) -> None:
-        varying.put(d, lanes, compute(*varying.alike(reads, [varying.get(each, lanes) for each in reads])))
 
     def unary(cta: Cta, lanes: Lanes) -> None:
         registers = cta.registers
         if not registers.watched.isdisjoint(numbers):
             return careful(cta, lanes)
         if registers.varying:
-            return in_batch(registers.varying, lanes)
+            return registers.varying.apply(compute, reads, d, lanes)
         rows, index = registers.rows, lanes.index
         rows[d][index] = compute(rows[a][index])
 
@@ -166,7 +164,7 @@ def pure_step(
         if not registers.watched.isdisjoint(numbers):
             return careful(cta, lanes)
         if registers.varying:
-            return in_batch(registers.varying, lanes)
+            return registers.varying.apply(compute, reads, d, lanes)
         rows, index = registers.rows, lanes.index
         rows[d][index] = compute(rows[a][index], rows[b][index])
 
@@ -175,7 +173,7 @@ def pure_step(
         if not registers.watched.isdisjoint(numbers):
             return careful(cta, lanes)
         if registers.varying:
-            return in_batch(registers.varying, lanes)
+            return registers.varying.apply(compute, reads, d, lanes)
         rows, index = registers.rows, lanes.index
         rows[d][index] = compute(rows[a][index], rows[b][index], rows[c][index])
 

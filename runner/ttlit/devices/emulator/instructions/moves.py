@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import cache
+
 import numpy as np
 
 from ttlit.devices.emulator.alu.types import Compute
@@ -10,6 +13,7 @@ from ttlit.devices.emulator.instructions.arithmetic import by_bit, by_lane, pure
 from ttlit.devices.emulator.lanes import Array, Lanes
 from ttlit.devices.emulator.machine import Cta
 from ttlit.devices.emulator.memory import addresses
+from ttlit.devices.emulator.operands import Scalar
 from ttlit.devices.emulator.ptx.syntax import WIDTHS, Name
 from ttlit.devices.emulator.registers import DTYPES
 from ttlit.devices.emulator.special import TIMERS
@@ -37,12 +41,18 @@ def move(op: Decoder) -> Step:
         return _read_timer(op, type_name, source.text)
     if min(counts) != 1 or max(counts) not in (1, 2, 4) or (max(counts) > 1 and width < 8 * max(counts)):
         op.refuse("this form of operand")
-    results = op.results(0, type_name if counts[0] == 1 else f"b{width // counts[0]}").items
-    sources = op.sources(1, type_name if counts[1] == 1 else f"b{width // counts[1]}").items
+    results: Sequence[Scalar]
+    sources: Sequence[Scalar]
+    if counts == (1, 1) and type_name != "b128":  # the commonest instruction of all
+        results, sources = (op.result(0, type_name),), (op.source(1, type_name),)
+    else:
+        results = op.results(0, type_name if counts[0] == 1 else f"b{width // counts[0]}").items
+        sources = op.sources(1, type_name if counts[1] == 1 else f"b{width // counts[1]}").items
     compute = _regroup(len(sources), len(results), results[0].dtype)
     return pure_step(compute, sources, results, by_bit, copies=True)
 
 
+@cache
 def _regroup(sources: int, results: int, dtype: np.dtype[np.generic]) -> Compute:
     if sources == results == 1:
         return lambda value: value

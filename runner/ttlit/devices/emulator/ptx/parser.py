@@ -185,6 +185,7 @@ def _variables(text: str) -> list[tuple[Variable, bool]]:
     return variables
 
 
+@lru_cache(maxsize=1 << 13)  # the variants of a test have much the same lines
 def _operands(text: str) -> tuple[Operand, ...]:
     tokens = _TOKEN.findall(text)
     tokens.append("")

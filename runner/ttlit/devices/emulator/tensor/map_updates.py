@@ -31,7 +31,8 @@ _OLD_PTX = re.compile(r"\.version\s+8\.[0-5]\b")
 def _with_clusters(cta: Cta, addresses: int | Array) -> list[tuple[int, int]]:
     """Each address, after the cluster that gives it: in a batch, each member."""
     if cta.batch is None:
-        return [(cta.cluster.number, each) for each in np.ravel(addresses).tolist()]
+        each_one = [addresses] if isinstance(addresses, int) else addresses.tolist()
+        return [(cta.cluster.number, each) for each in each_one]
     rows = cta.batch.widened(np.atleast_1d(addresses)).tolist()
     return [
         (number, each) for number, row in zip(cta.batch.numbers.tolist(), rows, strict=True) for each in row
