@@ -1,4 +1,12 @@
-"""At its timeout, a launch that is only slow cannot be judged. One that hangs has failed."""
+"""At its timeout, a launch that is only slow cannot be judged. One that hangs has failed.
+
+Until then, it shows on a terminal how far it has come.
+"""
+
+import os
+import pty
+import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -42,3 +50,64 @@ def test_a_loop_that_does_not(name):
 def test_a_loop_that_is_far_from_its_bound_is_refused_long_before_the_timeout():
     with pytest.raises(CannotJudge, match=r"would take about \d+ s"):
         run(loop(0, 1, "lt.s32 %p1, %r1, 2000000000"), timeout=3600)
+
+
+ENDLESS = """// RUN: ttlit run %s
+// PARAM: N = 1, 2
+// OUTPUT: y = empty(1, dtype=i32)
+// INPUT: step = 0
+// EXPECT: y == N
+tt.func public @endless(%y: !tt.ptr<i32>, %step: i32) {
+  %first = arith.constant 0 : i32
+  %end = arith.constant ${N} : i32
+  scf.for %i = %first to %end step %step : i32 {
+    tt.store %y, %end : !tt.ptr<i32>
+  }
+  tt.return
+}
+"""
+PROGRAM = """
+import torch, triton, triton.language as tl
+
+@triton.jit
+def endless(y):
+    while tl.load(y + 1) == 0:
+        tl.store(y, 1)
+
+def test_it():
+    endless[(1,)](torch.zeros(2, dtype=torch.int32, device="cuda"))
+"""
+COMMANDS = {
+    "workers": ["run", "--device=emu", "--timeout=3", "-j2", "endless.ttir"],
+    "pytest": ["capture", "--device=emu", "--timeout=3", "-o", "out", "-m", "pytest", "test_endless.py"],
+}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "endless.ttir").write_text(ENDLESS)
+    (tmp_path / "test_endless.py").write_text(PROGRAM)
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_progress_reaches_the_terminal(name, folder):
+    ours, theirs = pty.openpty()
+    environment, shown = {**os.environ, "TERM": "xterm"}, b""
+    with subprocess.Popen(
+        ["ttlit", *COMMANDS[name]], cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=theirs
+    ):
+        os.close(theirs)
+        with suppress(OSError):  # which is how a terminal ends
+            while chunk := os.read(ours, 4096):
+                shown += chunk
+    os.close(ours)
+    assert b"emulating endless: 0 of 1 CTAs in " in shown
+    assert b"\033[J" in shown.rpartition(b"emulating endless")[2]
+
+
+def test_no_progress_elsewhere(ttlit, folder):
+    (inherited := folder / "terminal").touch()
+    done = ttlit(*COMMANDS["workers"], "-DN=1", cwd=folder, env={"TTLIT_TERMINAL": str(inherited)})
+    assert "still running" in done.stderr
+    assert "emulating" not in done.stderr + inherited.read_text()
