@@ -24,7 +24,10 @@ def digest(data: bytes | Bytes) -> str:
 
 
 def _parameter_to_json(parameter: Parameter) -> Any:
-    return parameter.hex() if isinstance(parameter, bytes) else dataclasses.asdict(parameter)
+    """A field that is not used is left out, so that a new one changes no fingerprint."""
+    if isinstance(parameter, bytes):
+        return parameter.hex()
+    return {name: value for name, value in dataclasses.asdict(parameter).items() if value is not None}
 
 
 def _parameter_from_json(data: Any) -> Parameter:
