@@ -17,7 +17,7 @@ from typing import Any
 
 import psutil
 
-from ttlit.base.targets import TARGETS, Target
+from ttlit.base.targets import CUDA, TARGETS, Target
 from ttlit.header import features
 from ttlit.header.model import Case
 from ttlit.header.parse import SUFFIXES, read_test
@@ -40,13 +40,15 @@ def comparable_cases(host: Host, target: Target | None) -> list[Case]:
     cases = []
     for path in sorted(SUITE.rglob("*")):
         file = read_test(path) if path.suffix in SUFFIXES and "Output" not in path.parts else None
-        if not file or file.frontend_passes or any(expect.form == "same" for expect in file.expects):
+        if not file or file.frontend_passes or file.passes or file.calls:
+            continue
+        if any(expect.form == "same" for expect in file.expects):
             continue
         try:
             listed = list_cases(file, host, target)
         except NoVariantChosen:
             continue
-        for case in listed:
+        for case in (case for case in listed if case.target.backend == CUDA):
             scopes = [Scope(case, host), Scope(case, small)]
             fails = any(features.holds(x, features.available(scopes[0])) for x in file.xfails)
             if not (fails or scopes[0].expected_errors() or any(map(features.obstacle, scopes))):

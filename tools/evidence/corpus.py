@@ -10,14 +10,13 @@ from pathlib import Path
 from ttlit.base.targets import CUDA
 from ttlit.devices.emulator.device import Emulator
 from ttlit.devices.interpreter.device import TtgirInterpreter
+from ttlit.header import files
 from ttlit.header.model import Case
-from ttlit.header.parse import SUFFIXES
 from ttlit.running.options import Options
 
 
 def files_under(paths: Sequence[Path]) -> list[Path]:
-    found = [file for path in paths for file in (path.rglob("*") if path.is_dir() else [path])]
-    return sorted(file for file in found if file.suffix in SUFFIXES and "Output" not in file.parts)
+    return sorted(file for path in paths for file in files.files_under(path))
 
 
 def share_with_workers() -> None:

@@ -62,14 +62,15 @@ class Corrupting(Device):
         self._results: list[tuple[list[Bytes], Outcome]] = []  # those of `same` come first
         self._launches = itertools.count()
 
-    def run(self, launch: Launch, conditions: Conditions) -> Outcome:
+    def run_all(self, launches: Sequence[Launch], conditions: Conditions) -> Outcome:
+        launch = launches[0]  # whose memory all share
         if not self.corruption:
-            outcome = self.run_faithfully(launch, conditions)
+            outcome = self.run_faithfully(launches, conditions)
             self._results.append(([allocation.data.copy() for allocation in launch.allocations], outcome))
             return outcome
         results, outcome = self._results[next(self._launches) % len(self._results)]
         after = [data.copy() for data in results]
-        arguments = [bound.value for bound in launch.arguments if isinstance(bound.value, Argument)]
+        arguments = [b.value for each in launches for b in each.arguments if isinstance(b.value, Argument)]
         outputs = [a.view for a in arguments if a.role == "OUTPUT" and a.view]
         for view in outputs if results is self._results[-1][0] else ():
             bits = view.bits(results[view.storage]).copy()
@@ -86,11 +87,11 @@ class Corrupting(Device):
 
 
 class _CorruptingEmulator(Corrupting, Emulator):
-    run_faithfully = Emulator.run
+    run_faithfully = Emulator.run_all
 
 
 class _CorruptingInterpreter(Corrupting, TtgirInterpreter):
-    run_faithfully = TtgirInterpreter.run
+    run_faithfully = TtgirInterpreter.run_all
 
 
 def survivors(case: Case, options: Options) -> list[str] | None:

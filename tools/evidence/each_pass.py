@@ -31,6 +31,7 @@ from ttlit.running.pool import in_worker
 from ttlit.running.run import compile_request, host_for, run_case
 from ttlit.running.trial import Trial
 from ttlit.triage.each_pass import Reference, reader
+from ttlit.triage.one_launch import alone
 
 AGREES, SKIPPED, FAILS_ANYWAY = "agree", "do not launch", "disagree, and fail when run too"
 DISAGREES, UNJUDGED = "disagree, but pass when run", "cannot be judged"
@@ -60,6 +61,9 @@ def examine(cases: Sequence[Case], options: Options) -> list[Finding]:
         scope = Scope(case, host_for(own), options.seed)
         if features.obstacle(scope) or scope.expected_errors():
             return Finding(SKIPPED)
+        if calls := case.file.calls:
+            found = [one(alone(case, own, index)) for index in range(len(calls))]
+            return next((each for each in found if each.verdict != AGREES), found[0])
         request = compile_request(scope, replace(options, trace=True))
         try:
             kernel, trial = traced(request), Trial(scope, own)

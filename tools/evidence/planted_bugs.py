@@ -199,7 +199,7 @@ def bugs(options: Options, target: str | None, seed: int, each: int) -> Iterator
         clean = run_isolated(case, Options(options.device, options.triton, keep=True))
         if (
             clean.status != "passed"
-            or not clean.kernel
+            or len(clean.kernels) != 1
             or clean.metrics.get("run_seconds", 9) > 0.5
             or clean.elements > 2**18
         ):
