@@ -41,10 +41,11 @@ def test_a_grid_and_options_come_from_the_file_or_the_line(run):
     )
 
 
-def test_the_interpreter_carries_what_is_unwritten_to_the_next_launch(run):
+def test_what_one_launch_leaves_unwritten_is_known_to_the_next(run):
     text = changed("flip(x, y), grid=4", "flip(x, y), grid=3", EXPECT, "interpreted(z)")
     done = run(text, "--device", "emu")
     assert "128 of 512 elements of `z` are undetermined" in done.stderr
+    assert re.search("uninitialized: .*`y` in global memory", done.stderr, re.S)
     assert run(changed(EXPECT, "interpreted(z)"), "--device", "emu").returncode == 0
 
 

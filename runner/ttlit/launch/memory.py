@@ -18,3 +18,5 @@ class Allocation:
     data: Bytes
     writable: bool = True
     initialized: bool = True  # False where `data` is only poison
+    # Where launches follow each other: 0xFF for each byte that none has written. The emulator updates it.
+    unwritten: Bytes | None = None

@@ -138,13 +138,17 @@ class Trial:
     ) -> list[Launch]:
         """Launches on one copy of `contents`, which has an item for each of the workload's storages."""
         storages, steps = self.workload.storages, self.workload.steps
-        copies, passed, launches = [data.copy() for data in contents], set[int](), list[Launch]()
-        for index, (step, kernel) in enumerate(zip(steps, kernels, strict=False)):
+        allocations = [
+            Allocation(storage.name, data.copy(), storage.writable, not storage.is_empty)
+            for storage, data in zip(storages, contents, strict=True)
+        ]
+        if len(steps) > 1:
             allocations = [
-                Allocation(storage.name, data, storage.writable, not storage.is_empty or number in passed)
-                for number, (storage, data) in enumerate(zip(storages, copies, strict=True))
+                each if each.initialized else replace(each, unwritten=np.full_like(each.data, 0xFF))
+                for each in allocations
             ]
-            passed |= {argument.view.storage for argument in step.arguments if argument.view}
+        launches = []
+        for index, (step, kernel) in enumerate(zip(steps, kernels, strict=False)):
             source = kernel.edit.path if kernel.edit else str(self.scope.case.file.path)
             launch = prepare_launch(kernel, step.arguments, allocations, step.grid, source)
             ordinal = f"LAUNCH {index + 1} of {len(steps)}, on line {step.line}" if len(steps) > 1 else ""

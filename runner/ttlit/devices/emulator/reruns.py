@@ -53,6 +53,8 @@ class Emulation:
             printed = "".join(f"\n    {line}" for line in lines)
             message = found.message + (f"\n  The last that the kernel printed:{printed}" if lines else "")
             raise Failure(found.kind, message, found.line) from None
+        for buffer in self.machine.buffers.values():
+            buffer.hand_on()
         return Outcome("".join(self.machine.printed), self.machine.reporter.notes_by_line())
 
     def _passes_in_batches(self, conditions: Conditions) -> bool:

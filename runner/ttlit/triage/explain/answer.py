@@ -73,7 +73,10 @@ def _explain_launches(whole: Failing, jobs: int) -> Explanation:
         found.is_confident = False
     elif not found.blame:
         found.blame, found.line, found.is_confident = "test", whole.symptom.line, False
-        found.findings.append("Each launch gives what its IR allows, so the expectation may be tighter.")
+        found.findings.append(
+            "Each launch gives what its IR allows. So the expectation may be tighter than that, or one launch "
+            "reads what none before it wrote."
+        )
     return found
 
 

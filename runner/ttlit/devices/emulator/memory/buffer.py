@@ -32,6 +32,9 @@ class Buffer:
         self.end = base + len(self.data)
         self.writable = allocation.writable
         self._unwritten = None if allocation.initialized else np.full(len(self.data), 0xFF, np.uint8)
+        self._handed_on = allocation.unwritten
+        if allocation.unwritten is not None:
+            self._unwritten = allocation.unwritten.copy()
         # What no one may change cannot race.
         self._shadow = Shadow(stamps, len(self.data)) if stamps and self.writable else None
         self._overtakers = overtakers
@@ -39,6 +42,11 @@ class Buffer:
 
     def name_cell(self, offset: int) -> str:
         return f"`{self.name}` in global memory (byte {offset})"
+
+    def hand_on(self) -> None:
+        """To the next launch."""
+        if self._handed_on is not None and self._unwritten is not None:
+            self._handed_on[:] = self._unwritten
 
     def has_unwritten(self, runs: Array, size: int) -> bool:
         return self._unwritten is not None and bool(in_runs(self._unwritten, size).take(runs, axis=0).any())
