@@ -277,6 +277,11 @@ ARRIVE_AND_WAIT = kernel("ttng.cluster_arrive {relaxed = true}\n    ttng.cluster
 # The first text must turn into the second on these releases.
 BATCHED_WARPS = "ctaLayout = {warp = [[0, 0, 1], [1, 0, 0]]}"
 ONE_WAY = {
+    "WMMA of one warp": (
+        wmma("ctaLayout = {}").replace("= 4 :", "= 1 :"),
+        wmma("ctaLayout = {warp = []}").replace("= 4 :", "= 1 :"),
+        ("3.7", "3.9"),
+    ),
     "WMMA as it is printed": (
         wmma(BATCHED_WARPS, "2x64x64"),
         wmma(f"rank = 3, {BATCHED_WARPS}", "2x64x64"),

@@ -224,7 +224,7 @@ DRIFTS: tuple[Drift, ...] = (
         amd.bases_to_warps,
         silent=True,
     ),
-    Drift("3.7", "WMMA's implied rank", "rank", _HAS_WMMA_BASES, amd.add_rank),
+    Drift("3.7", "WMMA as it is printed", "WMMA as it is parsed", _HAS_WMMA_BASES, amd.complete_layouts),
     _new_attribute("3.7", "ttng.async_tma_copy_global_to_local", "multicast"),
     _new_attribute("3.7", "ttng.tc_gen5_mma", "multicast"),
     _new_attribute("3.7", "ttg.global_scratch_alloc", "backend", default='"default"'),  # only in 3.7

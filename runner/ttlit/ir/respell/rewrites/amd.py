@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from ttlit.ir.respell.encodings import encodings, resolved
 from ttlit.ir.respell.source import Edit, Source, Span, Unspellable
-from ttlit.ir.respell.syntax import integers, mentions, operations
+from ttlit.ir.respell.syntax import Fields, inside, integers, mentions, operations
 
 _BUFFER_OPERATIONS = tuple(f"amdg.buffer_{verb}" for verb in ("load", "store", "atomic_rmw", "atomic_cas"))
 _TENSOR = re.compile(r"tensor<\s*(?:[\d$]+x)*([^,>]+)")
@@ -71,11 +71,14 @@ def warps_to_bases(source: Source) -> Iterator[Edit]:
                 yield from encoding.fields.changed({"warpsPerCTA": layout, "tilesPerWarp": None})
 
 
-def add_rank(source: Source) -> Iterator[Edit]:
-    """Triton's parser needs it beyond rank 2, and its printer leaves it out."""
-    for encoding in encodings(source, "amd_wmma"):
-        if (rank := _rank(encoding.fields.get("ctaLayout") or "")) != 2 and "rank" not in encoding.fields:
-            yield from encoding.fields.changed({"rank": f"rank = {rank}"})
+def complete_layouts(source: Source) -> Iterator[Edit]:
+    """Triton's printer leaves out what its parser needs: a rank other than 2, and a lone warp's bases."""
+    for fields in (encoding.fields for encoding in encodings(source, "amd_wmma")):
+        if body := "ctaLayout" in fields and inside(source, fields.values["ctaLayout"].start):
+            if "warp" not in (bases := Fields(source, body)):
+                yield from bases.changed({"warp": "warp = []"})
+            if (rank := _rank(source.code_at(body))) != 2 and "rank" not in fields:
+                yield from fields.changed({"rank": f"rank = {rank}"})
 
 
 def _rank(layout: str) -> int:
