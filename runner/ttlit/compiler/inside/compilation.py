@@ -13,6 +13,7 @@ import triton
 from triton.compiler import compiler
 
 from ttlit.base import patching
+from ttlit.base.targets import CUDA
 from ttlit.compiler import edits, signature
 from ttlit.compiler.inside import cache, knobs, options, shared_cubins, stepwise
 from ttlit.compiler.inside.chosen_passes import Stage, run_chosen
@@ -133,6 +134,7 @@ class Compilation:
         self._begin(name)
         if (
             name == "llir"
+            and self.request.target.backend == CUDA  # only its launches need that
             and "tensordesc_meta" not in metadata
             and hasattr(source, "get_tensordesc_metadata")
         ):
