@@ -96,7 +96,8 @@ def bases_to_warps(source: Source) -> Iterator[Edit]:
     for encoding in encodings(source, "amd_wmma"):
         if layout := "".join((encoding.fields.get("ctaLayout") or "").split()).replace("register=[],", ""):
             warps, tiles = (_counts(layout, key, _rank(layout)) for key in ("warp", "register"))
-            if _cta_layout(warps, tiles).replace(" ", "") != layout:
+            meant = _cta_layout(warps, tiles).replace(" ", "")
+            if layout not in (meant, re.sub(r",?warp=\[\]", "", meant)):
                 raise Unspellable(
                     encoding.span.start,
                     "this Triton would silently ignore `ctaLayout`, and `warpsPerCTA` cannot say this one; "
