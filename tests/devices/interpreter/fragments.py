@@ -11,7 +11,7 @@ from ttlit.base import dtypes
 from ttlit.base.arrays import numeric
 from ttlit.base.errors import Failure
 from ttlit.base.targets import TARGETS
-from ttlit.compiler.model import KernelParameter
+from ttlit.compiler.model import Kernel, KernelParameter, Signature
 from ttlit.devices.device import Conditions
 from ttlit.devices.interpreter.launching import interpret
 from ttlit.launch.arguments import Argument, View
@@ -79,7 +79,8 @@ def run(body, *, grid=1, allow=(), target="sm_90", triton=None, functions="", **
         views[name] = View(len(views), dtypes.DTYPES_BY_ANY_NAME[data.dtype.name], data.shape, strides)
         bound.append(Bound(KernelParameter(parameter.type), Argument(name, "OUTPUT", 0, view=views[name])))
         allocations.append(Allocation(name, data.reshape(-1).view(np.uint8)))
-    launch = Launch(None, tuple(bound), tuple(allocations), (grid, 1, 1), "test.ttir")
+    kernel = Kernel(Signature("test", (), 1), "test", {}, b"", "", 4, 1, 0, 0, (0, 0), False, ())
+    launch = Launch(kernel, tuple(bound), tuple(allocations), (grid, 1, 1), "test.ttir")
     meaning = interpret(module, launch, Conditions(allow=frozenset(allow)), TARGETS[target])
     return {name: meaning.read(view) for name, view in views.items()}
 

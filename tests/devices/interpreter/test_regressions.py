@@ -3,7 +3,7 @@
 import pytest
 
 from samples import REGRESSIONS
-from tools.evidence.corpus import interpreted
+from tools.evidence.corpus import interpreted, on_its_device
 from ttlit.header.parse import read_test
 from ttlit.header.variants import list_cases
 from ttlit.running.options import Options
@@ -21,9 +21,9 @@ def test_it_agrees_with_the_reference_on_each_release(path):
     bad = []
     for release in RELEASES:
         options = Options(device="emu", triton=release)
-        host = host_for(options)
-        case = list_cases(read_test(path), host)[0]
-        by_torch, by_interpreter = (run_case(each, options, host) for each in (case, interpreted(case)))
+        case = list_cases(read_test(path), host_for(options))[0]
+        options = on_its_device(options, case)
+        by_torch, by_interpreter = (run_case(each, options) for each in (case, interpreted(case)))
         assert (by_interpreter.status, by_interpreter.kinds) == (by_torch.status, by_torch.kinds), release
         assert not by_interpreter.undetermined
         bad += by_interpreter.kinds
