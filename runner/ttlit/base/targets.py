@@ -86,8 +86,9 @@ TARGETS = {
         _nvidia(110, 227, 512),
         _nvidia(120, 99),
         _nvidia(121, 99),
-        Target("gfx942", HIP, 0, 64 * 1024, warp_size=64, has_descriptors=False),
-        Target("gfx950", HIP, 0, 160 * 1024, warp_size=64, has_descriptors=False),
+        # Up to 3.4, AMD's back end needs ROCm's linker even to start.
+        Target("gfx942", HIP, 0, 64 * 1024, first_triton=(3, 5, 0), warp_size=64, has_descriptors=False),
+        Target("gfx950", HIP, 0, 160 * 1024, first_triton=(3, 5, 0), warp_size=64, has_descriptors=False),
         Target("gfx1250", HIP, 0, 320 * 1024, first_triton=(3, 6, 0)),
     )
 }

@@ -40,7 +40,8 @@ class Triton:
     def require_target(self, target: Target) -> None:
         if self.version_numbers < target.first_triton:
             fix = f"pass --triton {'.'.join(map(str, target.first_triton))} or later"
-            raise NotApplicable(f"Triton {self.version} does not know {target}; {fix}")
+            lack = "does not know" if target.capability else "cannot compile here for"
+            raise NotApplicable(f"Triton {self.version} {lack} {target}; {fix}")
 
     def fingerprint(self, environment: Mapping[str, str]) -> str:
         """Changes when this Triton is rebuilt or edited, or one of the tools that it is told to use."""

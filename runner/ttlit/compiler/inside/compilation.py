@@ -17,7 +17,7 @@ from ttlit.base.targets import CUDA
 from ttlit.compiler import edits, signature
 from ttlit.compiler.inside import cache, knobs, options, shared_cubins, stepwise
 from ttlit.compiler.inside.chosen_passes import Stage, run_chosen
-from ttlit.compiler.inside.contexts import bindings, ir
+from ttlit.compiler.inside.contexts import ir
 from ttlit.compiler.model import SOURCE_STEM, Edit, GivenUp, Request, Signature, Stop
 from ttlit.ir import scanner
 from ttlit.workers import job
@@ -81,8 +81,6 @@ class Compilation:
             gluon: dict[str, Any] = {}
             real(backend, gluon, rest[0], compiler.Language.GLUON)
             stages["ttgir"] = gluon["ttgir"]
-        if "hsaco" in stages and not hasattr(bindings.amd, "link_hsaco"):
-            stages["hsaco"] = lambda *_: b""  # up to 3.4 it needs ROCm's linker, and nothing here runs it
         front, middle = stages.get("ttir") if request.frontend_passes else None, stages["ttgir"]
         for name, make in stages.items():
             stages[name] = functools.partial(self._stage, name, functools.partial(self._own, name, make))

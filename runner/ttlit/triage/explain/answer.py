@@ -74,8 +74,8 @@ def _explain_launches(whole: Failing, jobs: int) -> Explanation:
     elif not found.blame:
         found.blame, found.line, found.is_confident = "test", whole.symptom.line, False
         found.findings.append(
-            "Each launch gives what its IR allows. So the expectation may be tighter than that, or one launch "
-            "reads what none before it wrote."
+            "Each launch gives what its IR allows. So the expectation may be tighter than that, or one "
+            "launch reads what none before it wrote."
         )
     return found
 
