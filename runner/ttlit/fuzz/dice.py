@@ -1,0 +1,41 @@
+"""Random choices that are the same in every Python, which promises that of `random()` alone."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
+_T = TypeVar("_T")
+
+
+class Dice:
+    def __init__(self, seed: int) -> None:
+        self._next = random.Random(seed).random
+
+    def chance(self, share: float) -> bool:
+        return self._next() < share
+
+    def between(self, least: int, most: int) -> int:
+        return least + int(self._next() * (most - least + 1))
+
+    def pick(self, options: Sequence[_T]) -> _T:
+        return options[self.between(0, len(options) - 1)]
+
+    def weighted(self, weights: Mapping[_T, float]) -> _T:
+        left = self._next() * sum(weights.values())
+        for option, weight in weights.items():
+            left -= weight
+            if left < 0:
+                return option
+        return max(weights, key=weights.__getitem__)  # only rounding leads here
+
+    def shuffled(self, items: Iterable[_T]) -> list[_T]:
+        return sorted(items, key=lambda _: self._next())
+
+    def factors(self, product: int, count: int) -> list[int]:
+        """Powers of two whose product is the given one."""
+        factors = [1] * count
+        for _ in range(product.bit_length() - 1):
+            factors[self.between(0, count - 1)] *= 2
+        return factors
