@@ -19,6 +19,8 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
+from packaging.version import Version
+
 from ttlit import capture
 from ttlit.base.errors import BadTest, CannotJudge, NotApplicable
 from ttlit.base.targets import CUDA, DEFAULT_TARGET, Target, parse_target
@@ -37,6 +39,7 @@ from ttlit.workers.session import session_folder
 from ttlit.workers.wire import SESSION_VARIABLE
 
 _OLDEST_TRITON = (3, 6)
+_OLDEST_TORCH = (2, 9)  # that lets a kernel call the one that it overrides
 _LISTED = 20
 _SET_PARENT_DEATH_SIGNAL = 1
 
@@ -116,6 +119,8 @@ def main(arguments: argparse.Namespace) -> int:
     device, target = _device(arguments.device, arguments.target)
     if target:
         triton.require_target(target)
+        if arguments.pretend and Version(importlib.metadata.version("torch")).release < _OLDEST_TORCH:
+            raise CannotJudge("to stand in for a GPU, capture needs torch 2.9 or later; or use --no-pretend")
     output: Path = arguments.output
     try:
         output.mkdir(parents=True, exist_ok=True)
@@ -167,8 +172,7 @@ def _program(arguments: argparse.Namespace) -> list[str]:
 def _device(choice: str, target: Target | None) -> tuple[str, Target | None]:
     """Its name, and the target that it stands in for, unless it is the GPU."""
     gpus = find_gpus() if choice in (AUTO, Cuda.name) else []
-    with suppress(importlib.metadata.PackageNotFoundError):
-        gpus = [] if importlib.metadata.version("torch").endswith("+cpu") else gpus
+    gpus = [] if importlib.metadata.version("torch").endswith("+cpu") else gpus
     if gpus and (target is None or target.name == gpus[0].target):
         return Cuda.name, None
     if choice == Cuda.name:

@@ -62,6 +62,7 @@ def test_saved_output_code(tmp_path):
     compiled = torch.compile(lambda x: x * 3 + 1)
     _, (code,) = run_and_get_code(compiled, torch.ones(4, device="cuda"))
     assert compiled(torch.ones(5, device="cuda")[1:]).tolist() == [4] * 4  # which is not aligned
+    assert not compiled(torch.ones(4)).is_cuda
     (tmp_path / "output_code.py").write_text(code)
     use = "import torch, output_code as c; print(c.call([torch.ones(4, device='cuda')])[0].tolist())"
     done = subprocess.run(

@@ -16,7 +16,7 @@ from torch.fx.node import map_aggregate
 
 from ttlit.base.patching import around
 from ttlit.capture.modes import without_function_modes
-from ttlit.capture.pretend.sides import CPU, CUDA, mark, means_cuda, traced_on
+from ttlit.capture.pretend.sides import CPU, CUDA, mark, means_cuda, sides_of, tensors_in, traced_on, unmark
 from ttlit.capture.pretend.tensors import Mode, pretending
 
 
@@ -61,7 +61,7 @@ def for_dynamo() -> None:
     @around(OutputGraph, "call_user_compiler")
     def compile_graph(original: Callable[..., Any], /, *arguments: Any) -> Any:
         compiled = original(*arguments)
-        return wraps(compiled)(lambda *inputs: mark(_all_on_card(compiled, *inputs), True))
+        return wraps(compiled)(lambda *inputs: _run_graph(compiled, *inputs))
 
 
 def _answer_for_card(answer: Callable[..., Any], variable: Any, tracer: Any) -> Any:
@@ -77,6 +77,13 @@ def _all_on_card(function: Callable[..., Any], /, *arguments: Any, **keywords: A
         return function(*arguments, **keywords)
 
 
+def _run_graph(graph: Callable[..., Any], /, *inputs: Any) -> Any:
+    """Its results are on the card, unless all that it was given is on the host."""
+    found = sides_of(list(tensors_in(inputs)))
+    results = _all_on_card(graph, *inputs)
+    return unmark(results) if False in found and True not in found else mark(results, True)
+
+
 def for_inductor() -> None:
     from torch._inductor import compile_fx, config, cudagraph_utils, utils
     from torch._inductor.graph import GraphLowering
@@ -86,7 +93,7 @@ def for_inductor() -> None:
     vars(utils)["is_big_gpu"] = lambda *_: True  # or `max-autotune` would leave products to torch
     cudagraph_utils.check_lowering_disable_cudagraph = lambda *_: "there being no GPU"
     around(GraphLowering, "compile_to_module")(_all_on_card)
-    around(CompiledFxGraph, "__call__")(_all_on_card)
+    around(CompiledFxGraph, "__call__")(_run_graph)
 
     @around(compile_fx, "get_input_idxs_to_check")
     def inputs_to_align(original: Callable[..., Any], inputs: Any, static: Any) -> Any:

@@ -51,6 +51,15 @@ def mark(value: Any, on_card: bool, but: Sequence[torch.Tensor] = ()) -> Any:
     return value
 
 
+def unmark(value: Any) -> Any:
+    """Takes it off the card."""
+    with without_function_modes():
+        for storage in map(_storage, tensors_in(value)):
+            if getattr(storage, _MARK, False):
+                delattr(storage, _MARK)
+    return value
+
+
 def traced_on(device: torch.device, value: Any) -> Any:
     """The same, with its devices and its fake tensors on that one."""
 
