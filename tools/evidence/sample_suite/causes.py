@@ -5,4 +5,21 @@ A row has a pattern for "CASE: MESSAGE", then "true finding", "false alarm" or "
 
 from __future__ import annotations
 
-CAUSES: tuple[tuple[str, str, str], ...] = ()
+CAUSES: tuple[tuple[str, str, str], ...] = (
+    (
+        r"test_mma_scaled_pipelined.*race: .*tcgen05\.cp.*tcgen05\.dealloc",
+        "true finding",
+        "the kernel predicates an MMA and its commit, but not the copies of its scales, "
+        "so the last are in flight when tensor memory is freed",
+    ),
+    (
+        r"06-fused-attention.*bwd.*no proxy fence.*cp\.async.*tcgen05\.mma",
+        "true finding",
+        "Triton 3.8.0 leaves no proxy fence between a loop's `cp.async` wait and its MMA; 3.9.0 runs clean",
+    ),
+    (
+        "test_accuracy_addmv.*must have the same dtype",
+        "skipped",
+        "its reference mixes types in `addmv`, which torch 2.13 refuses on every device",
+    ),
+)

@@ -34,5 +34,6 @@ SUITES = {
     "triton_kernels": Suite(f"{_TRITON}/triton_kernels", "tests --ignore tests/test_roofline.py", "3.8.0"),
     "liger": Suite("liger", "test/transformers test/chunked_loss", "3.9.0"),
     "fla": Suite("fla", "tests/ops tests/modules", "3.7.1"),
+    # In its `utils/libentry.py`, each `minor_version <= 5` must be `<= 6`, or launches lack constexprs.
     "flaggems": Suite("flaggems", "tests", "3.6.0", environment={"GEMS_VENDOR": "nvidia"}),
 }

@@ -18,6 +18,8 @@ from ttlit.capture.pretend.card import Event, Properties, Stream, nothing
 from ttlit.capture.pretend.tuning import run_once
 from ttlit.compiler import cubin
 
+_BEFORE_ARGUMENTS = 5  # a launcher's function, two kinds of metadata and two hooks
+
 
 def install(target: Target) -> None:
     card, vendor = Properties.of(target), target.backend.vendor.lower()
@@ -97,13 +99,18 @@ class _Utilities:
 
 
 class _Launcher:
-    """Asks for scratch memory as on a GPU, so that a program which sets no allocator fails here too."""
+    """Counts arguments and asks for scratch memory, so that a program fails here as it would on a GPU."""
 
     def __init__(self, source: Any, metadata: Any) -> None:
         self._metadata = metadata
+        # Newer launchers never look at the constexprs that come last.
+        kinds = enumerate(source.signature.values(), 1)
+        self._count = max((place for place, kind in kinds if kind != "constexpr"), default=0)
 
     def __call__(self, x: int, y: int, z: int, stream: int, *rest: Any) -> None:
-        facts = self._metadata
+        facts, given = self._metadata, len(rest) - _BEFORE_ARGUMENTS
+        if given < self._count:
+            raise TypeError(f"`{facts.name}` needs {self._count} arguments with constexprs, not {given}")
         if getattr(facts, "global_scratch_size", 0):
             size = math.prod((x, y, z, facts.num_ctas, facts.global_scratch_size))
             _allocation._allocator.get()(size, facts.global_scratch_align, stream)

@@ -58,7 +58,7 @@ def _as_program(kernel: Kernel) -> Kernel:
             mark([*arguments, *keywords.values()], True)
             if keywords.get("device") == CPU:
                 keywords["device"] = CUDA
-        with pretending():
+        with pretending("none"):
             return kernel(*arguments, **keywords)
 
     return run

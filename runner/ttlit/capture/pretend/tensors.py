@@ -45,10 +45,10 @@ class Mode(TorchFunctionMode):
 
 
 @contextmanager
-def pretending(assumed: Assumed | None = None) -> Iterator[None]:
+def pretending(assumed: Assumed) -> Iterator[None]:
     """A mode holds for one thread, and is off within the calls that it handles. This puts it on again."""
     is_on = any(isinstance(mode, Mode) for mode in _get_current_function_mode_stack())  # type: ignore[no-untyped-call]
-    with nullcontext() if is_on else Mode(), holding(_assumed, assumed or _assumed.get()):
+    with nullcontext() if is_on else Mode(), holding(_assumed, assumed):
         yield
 
 
@@ -205,7 +205,7 @@ def _start_under_mode(start: Callable[..., None], thread: threading.Thread) -> N
 def _backward_under_mode(run: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     if active_fake_mode():
         return run(*arguments, **keywords)
-    with pretending("unmarked" if for_card.get() is not False else None):
+    with pretending("unmarked" if for_card.get() is not False else "none"):
         return run(*arguments, **keywords)
 
 
