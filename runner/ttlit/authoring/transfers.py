@@ -44,6 +44,7 @@ class Transfers:
         self.lines: list[str] = []
         self.offsets: list[str] = []
         self._warps = int(module.root.attributes.get("ttg.num-warps", "4").split()[0])
+        self._lanes = int(module.root.attribute("ttg.threads-per-warp", _WARP))
         self._taken = set(re.findall(r"%([\w$.-]+)", code))
         # Tensor memory fits few layouts, and one that the function uses with it is among them.
         self._register_layouts = {
@@ -182,7 +183,7 @@ class Transfers:
             each, lanes, warps = [1, max(shape[-1] // groups, 1)], [_WARP, 1], [self._warps // groups, groups]
             order.reverse()
         else:
-            each, lanes = [1] * rank, _spread(_WARP, shape)
+            each, lanes = [1] * rank, _spread(self._lanes, shape)
             warps = _spread(self._warps, [max(size // n, 1) for size, n in zip(shape, lanes, strict=True)])
         cluster = re.search(r", CGALayout = \[.*?\]\]", _layout(memory))
         fields = f"sizePerThread = {each}, threadsPerWarp = {lanes}, warpsPerCTA = {warps}, order = {order}"
