@@ -12,7 +12,7 @@ from functools import partial
 from ttlit.base.targets import Target
 from ttlit.header.expressions import syntax
 from ttlit.header.expressions.evaluation import literal_text
-from ttlit.header.model import Definition, Expect
+from ttlit.header.model import Case, Definition, Expect
 from ttlit.header.scope import Scope
 from ttlit.running.options import Options
 from ttlit.running.run import compile_request
@@ -118,15 +118,20 @@ def _names(text: str) -> set[str]:
     return set(re.findall(r"(?<![\w.])[A-Za-z_]\w*(?!\w|\s*=[^=])", text))
 
 
-def flattened(scope: Scope, *, launches: bool) -> Header:
-    """`${...}` and PARAM are gone, and each LET that stands for a constant is written out."""
-    case, file = scope.case, scope.case.file
-    values = dict(case.values)
+def definitions_of(case: Case) -> tuple[Definition, ...]:
+    """Every name of the variant, with each PARAM and WHEN as a LET."""
+    file, values = case.file, dict(case.values)
     definitions = [Definition("LET", name, values.pop(name), 0) for p in file.params for name in p.names]
     definitions += [
         replace(d, text=values.get(d.name, d.text), role="LET" if d.role == "WHEN" else d.role)
         for d in sorted(file.definitions, key=lambda definition: definition.role != "WHEN")
     ]
+    return tuple(definitions)
+
+
+def flattened(scope: Scope, *, launches: bool) -> Header:
+    """`${...}` and PARAM are gone, and each LET that stands for a constant is written out."""
+    case, file = scope.case, scope.case.file
     allowed = (f"ALLOW: {d.text}" for d in file.directives if d.keyword == "ALLOW" and launches)
     errors = (f"EXPECT-ERROR: {literal_text(error.message)}" for error in scope.expected_errors())
     frontend = ["FRONTEND-PASSES: on"] if compile_request(scope, Options()).frontend_passes else []
@@ -142,7 +147,7 @@ def flattened(scope: Scope, *, launches: bool) -> Header:
     header = replace(
         header,
         grid=file.grid.text if file.grid else "",
-        definitions=tuple(definitions),
+        definitions=definitions_of(case),
         references=references,
     ).pruned()
     for definition in header.definitions:

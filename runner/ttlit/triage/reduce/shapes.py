@@ -24,16 +24,21 @@ _RUN_LENGTHS = ("tt.contiguity", "tt.constancy")
 _TMA_LOADS = ("ttng.async_tma_copy_global_to_local", "ttng.async_tma_gather")
 
 
+def side_limits(module: Module) -> list[tuple[int, int]]:
+    """Sides, each with the shortest that some operation or type takes there."""
+    limits = [limit for operation in module.body() for limit in _limits_of(operation)]
+    for type_ in {value.type for value in values_in(module)}:
+        limits += layouts.limits(type_)
+        if type_.is_descriptor:  # TMA moves rows of 16 bytes or more
+            limits.append((type_.shape[-1], 128 // max(type_.element.bits, 8)))
+    return limits
+
+
 def least_sides(module: Module) -> dict[int, int]:
     """For each length of side that can shrink, longest first, the shortest that it may become."""
     types = {value.type for value in values_in(module)}
     least = {side: _LEAST_SIDE for type_ in types for side in type_.shape if side.bit_count() == 1}
-    limits = [limit for operation in module.body() for limit in _limits_of(operation)]
-    for type_ in types:
-        limits += layouts.limits(type_)
-        if type_.is_descriptor:  # TMA moves rows of 16 bytes or more
-            limits.append((type_.shape[-1], 128 // max(type_.element.bits, 8)))
-    for side, limit in limits:
+    for side, limit in side_limits(module):
         if side in least:
             least[side] = max(least[side], limit)
     ctas = module.root.attribute("ttg.num-ctas", 1)  # which may split any side among them
