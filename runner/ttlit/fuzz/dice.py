@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import random
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
@@ -35,7 +36,8 @@ class Dice:
 
     def factors(self, product: int, count: int) -> list[int]:
         """Powers of two whose product is the given one."""
-        factors = [1] * count
-        for _ in range(product.bit_length() - 1):
-            factors[self.between(0, count - 1)] *= 2
-        return factors
+        bits = product.bit_length() - 1
+        cuts = sorted(
+            self.between(0, bits) for _ in range(count - 1)
+        )  # lopsided splits are as likely as even ones
+        return [1 << end - start for start, end in itertools.pairwise([0, *cuts, bits])]

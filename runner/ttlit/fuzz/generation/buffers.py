@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
-from ttlit.fuzz.generation import configuration, dots, dtypes, elementwise, layouts, loops, memory, spellings
+from functools import partial
+
+from ttlit.fuzz.generation import (
+    configuration,
+    dots,
+    dtypes,
+    elementwise,
+    indices,
+    layouts,
+    loops,
+    memory,
+    spellings,
+)
 from ttlit.fuzz.generation.builder import Builder
 from ttlit.fuzz.generation.forms import I1, I32, Form, Term, array, plain
 
 BARRIER = Form((1,), "i64", layouts.swizzled_text(1, 1, 1, [0]))
-_TENSOR_MEMORY_ROWS = 128
+_TOKEN = plain("!ttg.async.token")
+_TENSOR_MEMORY_ROWS, _SWIZZLED_ROWS = 128, 8
 
 
 def buffer_of(form: Form, space: str = "#ttg.shared_memory", whole: Form | None = None) -> Form:
@@ -29,25 +42,61 @@ def _to_shared(b: Builder, value: Term, layout: str) -> Term:
     return buffer
 
 
+def _viewed(b: Builder, buffer: Term, form: Form) -> tuple[Term, Form]:
+    """A half of the buffer, where its swizzle allows that, or its transpose."""
+    layout = buffer.type.layout
+    assert layout
+    fields, axis = layout.fields, b.dice.between(0, form.rank - 1)
+    order = fields.get("order", (1, 0))
+    period = fields["perPhase"] * fields["maxPhase"] if "order" in fields else _SWIZZLED_ROWS
+    is_whole_periods = form.rank == 2 and axis == order[1] and form.shape[axis] > period
+    if form.shape[axis] > 1 and (fields.get("maxPhase") == 1 or is_whole_periods):
+        half = form.with_side(axis, form.shape[axis] // 2)
+        offsets = [
+            half.shape[axis] * b.dice.between(0, 1) if each == axis else 0 for each in range(form.rank)
+        ]
+        return b.emit(
+            "ttg.memdesc_subslice", [buffer], buffer_of(half, whole=form), offsets=array(*offsets)
+        ), half
+    if form.rank != 2:
+        return buffer, form
+    text = form.layout.replace(str(list(order)), str(list(order[::-1])))
+    turned = Form(form.shape[::-1], form.dtype, text.replace("transposed = false", "transposed = true"))
+    return b.emit("ttg.memdesc_trans", [buffer], buffer_of(turned), order=array(1, 0)), turned
+
+
+def _from_shared(b: Builder, buffer: Term, form: Form) -> Term:
+    return b.emit("ttg.local_load", [buffer], form.but(layout=layouts.distributed(b, form.shape)))
+
+
 def through_shared(b: Builder, value: Term) -> Term:
     value = dtypes.for_arithmetic(b, value) if value.form.bits == 1 else value
     form = value.form.but(layout=layouts.shared(b, value.form))
     buffer = _to_shared(b, value, form.layout)
+    if b.dice.chance(0.12):  # either of two, so both must stay allocated while other buffers come and go
+        other = _to_shared(b, elementwise.operand(b, value.form), form.layout)
+        buffer = b.select(indices.condition(b), buffer, other)
+        memory.store(b, b.move(value, layouts.blocked(b, form.rank)))
     if b.dice.chance(0.3):  # written again, for which Triton must place barriers
-        first = b.emit("ttg.local_load", [buffer], form.but(layout=layouts.distributed(b, form.shape)))
+        first = _from_shared(b, buffer, form)
         b.do("ttg.local_store", elementwise.mixed(b, first, elementwise.operand(b, first.form)), buffer)
-    axis = b.dice.between(0, form.rank - 1)
-    is_unswizzled = "maxPhase = 1," in form.layout
-    if is_unswizzled and form.shape[axis] > 1 and not b.is_nested and b.dice.chance(0.6):
-        part = form.with_side(axis, form.shape[axis] // 2)
-        offsets = [
-            part.shape[axis] * b.dice.between(0, 1) if each == axis else 0 for each in range(form.rank)
-        ]
-        buffer = b.emit(
-            "ttg.memdesc_subslice", [buffer], buffer_of(part, whole=form), offsets=array(*offsets)
-        )
-        form = part
-    return b.emit("ttg.local_load", [buffer], form.but(layout=layouts.distributed(b, form.shape)))
+    if not b.is_nested and b.dice.chance(0.6):
+        buffer, form = _viewed(b, buffer, form)
+    return _from_shared(b, buffer, form)
+
+
+def copy_to_shared(b: Builder, value: Term) -> Term:
+    """Of words, since `cp.async` moves nothing smaller."""
+    form = Form(value.form.shape, b.dice.pick(("i32", "f32")), layouts.blocked(b, value.form.rank))
+    buffer = b.emit("ttg.local_alloc", [], buffer_of(form.but(layout=layouts.shared(b, form))))
+    pointers = memory.pointers_to(b, "INPUT", form, partial(dtypes.contents, b, form.dtype))
+    guard = [indices.mask(b, form), b.constant(form, 0)] if b.uses("masks") else []
+    sizes = array(1, 1, *[len(guard) // 2] * 2)
+    copy = b.emit(
+        "ttg.async_copy_global_to_local", [pointers, buffer, *guard], _TOKEN, operandSegmentSizes=sizes
+    )
+    b.emit("ttg.async_wait", [b.emit("ttg.async_commit_group", [copy], _TOKEN)], _TOKEN, num=0)
+    return elementwise.mixed(b, value, _from_shared(b, buffer, form))
 
 
 def _by_rows(form: Form) -> Form:

@@ -73,6 +73,7 @@ class Builder:
         self.traits = {f"theme={self.theme_name}"}
         self.warps = self.dice.pick(self.theme.warps)
         self.arguments: list[Argument] = []
+        self.functions: list[Operation] = []  # that the kernel calls
         self.frames = [Frame(is_isolated=True)]
         self.steps_left = configuration.MOST_STEPS
         self.programs = self.dice.pick(configuration.PROGRAMS)
@@ -104,6 +105,12 @@ class Builder:
         yield
         self.features = before
 
+    def take(self, step: str, value: Term) -> Term | None:
+        if result := self._steps[step](self, value):
+            self.traits.update(filter(None, [configuration.STEPS[step][1]]))
+            self.frames[-1].data.append(value)
+        return result
+
     def grow(self, value: Term, count: int = 1) -> Term:
         """Applies that many random steps, or as many as the kernel still has room for."""
         for _ in range(count):
@@ -115,9 +122,7 @@ class Builder:
             self.steps_left -= 1
             while self.steps_left >= 0:
                 name = self.dice.weighted(weights)
-                if result := self._steps[name](self, value):
-                    self.traits.update(filter(None, [configuration.STEPS[name][1]]))
-                    self.frames[-1].data.append(value)
+                if result := self.take(name, value):
                     value = result
                     break
                 del weights[name]
@@ -252,6 +257,21 @@ class Builder:
 
     def number(self, number: int, unknown: float = 0.5) -> Term:
         return self.parameter(number) if self.dice.chance(unknown) else self.constant(I32, number)
+
+
+def captured(frames: Sequence[Frame]) -> tuple[list[Value], list[Region]]:
+    """What isolated blocks use from outside, and their regions, each of which takes all of that."""
+    inside = [op for frame in frames for top in frame.operations for op in top.walk()]
+    defined = {value for op in inside for value in op.results}
+    defined |= {value for op in inside for block in op.blocks for value in block.arguments}
+    captures = list(dict.fromkeys(value for op in inside for value in op.operands if value not in defined))
+    regions: list[Region] = []
+    for frame in frames:
+        own = {value: Value(value.type) for value in captures}
+        regions.append(
+            (Block("^bb0", tuple(own.values()), tuple(op.substituted(own) for op in frame.operations)),)
+        )
+    return captures, regions
 
 
 def _spelled(properties: Mapping[str, Property]) -> dict[str, str]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from ttlit.fuzz.generation import configuration, dtypes, elementwise, indices, loops, memory
 from ttlit.fuzz.generation.builder import Builder, Frame, Position
-from ttlit.fuzz.generation.forms import I32, Term, term
+from ttlit.fuzz.generation.forms import I32, Term, array, term
 
 
 def when(b: Builder, condition: Term, action: Callable[[], None]) -> None:
@@ -96,7 +97,7 @@ def assume(b: Builder) -> None:
     """Says what is true of the scalar arguments. What is false is said on a path that is not taken."""
 
     def state(value: Term, predicate: str) -> None:
-        b.do("llvm.intr.assume", b.compare(predicate, value, 0), op_bundle_sizes="array<i32>")
+        b.do("llvm.intr.assume", b.compare(predicate, value, 0), op_bundle_sizes=array())
 
     scalars = [(each.value, each.number) for each in b.arguments if each.number is not None]
     for value, number in scalars:
@@ -106,4 +107,4 @@ def assume(b: Builder) -> None:
             state(value, "sgt" if number and b.dice.chance(0.7) else "sge")
         else:
             b.traits.add("assumption_on_another_path")
-            when(b, b.compare("ne", b.parameter(0), 0), lambda value=value: state(value, "sgt"))  # type: ignore[misc]
+            when(b, b.compare("ne", b.parameter(0), 0), partial(state, value, "sgt"))

@@ -22,6 +22,7 @@ _ON_INTEGERS = (
     "minui",
 )
 _DIVISIONS, _SHIFTS = ("divsi", "divui", "remsi", "remui"), ("shli", "shrsi", "shrui")
+_EVERY_NAN = 0xFFFF
 _FUNCTIONS = ("math.exp2", "math.exp", "math.log2", "math.sqrt", "math.rsqrt", "math.sin", "tt.precise_sqrt")
 
 
@@ -63,13 +64,15 @@ def binary(b: Builder, value: Term) -> Term:
 def unary(b: Builder, value: Term) -> Term:
     value = dtypes.for_arithmetic(b, value)
     if not value.form.is_float:
-        if value.form.bits >= 32 and b.dice.chance(0.4):
+        if value.form.bits >= 32 and b.dice.chance(0.15):
             return b.apply("tt.mulhiui", value, operand(b, value.form))
         return b.apply("addi", b.apply("muli", value, b.dice.pick((3, -5))), 1)
-    if b.dice.chance(0.3):
+    if b.dice.chance(0.2):
         limits = b.constant(value.form, -5), b.constant(value.form, 6)
-        return b.emit("tt.clampf", [value, *limits], value.form, propagateNan="65535 : i32")
-    return b.apply(b.dice.pick(("math.absf", "negf")), value)
+        return b.emit("tt.clampf", [value, *limits], value.form, propagateNan=_EVERY_NAN)
+    return (
+        b.apply("math.absf", value) if b.dice.chance(0.25) else b.apply("mulf", value, b.dice.pick((-1, 3)))
+    )
 
 
 def function(b: Builder, value: Term) -> Term | None:

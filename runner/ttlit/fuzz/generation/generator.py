@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import replace
 
 from ttlit.base.errors import BadTest, NotApplicable
 from ttlit.base.targets import Target
 from ttlit.compiler.client import Compiler
 from ttlit.fuzz.generation import (
     buffers,
+    calls,
     configuration,
     control,
     dots,
     dtypes,
     elementwise,
+    indices,
     layouts,
     memory,
     partitions,
@@ -47,20 +51,50 @@ _STEPS: dict[str, Step] = {
     "loop": control.loop,
     "while_loop": control.while_loop,
     "branch": control.branch,
+    "call": calls.call,
     "exchange": memory.exchange,
     "through_shared": buffers.through_shared,
+    "copy_to_shared": buffers.copy_to_shared,
     "through_tensor_memory": buffers.through_tensor_memory,
 }
 
 
-def _any_tensor(b: Builder, least_each: float = 0) -> Term:
-    shape = layouts.any_shape(b, least_each)
+def _any_tensor(b: Builder) -> Term:
+    shape = layouts.any_shape(b)
     return memory.load(b, Form(shape, dtypes.any_dtype(b), layouts.distributed(b, shape)))
 
 
+def _side_by_side(b: Builder, make: Callable[[], Term]) -> Term:
+    for _ in range(b.dice.pick(configuration.SIDE_BY_SIDE) - 1):
+        value = make()
+        with b.without("masks", "atomics", "odd_strides", "descriptors", "pointer_shuffles"):
+            memory.store(b, value)
+    return make()
+
+
 def _indices(b: Builder) -> Term:
-    """What AxisInfo claims matters only where a thread has several elements, and computes with them."""
-    return elementwise.binary(b, _any_tensor(b, 4))
+    """What AxisInfo claims matters only where a thread has several neighbours, and computes with them."""
+    size, columns = b.threads * b.dice.pick((4, 4, 8)), b.dice.pick((16, 32, 64))
+    shape = (size,) if b.dice.chance(0.6) else (size // columns, columns)
+
+    def make() -> Term:
+        form = Form(shape, dtypes.any_dtype(b))
+        with b.without("descriptors"):
+            value = memory.load(b, form) if b.dice.chance(0.75) else indices.expression(b, form).value
+        return b.dice.pick((elementwise.unary,) * 3 + (elementwise.select,))(b, value)
+
+    return _side_by_side(b, make)
+
+
+def _layouts(b: Builder) -> Term:
+    """Operations whose lowering has much to work out from a layout."""
+    value = _any_tensor(b)
+
+    def make() -> Term:
+        with b.without("several_results") if b.dice.chance(0.5) else nullcontext():
+            return b.take(b.dice.pick(configuration.STEPS_ON_LAYOUTS), value) or value
+
+    return _side_by_side(b, make)
 
 
 def _loop_nest(b: Builder) -> Term:
@@ -73,8 +107,8 @@ _STARTS: dict[str, Callable[[Builder], Term]] = {
     "indices": _indices,
     "loop_nest": _loop_nest,
     "matmul": dots.matmul,
-    "layouts": _any_tensor,
-    "amd_layouts": _any_tensor,
+    "layouts": _layouts,
+    "amd_layouts": _layouts,
     "written_dot": buffers.written_dot,
     "ring": partitions.ring,
     "tensor_memory": buffers.tensor_memory_tile,
@@ -87,7 +121,7 @@ def _fill_body(b: Builder) -> None:
         before, value = value, b.grow(value)
         if value is not before and b.dice.chance(configuration.STORED_ON_THE_WAY):
             memory.store(b, before)
-    with b.without("masks", "atomics") if b.dice.chance(0.5) else b.without():
+    with b.without("masks", "atomics") if b.dice.chance(0.5) else nullcontext():
         memory.store(b, value)
     # Assumptions come first, but only now are the arguments known.
     entry = b.frames[0]
@@ -100,20 +134,15 @@ def _fill_body(b: Builder) -> None:
 def _module(b: Builder) -> Module:
     parameters = [argument.value for argument in b.arguments]
     hints = ", ".join(f"{{{', '.join(argument.hints)}}}" for argument in b.arguments)
-    properties = {
-        "sym_name": '"kernel"',
-        "sym_visibility": '"public"',
-        "function_type": f"({', '.join(each.type.text for each in parameters)}) -> ()",
-        "arg_attrs": f"[{hints}]",
-    }
-    kernel = Operation("tt.func", properties=properties, regions=(b.frames[0].region(parameters),))
+    kernel = calls.function("kernel", "public", b.frames[0].region(parameters))
+    kernel = replace(kernel, properties={**kernel.properties, "arg_attrs": f"[{hints}]"})
     attributes = {
         "ttg.num-ctas": "1 : i32",
         "ttg.num-warps": f"{b.warps} : i32",
         "ttg.target": f'"{b.target.module_attribute}"',
         "ttg.threads-per-warp": f"{b.target.warp_size} : i32",
     }
-    body = (Block("^bb0", (), (kernel,)),)
+    body = (Block("^bb0", (), (kernel, *b.functions)),)
     return Module(
         Operation("builtin.module", attributes=attributes if b.has_layouts else {}, regions=(body,))
     )

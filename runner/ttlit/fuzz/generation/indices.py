@@ -9,7 +9,7 @@ from ttlit.fuzz.generation.builder import Builder, Position
 from ttlit.fuzz.generation.forms import I32, Form, Term, array
 
 _WIDEST = 1 << 14  # past which an index is not multiplied, so that buffers stay small and nothing wraps
-_POWERS = (1, 2, 2, 4, 4, 8, 16, 32)
+_POWERS = (1, 2, 2, 4, 4, 4, 8, 8, 16, 32)
 _SIGNED = ("slt", "slt", "sle", "sgt", "sge", "eq", "ne")
 
 
@@ -48,8 +48,8 @@ def tile(b: Builder, *, is_distinct: bool) -> Position:
 
 
 def _range(b: Builder, form: Form) -> Index:
-    axis = form.rank - 1 if b.dice.chance(0.7) else b.dice.between(0, form.rank - 1)
-    start = b.dice.pick((0, 0, 0, 0, 1, 2, 4, 16))
+    axis = form.rank - 1 if b.dice.chance(0.5) else b.dice.between(0, form.rank - 1)
+    start = b.dice.pick((0, 0, 0, 0, 0, 0, 0, 1, 2, 4, 16))
     return Index(b.broadcast(along(b, form, axis, start), form.shape), start, start + form.shape[axis] - 1)
 
 
@@ -57,7 +57,7 @@ def _uniform(b: Builder, form: Form, near: Index) -> Index:
     if b.dice.chance(0.2):
         position, scale = b.dice.pick(b.positions()), b.dice.pick(_POWERS)
         return Index(b.splat(b.apply("muli", position.value, scale), form), 0, (position.count - 1) * scale)
-    multiple = b.dice.pick((1, 1, 2, 4, 16, 16))
+    multiple = b.dice.pick((1, 2, 4, 16, 16))
     number = b.dice.between(near.least, near.most + 1) // multiple * multiple
     value = b.splat(b.parameter(number), form) if b.dice.chance(0.5) else b.constant(form, number)
     return Index(value, number, number)
@@ -77,17 +77,24 @@ def _with_constant(b: Builder, index: Index) -> Index:
     number = b.dice.pick(_POWERS) if b.dice.chance(0.8) else b.dice.pick((3, 6, 12, 24))
     operand = b.splat(b.parameter(number), value.form) if b.dice.chance(0.15) else number
     shift, sign = b.dice.between(0, 4), "u" if least >= 0 and b.dice.chance(0.3) else "s"
-    kinds = ["divide", "divide", "divide", "remainder", "remainder", "shift_right", "mask", "cast"]
+    kinds = ["divide"] * 5 + ["remainder", "remainder", "shift_right", "mask", "cast"]
     kinds += ["multiply", "shift_left"] if max(most, -least) * 32 < _WIDEST else []
     match b.dice.pick(kinds):
         case "divide":
             return Index(b.apply(f"div{sign}i", value, operand), least // number, -(-most // number))
         case "remainder":
             return Index(b.apply(f"rem{sign}i", value, operand), 1 - number if least < 0 else 0, number - 1)
+        case "shift_right" if b.dice.chance(0.3):
+            amounts = b.splat(b.parameter(shift), value.form)
+            if b.dice.chance(0.5):
+                amounts = b.apply("andi", _range(b, value.form).value, 3)
+            return Index(b.apply(f"shr{sign}i", value, amounts), min(least, 0), max(most, 0))
         case "shift_right":
             return Index(b.apply(f"shr{sign}i", value, shift), least >> shift, most >> shift)
         case "shift_left":
             return Index(b.apply("shli", value, shift), least << shift, most << shift)
+        case "multiply" if b.uses("negative_indices"):
+            return Index(b.apply("muli", value, -number), -most * number, -least * number)
         case "multiply":
             return Index(b.apply("muli", value, operand), least * number, most * number)
         case "mask" if b.dice.chance(0.5):
@@ -128,7 +135,7 @@ def expression(b: Builder, like: Form, depth: int | None = None) -> Index:
             index = Index(b.apply("subi", index.value, below), index.least - below, index.most - below)
         if b.uses("loaded_indices"):
             index = _loaded(b, index)
-        elif b.dice.chance(0.6):
+        elif b.dice.chance(0.65):
             index = _with_constant(b, index)
         else:
             other = (
@@ -140,7 +147,9 @@ def expression(b: Builder, like: Form, depth: int | None = None) -> Index:
 
 def _compared(b: Builder, index: Index) -> Term:
     form = index.value.form
-    other = _uniform(b, form, index) if b.dice.chance(0.8) else _range(b, form)
+    if b.dice.chance(0.5):  # as a check of bounds is
+        return b.compare("slt", index.value, _uniform(b, form, index).value)
+    other = _uniform(b, form, index) if b.dice.chance(0.7) else _range(b, form)
     predicate = b.dice.pick(_SIGNED if b.dice.chance(0.85) else ("ult", "ule", "ugt", "uge"))
     return b.compare(predicate, *b.dice.shuffled((index.value, other.value)))
 

@@ -10,9 +10,8 @@ from ttlit.fuzz.generation.builder import Builder
 from ttlit.fuzz.generation.forms import Form, Shape, sliced
 
 
-def any_shape(b: Builder, least_each: float = 0) -> Shape:
-    each = max(b.dice.pick(configuration.ELEMENTS_A_THREAD), least_each)
-    size = min(int(b.threads * each), configuration.MOST_ELEMENTS)
+def any_shape(b: Builder) -> Shape:
+    size = min(int(b.threads * b.dice.pick(configuration.ELEMENTS_A_THREAD)), configuration.MOST_ELEMENTS)
     return tuple(b.dice.factors(size, b.dice.pick(configuration.RANKS)))
 
 

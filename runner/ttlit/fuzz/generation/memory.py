@@ -25,7 +25,7 @@ def _strides(b: Builder, form: Form) -> tuple[list[int], int]:
     """Of each axis, and of a whole tile."""
     axes = list(reversed(range(form.rank)))
     strides, extent, gap = [0] * form.rank, 1, 0
-    if b.dice.chance(0.25):
+    if b.dice.chance(0.2):
         axes = b.dice.shuffled(axes)
     if b.uses("odd_strides"):
         extent, gap = b.dice.pick(((1, 1), (1, 2), (1, 4), (1, 16), (2, 0)))

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
 from ttlit.fuzz.generation import configuration, descriptors, dtypes, elementwise, layouts, memory, spellings
 from ttlit.fuzz.generation.buffers import BARRIER, buffer_of, wait
-from ttlit.fuzz.generation.builder import Builder, Frame, Position
+from ttlit.fuzz.generation.builder import Builder, Frame, Position, captured
 from ttlit.fuzz.generation.forms import I1, I32, Form, Term, term
-from ttlit.ir.model import Block, Region, Value
 
 
 @dataclass(frozen=True)
@@ -115,21 +114,6 @@ def _worker(b: Builder, warps: int) -> Iterator[Frame]:
     b.warps = before
 
 
-def _captured(frames: Sequence[Frame]) -> tuple[list[Value], list[Region]]:
-    """What the partitions use from outside, and their regions, each of which takes all of that."""
-    inside = [op for frame in frames for top in frame.operations for op in top.walk()]
-    defined = {value for op in inside for value in op.results}
-    defined |= {value for op in inside for block in op.blocks for value in block.arguments}
-    captures = list(dict.fromkeys(value for op in inside for value in op.operands if value not in defined))
-    regions: list[Region] = []
-    for frame in frames:
-        own = {value: Value(value.type) for value in captures}
-        regions.append(
-            (Block("^bb0", tuple(own.values()), tuple(op.substituted(own) for op in frame.operations)),)
-        )
-    return captures, regions
-
-
 def ring(b: Builder) -> Term:
     form = Form(
         (b.dice.pick((8, 16)), b.dice.pick((16, 32))), b.dice.pick(("i32", "i32", "f32", "f16", "i16"))
@@ -150,7 +134,7 @@ def ring(b: Builder) -> Term:
     with b.inside(Frame()) as default:
         (total,) = _repeat(b, end, [b.constant(_in_registers(b, rings[-1]), 1)], consume)
         b.do("ttg.warp_yield", total)
-    captures, regions = _captured(workers)
+    captures, regions = captured(workers)
     result = spellings.specialize(b, default.region(), regions, warps, captures, total.form)
     for each in rings:
         for barrier in _each_barrier(b, each):
