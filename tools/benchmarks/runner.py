@@ -17,6 +17,7 @@ from typing import Any
 
 import psutil
 
+from tools.evidence.editable import editable_triton
 from ttlit.base.targets import CUDA, TARGETS, Target
 from ttlit.header import features
 from ttlit.header.model import Case
@@ -30,7 +31,7 @@ from ttlit.running.run import compile_request
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 SUITE = REPOSITORY / "ir_tests"
-PARTS = ("floor", "cold", "xdist", "trivial", "scale")
+PARTS = ("floor", "cold", "xdist", "trivial", "scale", "diff")
 ROUNDS = 3
 
 
@@ -153,6 +154,11 @@ def main() -> None:
         if arguments.sample:
             cases = random.Random(0).sample(cases, arguments.sample)
         print(f"{len(cases)} variants, {bench.jobs} jobs, {bench.device}, Triton {host.triton.version}")
+        some = random.Random(1).sample(cases, min(arguments.cold_sample or len(cases), len(cases)))
+        if "diff" in parts:
+            _self_diff(bench, some)
+        if set(parts) == {"diff"}:
+            return
         manifest, lit = bench.manifest(cases, "all"), bench.suite(cases, "suite")
         cache = Path(folder, "cache")
         # Fills the page cache and Python's bytecode caches, and the Triton cache for the `scale` part.
@@ -170,7 +176,6 @@ def main() -> None:
         if floor:
             print(f"lit takes {warm / floor[0]:.2f} times the floor", flush=True)
         if "cold" in parts:
-            some = random.Random(1).sample(cases, min(arguments.cold_sample or len(cases), len(cases)))
             cold = bench.timed([*bench.suite(some, "cold"), "-Dwarm=off"])
             ratio = cold / len(some) * len(cases) / warm
             print(f"lit, a process per test, on {len(some)}: {cold:.1f} s; warm is {ratio:.1f} times faster")
@@ -199,6 +204,19 @@ def _against_xdist(bench: Bench, cases: list[Case]) -> None:
     sides = {"lit": bench.suite(cases, "subset"), "pytest-xdist": [*command, "--tb=line"]}
     ours, theirs = bench.medians(sides, BENCHMARK_MANIFEST=str(manifest), OMP_NUM_THREADS="1")
     print(f"on {len(cases)} variants, lit is {theirs / ours:.2f} times faster than pytest-xdist", flush=True)
+
+
+def _self_diff(bench: Bench, cases: list[Case]) -> None:
+    """Over every variant of those cases' files."""
+    lit = [word for word in bench.suite(cases, "compared") if not str(word).startswith("--filter")]
+    builds = [bench.folder / name for name in ("old", "new")]
+    for build in builds:
+        editable_triton(build)
+    diff = ["ttlit", "diff", *builds, lit[-1], "-o", bench.folder / "diffs", f"-j{bench.jobs}"]
+    diff += [f"--{word[2:]}" for word in map(str, lit) if word.startswith("-D")]
+    once, compared = bench.medians({"lit": lit, "ttlit diff": diff})
+    files = len({case.file.path for case in cases})
+    print(f"on {files} files, a diff against a copy takes {compared / once:.2f} times one run", flush=True)
 
 
 def _trivial(bench: Bench) -> None:

@@ -136,6 +136,7 @@ class Kernel:
     log: str = ""
     cached: bool = False
     seconds: float = field(default=0.0, compare=False)  # when it was compiled, even if now from the cache
+    cpu_seconds: float = field(default=0.0, compare=False)
     after_passes: str = ""  # the IR that the test's own passes left
     edit: Edit | None = None
 
@@ -167,6 +168,7 @@ class Kernel:
             respelled=tuple(dict.fromkeys(change for kernel in kernels for change in kernel.respelled)),
             log="".join(kernel.log for kernel in kernels),
             seconds=sum(kernel.seconds for kernel in kernels),
+            cpu_seconds=sum(kernel.cpu_seconds for kernel in kernels),
         )
 
     @staticmethod

@@ -13,6 +13,7 @@ import triton
 from triton.compiler import compiler
 
 from ttlit.base import patching
+from ttlit.base.clock import processor_seconds
 from ttlit.base.targets import CUDA
 from ttlit.compiler import edits, signature
 from ttlit.compiler.inside import cache, knobs, options, shared_cubins, stepwise
@@ -40,7 +41,7 @@ class Compilation:
         self.signature: Signature | None = None
         self.ran = False
         self.texts: dict[str, str] = {}  # of the stages that Triton was told not to keep
-        self.started = time.perf_counter()
+        self.started, self.cpu_started = time.perf_counter(), processor_seconds()
 
     def run(self, path: str, backend: Any, chosen: dict[str, Any]) -> Any:
         def compile_(*, afresh: bool) -> Any:
@@ -123,6 +124,7 @@ class Compilation:
 
     def _count(self, seconds: float) -> None:
         self.started -= seconds
+        self.cpu_started -= seconds
 
     def _begin(self, name: str) -> None:
         self.ran, self.stepper.stage = True, name
@@ -143,6 +145,7 @@ class Compilation:
         if knobs.is_on("TRITON_STORE_BINARY_ONLY") and not isinstance(made, bytes):
             self.texts[name] = str(made)
         metadata["ttlit_seconds"] = time.perf_counter() - self.started  # so that the cache remembers it
+        metadata["ttlit_cpu_seconds"] = processor_seconds() - self.cpu_started
         return made
 
 

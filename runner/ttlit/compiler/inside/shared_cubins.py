@@ -6,13 +6,13 @@ import functools
 import hashlib
 import pickle
 import subprocess
-import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from ttlit.base import patching
+from ttlit.base.clock import processor_seconds
 from ttlit.base.files import write_atomically
 from ttlit.compiler import stages
 
@@ -38,10 +38,10 @@ def sharing(folder: Path, on_reuse: Callable[[float], None]) -> AbstractContextM
             Path(output).write_bytes(cubin)
             on_reuse(seconds)
             return subprocess.CompletedProcess(command, 0)
-        started = time.perf_counter()
+        started = processor_seconds()
         done = real(command, **given)
         if not done.returncode:
-            write_atomically(kept, pickle.dumps((Path(output).read_bytes(), time.perf_counter() - started)))
+            write_atomically(kept, pickle.dumps((Path(output).read_bytes(), processor_seconds() - started)))
         return done
 
     return patching.wrapped(subprocess, "run", run)

@@ -175,6 +175,7 @@ def compile_ir(
         log=toolchain.unused_ptxas(request, tools) + job.take_output(),
         cached=not compilation.ran,
         seconds=facts.get("ttlit_seconds", 0.0),
+        cpu_seconds=facts.get("ttlit_cpu_seconds", 0.0),
         after_passes=facts.get(chosen_passes.RESULT, ""),
         edit=request.edit,
     )

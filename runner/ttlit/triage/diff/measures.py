@@ -86,4 +86,4 @@ def measure(kernels: Sequence[Kernel], target: Target) -> dict[str, float]:
             found[name] = round(sum(widths) / len(widths), 2)
     if size := sum(len(cubin.machine_code(kernel.cubin)) for kernel in kernels):
         found["sass_instructions"] = size // _SASS_BYTES
-    return found | {"compile_seconds": sum(kernel.seconds for kernel in kernels)}
+    return found | {"compile_seconds": sum(kernel.cpu_seconds for kernel in kernels)}

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ttlit.base.errors import Problem
 from ttlit.compiler import cubin, stages
-from ttlit.compiler.model import Kernel
+from ttlit.compiler.model import Kernel, distinct
 from ttlit.devices.interpreter.device import TtgirInterpreter
 from ttlit.devices.registry import NONE
 from ttlit.header import features
@@ -38,7 +38,8 @@ def compare(cases: tuple[Case | None, Case | None], sides: tuple[Options, Option
 
     is_same = _same_code(case, before.kernels, after.kernels)
     first = _side(case, before, old)
-    known = {**first.metrics, "compile_seconds": after.metrics["compile_seconds"]} if is_same else None
+    seconds = sum(kernel.cpu_seconds for kernel in distinct(after.kernels))
+    known = {**first.metrics, "compile_seconds": seconds} if is_same else None
     pair = Pair(case, first, _side(case, after, new, known))
     if not is_same and (text := _difference(case, before.kernels, after.kernels, sides)):
         pair = replace(pair, changed=True, diff=text)
@@ -159,7 +160,7 @@ def _with_compile_times(pair: Pair, sides: tuple[Options, Options]) -> Pair:
         if not is_large(times):
             return pair
         try:
-            again = [Kernel.joined(_compiled(pair.case, options)).seconds for options in fresh]
+            again = [Kernel.joined(_compiled(pair.case, options)).cpu_seconds for options in fresh]
         except Problem:
             return pair
         times = list(map(min, times, again)) if attempt else again
