@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import functools
 import re
-import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -174,10 +173,7 @@ def _prose(dump: dumps.Dump, *, is_wrapped: bool) -> list[str]:
         lines.insert(0, "A function, made into a kernel that loads its arguments and stores its results.")
     if not dump.complaint:
         return lines
-    # Every line is a quotation with no colon, so that none can be read as a directive.
-    quoted = re.sub(r"[^ -~]", "?", dump.complaint[:400]).replace(":", ";").replace("\\", "/")
-    quoted = quoted.replace("END.", "END .")
-    return ["Triton stopped with", *(f"> {line}" for line in textwrap.wrap(quoted, 100)), *lines]
+    return ["Triton stopped with", *comments.quotation(dump.complaint), *lines]
 
 
 def _target(dump: dumps.Dump, path: Path, chosen: Target | None, host: Host) -> Target:

@@ -31,6 +31,7 @@ COMMANDS = {
     "bisect": "find the release, pass or commit that breaks a test",
     "reduce": "shrink a failing test, and keep its failure",
     "diff": "say what a change to the compiler does to a suite",
+    "fuzz": "look for bugs with random kernels, and file each as a small test",
 }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -112,3 +113,9 @@ def filecheck_prefixes(directives: Sequence[Directive], path: Path) -> set[str]:
     if not any(d.keyword in run_lines.KEYWORDS and "filecheck" in d.text.lower() for d in directives):
         return set()
     return run_lines.filecheck_prefixes(run_lines.possible_commands(directives, path))
+
+
+def quotation(text: str) -> list[str]:
+    """Comment lines, less their `//`. They have no colon, so that none can be read as a directive."""
+    quoted = re.sub(r"[^ -~]", "?", text[:400]).replace(":", ";").replace("\\", "/").replace("END.", "END .")
+    return [f"> {line}" for line in textwrap.wrap(quoted, 100)]

@@ -34,6 +34,8 @@ from ttlit.workload.vacuity import require_bite
 if TYPE_CHECKING:
     from ttlit.devices.interpreter.meaning import Meaning
 
+OWN_FAULT = "the interpreter found this in the IR as written, so the compiler is not at fault"
+
 
 class Trial:
     """Making one evaluates the header, so that a faulty test is refused before anything is launched."""
@@ -208,9 +210,7 @@ class Trial:
         try:
             meaning = self._meaning(kernels, self.conditions())
         except Failure as failure:
-            failure.message += (
-                "\nthe interpreter found this in the IR as written, so the compiler is not at fault"
-            )
+            failure.message += f"\n{OWN_FAULT}"
             raise
         except CannotJudge as gap:
             if self._meant:

@@ -15,6 +15,10 @@ from ttlit.triage.reduce.oracle import Confirmed
 _FILE_NAME = re.compile(r"""(["'])((?:(?!\1)[^\\])+\.(?:safetensors|npy))\1""")
 
 
+def data_files_of(text: str) -> set[str]:
+    return {found[2] for found in _FILE_NAME.finditer(text)}
+
+
 class Output:
     def __init__(self, test: Path, path: Path, scratch: Path) -> None:
         self.test, self.path, self.scratch = test, path, scratch
@@ -45,7 +49,7 @@ class Output:
 
     def save(self, best: Confirmed) -> None:
         """Data first and clearing up last, so that the file on disk always runs."""
-        named = {found[2] for found in _FILE_NAME.finditer(best.text)}
+        named = data_files_of(best.text)
         needed = {self.path.parent / n: data for n, data in (self._inputs | best.data).items() if n in named}
         for path, content in needed.items():
             if not path.exists():

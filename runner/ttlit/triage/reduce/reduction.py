@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import tempfile
 import time
@@ -49,7 +50,10 @@ class _Outcome:
     taken: dict[str, int]  # how often each reduction helped
 
 
-def reduce_test(failing: Failing, path: Path, good_name: str | None, jobs: int) -> Report:
+def reduce_test(
+    failing: Failing, path: Path, good_name: str | None, jobs: int, deadline: float = math.inf
+) -> Report:
+    """At the `deadline`, on the monotonic clock, it ends as if it were interrupted."""
     if failing.case.file.calls:
         alone = launches.first_to_fail(failing)
         if not alone.failing:
@@ -62,8 +66,8 @@ def reduce_test(failing: Failing, path: Path, good_name: str | None, jobs: int) 
     scratch = Path(tempfile.mkdtemp(prefix="reduce-", dir=session_folder()))
 
     def uncached(given: Options) -> Options:  # thousands of candidates do not belong in the user's cache
-        variables = (*given.compiler_environment, ("TRITON_CACHE_DIR", str(scratch / "cache")))
-        return replace(given, compiler_environment=variables)
+        variables = {"TRITON_CACHE_DIR": str(scratch / "cache"), **dict(given.compiler_environment)}
+        return replace(given, compiler_environment=tuple(variables.items()))
 
     oracle = Oracle(
         scratch / "test" / path.name,
@@ -79,7 +83,7 @@ def reduce_test(failing: Failing, path: Path, good_name: str | None, jobs: int) 
         runs = sum((run.stage, run.name) == (stage, name) for run in diagnosis.passes)
         oracle.until = Stop(stage, name, runs) if name else Stop(stage)
     output = Output(case.file.data_beside or case.file.path, path, oracle.path.parent)
-    outcome = _shrink(case, oracle, output, jobs)
+    outcome = _shrink(case, oracle, output, jobs, deadline)
     return _report(failing, outcome, output, options, good)
 
 
@@ -126,7 +130,7 @@ def _preface(failing: Failing, good: Good | None) -> str:
     return text + (f" It {works} {good.phrase}." if good else "")
 
 
-def _shrink(case: Case, oracle: Oracle, output: Output, jobs: int) -> _Outcome:
+def _shrink(case: Case, oracle: Oracle, output: Output, jobs: int, deadline: float) -> _Outcome:
     start = in_worker("ttlit.triage.reduce.values:start", case, oracle.bad)
     module = host_for(oracle.bad).compiler.read_module(start.ir, respell=oracle.bad.respell)
     if module is None:
@@ -149,6 +153,8 @@ def _shrink(case: Case, oracle: Oracle, output: Output, jobs: int) -> _Outcome:
         nonlocal last_said
         if better:
             output.save(search.best)
+        if time.monotonic() > deadline:
+            raise KeyboardInterrupt
         if better or time.perf_counter() - last_said > _QUIET_SECONDS or sys.stderr.isatty():
             last_said, best = time.perf_counter(), search.best.draft
             line = f"{count(best.operations, 'operation')}, {count(len(best.parameters), 'argument')}"

@@ -1,0 +1,94 @@
+"""Decides whether a failure is new, known or already filed, at the least cost."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from ttlit.base.errors import Problem
+from ttlit.fuzz import filing
+from ttlit.fuzz.causes import Cause, find_cause, plain_sign
+from ttlit.fuzz.state import Filed, Progress, State
+from ttlit.header.model import Case
+from ttlit.running.options import Options
+from ttlit.running.pool import run_isolated
+from ttlit.triage.explain.explanation import Explanation
+from ttlit.triage.subject import Failing
+from ttlit.triage.symptom import symptoms
+from ttlit.workers.service import WorkerDied
+from ttlit.workers.session import session_folder
+
+_REDUCTION_SECONDS = 180
+_LAST_REDUCTION_SECONDS = 30  # past the campaign's own end
+
+
+class Sorter:
+    def __init__(
+        self,
+        state: State,
+        progress: Progress,
+        marked: Sequence[Case],
+        releases: Sequence[str],
+        jobs: int,
+        tell: Callable[[str], None],
+    ) -> None:
+        """`marked` are the variants that an XFAIL marks for the Triton in use."""
+        self.state, self.progress, self.marked, self.releases = state, progress, marked, releases
+        self.jobs, self.tell = jobs, tell
+        self.was_interrupted = False
+
+    def key_of(self, failing: Failing, origin: str, deadline: float) -> str | None:
+        """Of its cause, which it files if it is new. None if the kernel is itself at fault."""
+        self._learn_known(failing.options)
+        sign = plain_sign(failing.symptom)
+        if key := self._settled(sign):
+            return key
+        cause, explanation = self._cause(failing)
+        if cause.blame == "test":
+            return None
+        key = self._settled(cause.key)
+        if not key:
+            self.tell(f"reducing: {cause}")
+            deadline = min(time.monotonic() + _REDUCTION_SECONDS, deadline + _LAST_REDUCTION_SECONDS)
+            small = filing.reduced(failing, cause, explanation, self.jobs, deadline)
+            self.was_interrupted = small.was_interrupted
+            if small.cause.blame == "test":  # the reduction went astray
+                small = filing.Reduced(failing, cause, explanation, 0)
+            key = self._settled(small.cause.key)
+            if not key:
+                key, releases = small.cause.key, () if small.was_interrupted else self.releases
+                self.state.filed[key] = filing.file_finding(small, self.state.folder, releases, origin)
+            for scratch in (*session_folder().glob("reduce-*"), *session_folder().glob("finding-*")):
+                shutil.rmtree(scratch, ignore_errors=True)
+        self.progress.aliases |= dict.fromkeys(filter(None, (sign, cause.key)), key)
+        return key
+
+    def _settled(self, name: str | None) -> str | None:
+        key = self.progress.aliases.get(name or "", name)
+        return key if key in self.state.filed or key in (self.progress.known or ()) else None
+
+    def _cause(self, failing: Failing) -> tuple[Cause, Explanation]:
+        with suppress(Problem, WorkerDied):
+            return find_cause(failing, self.jobs)
+        symptom = failing.symptom
+        return Cause(
+            symptom.kind, "unknown", symptom.pass_name or None, None, symptom.in_compiler
+        ), Explanation()
+
+    def _learn_known(self, options: Options) -> None:
+        """Only once something has failed, as it costs a run of each marked test."""
+        if self.progress.known is not None:
+            return
+        known = {}
+        for case in self.marked:
+            self.tell(f"learning the bug that {case.file.path.name} marks")
+            result = run_isolated(case, options)
+            if result.status == "failed" and not (symptom := symptoms(result)[0]).is_check:
+                cause, _ = self._cause(Failing(case, options, result, symptom))
+                known[cause.key] = Filed(
+                    str(case.file.path), cause.kind, str(cause), cause.pass_name, cause.operation
+                )
+                self.progress.aliases |= dict.fromkeys(filter(None, [plain_sign(symptom)]), cause.key)
+        self.progress.known = known
