@@ -84,7 +84,7 @@ def _sample(reading: Reading, wanted: Array, most: int) -> Array:
         return np.flatnonzero(~reading.undetermined)
     places = np.flatnonzero(wanted)
     places = places[reading.bound[places] <= np.sort(reading.bound[places])[:most][-1]]
-    return places[:: max(places.size // most, 1)][:most]
+    return np.asarray(places[:: max(places.size // most, 1)][:most])
 
 
 def _data(

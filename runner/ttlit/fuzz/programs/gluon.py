@@ -18,11 +18,14 @@ template("ttng.async_tma_store_wait", "tma.store_wait({pendings})")
 template("ttng.tc_gen5_commit", "blackwell.tcgen05_commit({0})")
 
 
+def _renamed(w: Writer, module: str, new: str, old: str) -> str:
+    """The program must also run on the release that has the fix."""
+    return w.define(f"{module}_{new}", f'getattr({module}, "{new}", None) or {module}.{old}')
+
+
 @says("gpu.barrier", "ttg.barrier", "ttg.local_barrier")
 def _barrier(w: Writer, op: Operation) -> str:
-    if not w.is_gluon:
-        return "tl.debug_barrier()"
-    return call(w.define("synchronize", 'getattr(gl, "barrier", None) or gl.thread_barrier'))
+    return call(_renamed(w, "gl", "barrier", "thread_barrier") if w.is_gluon else "tl.debug_barrier")
 
 
 @says("ttg.convert_layout")
@@ -81,21 +84,22 @@ def _copy(w: Writer, op: Operation) -> str:
     (pointers,), (buffer,), mask, other = op.operand_groups()
     if any(w.terms[each].short not in ("0", "0.0") for each in other) and not w.is_guarded:
         raise Unsayable("an asynchronous copy that fills with other than zeros")
-    return call("async_copy.async_copy_global_to_shared", *map(w.text, (buffer, pointers, *mask)))
+    function = _renamed(w, "async_copy", "async_load", "async_copy_global_to_shared")
+    return call(function, *map(w.text, (buffer, pointers, *mask)))
 
 
 @says("ttng.async_tma_copy_global_to_local")
 def _copy_in_by_tma(w: Writer, op: Operation) -> str:
     (descriptor,), at, *_ = op.operand_groups()
-    return call(
-        "tma.async_copy_global_to_shared", w.text(descriptor), w.listed(at), *map(w.short, op.operands[-3:])
-    )
+    function = _renamed(w, "tma", "async_load", "async_copy_global_to_shared")
+    return call(function, w.text(descriptor), w.listed(at), *map(w.short, op.operands[-3:]))
 
 
 @says("ttng.async_tma_copy_local_to_global")
 def _copy_out_by_tma(w: Writer, op: Operation) -> str:
     descriptor, *at, buffer = op.operands
-    return call("tma.async_copy_shared_to_global", w.text(descriptor), w.listed(at), w.text(buffer))
+    function = _renamed(w, "tma", "async_store", "async_copy_shared_to_global")
+    return call(function, w.text(descriptor), w.listed(at), w.text(buffer))
 
 
 @says("ttng.barrier_expect")

@@ -139,8 +139,8 @@ def write_program(
     for value in block.arguments:
         w.name(value, "" if value.type.pointee else "desc" if value.type.is_descriptor else "n")
     statements = w.statements(block)
-    listed = [*module.kernel.attribute("arg_attrs", [{}] * len(block.arguments)), *[{}] * len(w.added)]
-    hints = dict(zip([*block.arguments, *w.added], listed, strict=True))
+    hints: dict[Value, Mapping[str, Any]] = {value: {} for value in (*block.arguments, *w.added)}
+    hints |= zip(block.arguments, module.kernel.attribute("arg_attrs", ()), strict=False)
     if is_gluon:
         options["num_warps"] = module.root.attribute("ttg.num-warps")
         options |= {"num_ctas": ctas} if (ctas := module.root.attribute("ttg.num-ctas", 1)) > 1 else {}
