@@ -54,6 +54,8 @@ def test_a_launch_can_be_required(capture, tmp_path, code, status):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_im2col_descriptors_run_but_give_no_test(capture, device):
+    if not hasattr(pytest.importorskip("triton.experimental.gluon.nvidia.hopper"), "TensorDescriptorIm2Col"):
+        pytest.skip("this Triton has no im2col descriptors")
     captured = capture("im2col.py", device=device)
     assert (captured.status, captured.names) == (0, []), captured.stderr
     assert "of patches, because `images` is an im2col descriptor" in captured.stderr

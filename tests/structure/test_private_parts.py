@@ -61,6 +61,9 @@ USES = {
     "compiler/inside/layouts.py": [
         ("_to_ir", "triton.experimental.gluon.language:BlockedLayout._to_ir", takes("self", "builder")),
     ],
+    "compiler/inside/shared_cubins.py": [
+        (None, "triton.backends.nvidia.compiler:CUDABackend.make_cubin", mentions("subprocess.run(", "'-o'")),
+    ],
     "compiler/inside/stepwise.py": [
         (
             None,

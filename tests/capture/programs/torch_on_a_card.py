@@ -149,7 +149,10 @@ def test_products_of_halves(dtype):
     exact = a.double() @ b.double()
     assert torch.equal(a @ b, exact.to(dtype))
     assert torch.equal(torch.mm(a[0], b[0], out=torch.empty_like(a[0])), exact[0].to(dtype))
-    assert torch.equal(torch.baddbmm(c, a, b, alpha=2), (c + 2 * exact).to(dtype))
+    signs = a.sign(), b.sign()  # whose product is exact in a half, as a card may round it before it adds
+    assert torch.equal(
+        torch.baddbmm(c, *signs, alpha=2).float(), c + 2 * torch.matmul(*(s.float() for s in signs))
+    )
     assert torch.equal(torch.bmm(a, b, out_dtype=torch.float32), exact.float())
     assert torch.equal(torch.addmm(c[0], a[0], b[0], out_dtype=torch.float32), (c + exact)[0].float())
     weight = b[:, :, :3].clone().requires_grad_()

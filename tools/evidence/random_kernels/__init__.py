@@ -1,1 +1,0 @@
-"""Random valid kernels, on which the emulator is compared with a GPU. See docs/evidence.md."""
