@@ -38,6 +38,14 @@ def colliding_stores(module: Module) -> int:
     return count
 
 
+def endless_loops(module: Module) -> int:
+    """How many have a constant step that is not positive, which no front end gives a compiler."""
+    body = module.body()
+    known = {op.results[0]: op.attribute("value") for op in body if op.name == "arith.constant"}
+    steps = (known.get(op.operands[2]) for op in body if op.name == "scf.for")
+    return sum(isinstance(step, int) and step <= 0 for step in steps)
+
+
 def _guard(operation: Operation) -> tuple[str, list[Operation]]:
     dialect, _, name = operation.name.partition(".")
     if operation.name == "llvm.intr.assume":

@@ -53,7 +53,7 @@ class Oracle:
         self.until: Stop | None = None  # the place of a compiler's failure, past which no candidate need go
         self.screens = False  # whether the fault shows in TTGIR, so that only those that keep it are lowered
         self.hazards: tuple[str, ...] = ()
-        self.colliding_stores = 0
+        self.colliding_stores = self.endless_loops = 0
         self.vets_in_emulator = False
         self.tried = self.verified = 0
         self._compiler = host_for(bad).compiler
@@ -67,6 +67,8 @@ class Oracle:
 
     def judge(self, draft: Draft) -> Confirmed | None:
         if self.bad.device != NONE and definedness.colliding_stores(draft.module) > self.colliding_stores:
+            return None
+        if definedness.endless_loops(draft.module) > self.endless_loops:
             return None
         ir = self._tidy(draft.module)
         with self._counting:
