@@ -23,9 +23,11 @@ from ttlit.base.errors import BadTest, CannotJudge
 from ttlit.base.files import as_argument, write_atomically
 from ttlit.base.targets import parse_target
 from ttlit.commands import common, investigation
+from ttlit.devices.cuda.device import Cuda
 from ttlit.devices.registry import AUTO, DEVICES, NONE
 from ttlit.fuzz import corpus
-from ttlit.fuzz.campaign import Campaign, scratch_cache
+from ttlit.fuzz.campaign import TIMEOUT, Campaign, fuzzing_options
+from ttlit.fuzz.marks import Trials
 from ttlit.fuzz.merging import merge
 from ttlit.fuzz.plan import Plan
 from ttlit.fuzz.sorting import Sorter
@@ -103,7 +105,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_timeout_flag(parser, "seconds for a compile or a launch")
     flags.add_jobs_flag(parser)
     add("--json", type=Path, metavar="FILE", help="write the findings for a program to read")
-    parser.set_defaults(timeout=30.0)
+    parser.set_defaults(timeout=TIMEOUT)
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -138,10 +140,7 @@ def _alone_in(folder: Path) -> Iterator[None]:
 
 
 def _fuzz(arguments: argparse.Namespace, state: State) -> Report:
-    cache = (("TRITON_CACHE_DIR", str(scratch_cache())),)
-    options = Options(
-        arguments.device, arguments.triton, timeout=arguments.timeout, compiler_environment=cache
-    )
+    options = fuzzing_options(arguments.device, arguments.triton, arguments.timeout)
     host = host_for(options)
     target = arguments.target or host.default_target()
     host.triton.require_target(target)
@@ -150,11 +149,11 @@ def _fuzz(arguments: argparse.Namespace, state: State) -> Report:
     runner_service().start()
     host.warm_up(arguments.jobs)
     parents = corpus.to_mutate(arguments.corpus, host, target)
-    if arguments.corpus and not parents:
+    marked = corpus.marked([*arguments.corpus, *arguments.known], host, target)
+    if arguments.corpus and not parents and not marked:
         raise BadTest(
             f"no test of the corpus has an OUTPUT and runs for {target}; name others, or a --target"
         )
-    marked = corpus.marked([*arguments.corpus, *arguments.known], host, target)
 
     shard, shards = arguments.shard
     plan = Plan(arguments.seed, target, options, shard, shards, arguments.first)
@@ -165,7 +164,8 @@ def _fuzz(arguments: argparse.Namespace, state: State) -> Report:
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # as a scheduler ends a job
     with _status() as show:
-        sorter = Sorter(state, progress, marked, releases, arguments.jobs, lambda text: show(text, True))
+        trials = Trials(releases, on_card=host.device_name(target) == Cuda.name)
+        sorter = Sorter(state, progress, marked, trials, arguments.jobs, lambda text: show(text, True))
         campaign = Campaign(plan, sorter, parents, origin, lambda: show(tally(state, progress), False))
         finished = campaign.run(arguments.count, math.inf if arguments.seconds is None else arguments.seconds)
 

@@ -21,12 +21,14 @@ from ttlit.fuzz.sorting import Sorter
 from ttlit.fuzz.state import bump
 from ttlit.header.expressions.syntax import shorten
 from ttlit.header.model import Case
+from ttlit.running.options import Options
 from ttlit.running.pool import in_worker
 from ttlit.triage import report
 from ttlit.workers.service import WorkerDied
 from ttlit.workers.session import session_folder
 
 UNSORTED = "unsorted"
+TIMEOUT = 30.0
 # Steering for a round of kernels uses only the rounds before the last, which have all ended by then.
 _ROUND = 64
 _HISTORY = 1024
@@ -36,9 +38,14 @@ _SAVE_SECONDS = 5
 _STALE_SECONDS = 600
 
 
-def scratch_cache() -> Path:
-    """For Triton. Each kernel is compiled once, so none belongs in the user's cache."""
+def _scratch_cache() -> Path:
     return session_folder() / "fuzz-cache"
+
+
+def fuzzing_options(device: str, triton: str | None, timeout: float = TIMEOUT) -> Options:
+    """Each kernel is compiled once, so none belongs in the user's cache."""
+    cache = (("TRITON_CACHE_DIR", str(_scratch_cache())),)
+    return Options(device, triton, timeout=timeout, compiler_environment=cache)
 
 
 class Campaign:
@@ -109,9 +116,6 @@ class Campaign:
                 bump(progress.hits, key)
             else:
                 found = replace(found, outcome="invalid")
-        elif found.outcome == "passed":
-            progress.work_seconds += found.seconds
-            progress.compile_seconds += found.compile_seconds
         bump(progress.outcomes, found.outcome)
         if found.outcome in ("refused", "invalid", "not judged"):
             gist = shorten(re.sub(r"(?<![\w.])\d[\d,.]*", "N", found.reason.partition("\n")[0]), 120)
@@ -130,7 +134,7 @@ class Campaign:
         rounds = {upcoming: avoided, upcoming + 1: steering.to_avoid(self.progress.history, avoided)}
         self.progress.avoided = {str(key): list(map(sorted, each)) for key, each in rounds.items()}
         leftovers = [path for name in ("compile-*", "respelled-*") for path in session_folder().glob(name)]
-        for path in (*scratch_cache().glob("*"), *leftovers):
+        for path in (*_scratch_cache().glob("*"), *leftovers):
             with suppress(OSError):
                 if time.time() - path.stat().st_mtime > _STALE_SECONDS:
                     shutil.rmtree(path) if path.is_dir() else path.unlink()

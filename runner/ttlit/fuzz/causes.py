@@ -22,6 +22,8 @@ _EFFECTS = {
     "out of bounds": "makes it access memory out of bounds",
     "misaligned": "makes a misaligned access",
     "uninitialized": "makes it use memory that nothing wrote",
+    "leak": "makes it leak memory",
+    "fault": "makes it fault",
 }
 
 

@@ -77,7 +77,8 @@ def _outcome(result: Result, symptom: Symptom | None, specimen: Specimen) -> Out
         return "not judged" if result.exit_status else "passed" if result.status == "passed" else "compiled"
     if any(OWN_FAULT in finding.message for finding in result.findings):
         return "invalid"
-    if symptom.kind == "timeout" and symptom.in_compiler:
+    # LLVM and ptxas can take minutes over a large kernel, but a pass that does is stuck.
+    if symptom.kind == "timeout" and symptom.stage not in ("", "ttir", "ttgir"):
         return "not judged"
     if symptom.kind == "compile error":
         said = result.diagnosis.diagnostics if result.diagnosis else ""

@@ -6,14 +6,20 @@ import shutil
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from ttlit.base.errors import Problem
+from ttlit.devices.registry import NONE
 from ttlit.fuzz import filing
 from ttlit.fuzz.causes import Cause, find_cause, plain_sign
+from ttlit.fuzz.marks import Trials
 from ttlit.fuzz.state import Filed, Progress, State
 from ttlit.header.model import Case
+from ttlit.header.parse import read_test
+from ttlit.header.variants import list_cases
 from ttlit.running.options import Options
 from ttlit.running.pool import run_isolated
+from ttlit.running.run import host_for
 from ttlit.triage.explain.explanation import Explanation
 from ttlit.triage.subject import Failing
 from ttlit.triage.symptom import symptoms
@@ -30,12 +36,12 @@ class Sorter:
         state: State,
         progress: Progress,
         marked: Sequence[Case],
-        releases: Sequence[str],
+        trials: Trials,
         jobs: int,
         tell: Callable[[str], None],
     ) -> None:
         """`marked` are the variants that an XFAIL marks for the Triton in use."""
-        self.state, self.progress, self.marked, self.releases = state, progress, marked, releases
+        self.state, self.progress, self.marked, self.trials = state, progress, marked, trials
         self.jobs, self.tell = jobs, tell
         self.was_interrupted = False
 
@@ -43,12 +49,12 @@ class Sorter:
         """Of its cause, which it files if it is new. None if the kernel is itself at fault."""
         self._learn_known(failing.options)
         sign = plain_sign(failing.symptom)
-        if key := self._settled(sign):
+        if key := self._settled(sign, failing.options):
             return key
         cause, explanation = self._cause(failing)
         if cause.blame == "test":
             return None
-        key = self._settled(cause.key)
+        key = self._settled(cause.key, failing.options)
         if not key:
             self.tell(f"reducing: {cause}")
             deadline = min(time.monotonic() + _REDUCTION_SECONDS, deadline + _LAST_REDUCTION_SECONDS)
@@ -56,18 +62,31 @@ class Sorter:
             self.was_interrupted = small.was_interrupted
             if small.cause.blame == "test":  # the reduction went astray
                 small = filing.Reduced(failing, cause, explanation, 0)
-            key = self._settled(small.cause.key)
+            key = self._settled(small.cause.key, failing.options)
             if not key:
-                key, releases = small.cause.key, () if small.was_interrupted else self.releases
-                self.state.filed[key] = filing.file_finding(small, self.state.folder, releases, origin)
+                key, trials = small.cause.key, Trials() if small.was_interrupted else self.trials
+                self.state.filed[key] = filing.file_finding(small, self.state.folder, trials, origin)
             for scratch in (*session_folder().glob("reduce-*"), *session_folder().glob("finding-*")):
                 shutil.rmtree(scratch, ignore_errors=True)
         self.progress.aliases |= dict.fromkeys(filter(None, (sign, cause.key)), key)
         return key
 
-    def _settled(self, name: str | None) -> str | None:
-        key = self.progress.aliases.get(name or "", name)
-        return key if key in self.state.filed or key in (self.progress.known or ()) else None
+    def _settled(self, name: str | None, options: Options) -> str | None:
+        key = self.progress.aliases.get(name or "", name or "")
+        if key in (self.progress.known or ()):
+            return key
+        if key in self.state.filed and key not in self.progress.hits and not self._still_fails(key, options):
+            # It was filed under another Triton, so this is a new bug in the same place.
+            self.state.retire(key)
+        return key if key in self.state.filed else None
+
+    def _still_fails(self, key: str, options: Options) -> bool:
+        filed = self.state.filed[key]
+        with suppress(Problem):
+            case = list_cases(read_test(self.state.folder / filed.file), host_for(options))[0]
+            device = NONE if key.startswith("compile:") else options.device
+            return run_isolated(case, replace(options, device=device)).status == "failed"
+        return False
 
     def _cause(self, failing: Failing) -> tuple[Cause, Explanation]:
         with suppress(Problem, WorkerDied):

@@ -38,8 +38,6 @@ class Progress:
     known: dict[str, Filed] | None = None  # once the marked tests have been run
     history: list[tuple[list[str], str]] = field(default_factory=list)  # of the latest kernels
     avoided: dict[str, list[list[str]]] = field(default_factory=dict)  # in this round, and the next
-    work_seconds: float = 0.0  # of the kernels that passed
-    compile_seconds: float = 0.0
 
     @property
     def tried(self) -> int:
@@ -64,13 +62,23 @@ class State:
             for run in (run for run in runs.values() if run.known):
                 run.known = {key: Filed(**each) for key, each in vars(run)["known"].items()}
             filed = {key: Filed(**each) for key, each in stored["filed"].items()}
-        except (OSError, ValueError, LookupError, TypeError) as error:
+        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise BadTest(
                 f"cannot read {path}: {error}; remove it to start again beside its findings"
             ) from None
         return State(
             folder, {key: each for key, each in filed.items() if (folder / each.file).exists()}, runs
         )
+
+    def retire(self, key: str) -> None:
+        """Frees the key for another finding. Earlier runs keep their counts of this one."""
+        own = f"{key}:{self.filed[key].file}"
+        self.filed[own] = self.filed.pop(key)
+        for run in (run for run in self.runs.values() if key in run.hits):
+            run.hits[own] = run.hits.pop(key)
+            run.aliases = {sign: own if each == key else each for sign, each in run.aliases.items()} | {
+                key: own
+            }
 
     def write(self) -> None:
         filed, runs = ({key: asdict(each) for key, each in part.items()} for part in (self.filed, self.runs))
@@ -91,6 +99,4 @@ def total(runs: list[Progress]) -> Progress:
         hits=summed("hits"),
         reasons=summed("reasons"),
         known={key: each for run in runs for key, each in (run.known or {}).items()},
-        work_seconds=sum(run.work_seconds for run in runs),
-        compile_seconds=sum(run.compile_seconds for run in runs),
     )

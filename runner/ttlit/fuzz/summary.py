@@ -69,6 +69,5 @@ def summary(state: State, progress: Progress, title: str) -> Report:
         "outcomes": progress.outcomes,
         "reasons": progress.reasons,
         "seconds": progress.seconds,
-        "passed_seconds": {"in_all": progress.work_seconds, "compiling": progress.compile_seconds},
     }
     return Report(paragraphs, report, status=int(bool(new)))
