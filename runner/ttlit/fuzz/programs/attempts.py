@@ -21,6 +21,7 @@ from ttlit.running.run import run_case
 from ttlit.triage.symptom import WRONG_NUMBERS, Symptom, symptoms
 from ttlit.workers.session import session_folder
 
+_PASSES = "the program does not fail"
 _TIMEOUTS_IN_A_RUN = 3  # the compile, the launch and the interpreter
 
 
@@ -35,7 +36,7 @@ def failing_program(
             if not (objection := _objection(study, program, symptom, flags, Path(folder))):
                 return program.text
         objections.append(objection)
-    raise CannotJudge(objections[0])
+    raise CannotJudge(next((each for each in objections if each != _PASSES), _PASSES))
 
 
 def _is_alike(ours: Symptom, theirs: Symptom) -> bool:
@@ -74,14 +75,11 @@ def _objection(study: Study, program: Program, symptom: Symptom, flags: Sequence
     except subprocess.TimeoutExpired:
         return "the program does not end"
     if ended.returncode == 0:
-        return "the program does not fail"
+        return _PASSES
     if not (saved := [path for path in folder.iterdir() if path.suffix in SUFFIXES]):
-        is_refused = "CompilationError" in ended.stderr
-        return (
-            "Triton's front end refuses the program"
-            if is_refused
-            else "the program fails, but not by the compiler's fault"
-        )
+        if "CompilationError" in ended.stderr:
+            return "Triton's front end refuses the program"
+        return "the program fails, but not by the compiler's fault"
     # The IR that the front end made shows how the program fails, and what it means.
     captured, options = Case(read_test(saved[0]), study.target), replace(study.options, skip_passes=())
     found = symptoms(run_case(captured, options))

@@ -25,7 +25,8 @@ def _for(w: Writer, op: Operation) -> None:
     for name, first in zip(names, firsts, strict=True):
         w.assign([name], [first])
     bounds = [w.short(each) for each in (lower, upper, step)]
-    options = {key: op.attribute(f"tt.{key}") for key in _LOOP_OPTIONS if f"tt.{key}" in op.attributes}
+    given = {key: op.attribute(f"tt.{key}") for key in _LOOP_OPTIONS}
+    options = {key: each for key, each in given.items() if isinstance(each, int)}
     counted = call("tl.range" if options else "range", *bounds[: 2 if bounds[2] == "(1)" else 3], **options)
     with w.under(f"for {w.name(index, 'i')} in {counted}"):
         w.assign(names, w.body(block))

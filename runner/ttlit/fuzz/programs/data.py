@@ -34,7 +34,8 @@ class _Assertion:
         expected = _listed(_numbers(self.reading.values[self.places]))
         chosen = "" if self.places.size == self.reading.values.size else f"[{self.places.tolist()}]"
         if not self.view.dtype.is_float:
-            return [f"got = {self.name}.cpu(){chosen}.tolist()", f"assert got == {expected}, got"]
+            got = f"got = {self.name}.cpu(){chosen}.tolist()"
+            return [got, f"expected = {expected}", "assert got == expected, got"]
         tolerance = f"rtol=0, atol={literal(float(self.reading.bound[self.places].max()))}, equal_nan=True"
         return [
             f"got = {self.name}.cpu().double(){chosen}",

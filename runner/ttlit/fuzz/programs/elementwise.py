@@ -168,7 +168,9 @@ def _compare_floats(w: Writer, op: Operation) -> str:
 @says("arith.select")
 def _select(w: Writer, op: Operation) -> str:
     condition, left, right = op.operands
-    if left.type.kind in ("!ttg.memdesc", "!tt.tensordesc"):
+    # `where` would splat a scalar condition. Triton makes a select of a branch in which nothing is computed.
+    are_ready = all(w.terms[each].is_literal or w.terms[each].text.isidentifier() for each in (left, right))
+    if left.type.shape and not condition.type.shape and (are_ready or not left.type.is_tensor):
         return f"{w.text(left)} if {w.text(condition)} else {w.text(right)}"
     return call(f"{w.lang}.where", w.short(condition), *pair(w, left, right))
 

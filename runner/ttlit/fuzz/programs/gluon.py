@@ -90,7 +90,7 @@ def _copy(w: Writer, op: Operation) -> str:
 
 @says("ttng.async_tma_copy_global_to_local")
 def _copy_in_by_tma(w: Writer, op: Operation) -> str:
-    (descriptor,), at, *_ = op.operand_groups()
+    descriptor, at = op.operands[0], op.operands[1 : 1 + len(op.operands[0].type.shape)]
     function = _renamed(w, "tma", "async_load", "async_copy_global_to_shared")
     return call(function, w.text(descriptor), w.listed(at), *map(w.short, op.operands[-3:]))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -35,6 +36,7 @@ _IMPORTS = (
 )
 _DESCRIPTORS = {"tl": "triton.tools.tensor_descriptor", "gl": "triton.experimental.gluon.nvidia.hopper"}
 _ALLOCATOR = 'triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device="cuda"))'
+_HINTS = ("tt.divisibility", "tt.pointer_range")
 _ALIGNMENT, _WIDTH = 16, 110
 
 Hints = Mapping[Value, Mapping[str, Any]]  # of each of the kernel's parameters
@@ -52,27 +54,21 @@ def _signature_name(w: Writer, type_: Type) -> str:
         return f"*{_signature_name(w, type_.pointee)}"
     if type_.is_descriptor:
         layouts = "".join(f",{{{name}!r}}" for name in laid_out(w, type_))
-        return f"tensordesc<{_signature_name(w, type_.element)}{list(type_.shape)}{layouts}>"
+        return f"tensordesc<{_signature_name(w, type_.element)}{list(type_.shape)}{layouts}>".replace(" ", "")
     return w.dtype(type_)[3:].replace("bfloat", "bf").replace("float", "fp").replace("int", "i")
 
 
-def _compile(w: Writer, study: Study, hints: Hints, options: Mapping[str, Any]) -> list[str]:
+def _compile(w: Writer, study: Study, hints: Hints, options: Sequence[str]) -> list[str]:
     """Unlike a launch, it needs no GPU."""
     types = {w.terms[value].text: _signature_name(w, value.type) for value in hints}
     signature = ", ".join(f'"{name}": {"f" if "{" in text else ""}"{text}"' for name, text in types.items())
-    attributes = {
-        (index,): [
-            [key, number] for key, number in own.items() if key in ("tt.divisibility", "tt.pointer_range")
-        ]
-        for index, own in enumerate(hints.values())
-    }
-    given = {place: own for place, own in attributes.items() if own} or None
-    source = call(f"{'Gluon' if w.is_gluon else ''}ASTSource", "kernel", f"{{{signature}}}", attrs=given)
-    target = f"GPUTarget{study.target.backend.name, study.target.architecture, study.target.warp_size}"
-    return [
-        f"source = {source}",
-        call("triton.compile", "source", target=target, options=dict(options) or None),
-    ]
+    listed = ([[key, own[key]] for key in _HINTS if key in own] for own in hints.values())
+    promises = ", ".join(f"({index},): {json.dumps(own)}" for index, own in enumerate(listed) if own)
+    kind, target = "GluonASTSource" if w.is_gluon else "ASTSource", study.target
+    source = call(kind, "kernel", f"{{{signature}}}", attrs=f"{{{promises}}}" if promises else None)
+    card = call("GPUTarget", *map(json.dumps, (target.backend.name, target.architecture, target.warp_size)))
+    given = call("dict", *options) if options else None
+    return [f"source = {source}", call("triton.compile", "source", target=card, options=given)]
 
 
 def _passed(w: Writer, type_: Type, argument: Argument, buffers: Mapping[int, tuple[str, DType]]) -> str:
@@ -92,7 +88,7 @@ def _passed(w: Writer, type_: Type, argument: Argument, buffers: Mapping[int, tu
 
 
 def _launch(
-    w: Writer, study: Study, hints: Hints, options: Mapping[str, Any], most_checked: int, has_failed: bool
+    w: Writer, study: Study, hints: Hints, options: Sequence[str], most_checked: int, has_failed: bool
 ) -> tuple[list[str], Data]:
     given, buffers = list(zip(hints, study.arguments, strict=False)), dict[int, tuple[str, DType]]()
     for value, argument in given:
@@ -104,7 +100,7 @@ def _launch(
         study.trial.workload.steps[0].grid,
     )
     arguments = [_passed(w, value.type, argument, buffers) for value, argument in given]
-    arguments += [*map(literal, w.added.values()), *(f"{key}={each!r}" for key, each in options.items())]
+    arguments += [*map(literal, w.added.values()), *options]
     lines = [_ALLOCATOR] if any(op.name == "tt.make_tensor_descriptor" for op in w.module.root.walk()) else []
     lines += [*data.lines, call(f"kernel[{grid[:1] if grid[1:] == (1, 1) else grid}]", *arguments)]
     return lines + [line for assertion in data.assertions for line in assertion.lines()], data
@@ -115,7 +111,8 @@ def _specialization(w: Writer, hints: Hints) -> str:
     unhinted = [value for value, own in hints.items() if own.get("tt.divisibility", 1) < _ALIGNMENT]
     integers = [w.terms[each].text for each in unhinted if each.type.bits > 1 and not each.type.is_float]
     pointers = [w.terms[each].text for each in unhinted if each.type.pointee]
-    return call("", do_not_specialize=integers or None, do_not_specialize_on_alignment=pointers or None)[1:-1]
+    lists = {"do_not_specialize": integers, "do_not_specialize_on_alignment": pointers}
+    return ", ".join(f"{key}={json.dumps(names)}" for key, names in lists.items() if names)
 
 
 def _wrapped(lines: Sequence[str], first: str = "", later: str = "    ") -> str:
@@ -145,11 +142,12 @@ def write_program(
         options["num_warps"] = module.root.attribute("ttg.num-warps")
         options |= {"num_ctas": ctas} if (ctas := module.root.attribute("ttg.num-ctas", 1)) > 1 else {}
 
+    keywords = [f"{key}={each!r}" for key, each in options.items()]
     parameters, data, specialization = [w.terms[value].text for value in hints], None, ""
     if only_compiles:
-        host = _compile(w, study, hints, options)
+        host = _compile(w, study, hints, keywords)
     else:
-        host, data = _launch(w, study, hints, options, most_checked, has_failed)
+        host, data = _launch(w, study, hints, keywords, most_checked, has_failed)
         specialization = _specialization(w, hints)
         for index, value in enumerate(hints):
             parameters[index] += (
@@ -164,7 +162,7 @@ def write_program(
         w.definition("kernel", parameters, statements, specialization),
         _wrapped(host),
     ]
-    code = "\n\n\n".join(filter(None, parts)).replace("'", '"')
+    code = "\n\n\n".join(filter(None, parts))
     imports = [*_IMPORTS, f"from {_DESCRIPTORS[w.lang]} import TensorDescriptor"]
     imports = [line for line in imports if re.search(rf"(?<![\w.]){line.split()[-1]}[.(]", code)]
     head = "\n".join([_wrapped([" ".join(sentence.split())], "# ", "# "), *imports])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ttlit.fuzz.programs.elementwise import full, unsigned
 from ttlit.fuzz.programs.layouts import laid_out, layout_of
 from ttlit.fuzz.programs.writer import Term, Unsayable, Writer, call, says, template
@@ -37,8 +39,9 @@ def _range(w: Writer, op: Operation) -> str:
 
 @says("tt.splat")
 def _splat(w: Writer, op: Operation) -> Term:
-    scalar = op.operands[0]
-    return Term(full(w, op.results[0].type, w.short(scalar)), w.text(scalar))
+    scalar, term = op.operands[0], w.terms[op.operands[0]]
+    text = full(w, op.results[0].type, w.short(scalar))
+    return replace(term, text=text) if term.is_literal else Term(text, w.text(scalar))
 
 
 @says("tt.broadcast")
@@ -151,7 +154,8 @@ def _atomic(w: Writer, op: Operation) -> str:
 @says("tt.make_tensor_descriptor")
 def _describe(w: Writer, op: Operation) -> None:
     (base, *sides), result = op.operands, op.results[0]
-    strides = [w.terms[each].short or w.text(each) for each in sides[len(sides) // 2 :]]
+    # The front end takes only 1 for the last stride, which the hardware does not read.
+    strides = [*(w.terms[each].short or w.text(each) for each in sides[len(sides) // 2 : -1]), "1"]
     given = (
         w.text(base),
         w.listed(sides[: len(sides) // 2]),

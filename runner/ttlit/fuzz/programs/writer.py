@@ -24,15 +24,15 @@ FLOATS = {
     **{"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64", "f8E5M2": "float8e5"},
     **{"f8E4M3FN": "float8e4nv", "f8E4M3FNUZ": "float8e4b8", "f8E5M2FNUZ": "float8e5b16"},
 }
-_OWN_NAMES = """tl gl triton gluon torch random kernel got source grid warmup num_warps num_stages num_ctas
-    debug ampere hopper blackwell mbarrier tma async_copy ASTSource GluonASTSource GPUTarget
+_OWN_NAMES = """tl gl triton gluon torch random kernel got expected source grid warmup num_warps num_stages
+    num_ctas debug ampere hopper blackwell mbarrier tma async_copy ASTSource GluonASTSource GPUTarget
     TensorDescriptor"""
 _HINTS = {
     "tt.divisibility": "multiple_of",
     "tt.contiguity": "max_contiguous",
     "tt.constancy": "max_constancy",
 }
-_LONGEST_NESTED = 56
+_LONGEST_NESTED = 64
 _TOKEN = "!ttg.async.token"
 
 

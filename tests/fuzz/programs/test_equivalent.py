@@ -1,0 +1,92 @@
+"""A program is given only if it fails as its test does."""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from ttlit.base.errors import CannotJudge
+from ttlit.base.targets import TARGETS
+from ttlit.fuzz.programs import attempts, writer
+from ttlit.fuzz.programs.equivalent import equivalent
+from ttlit.header.model import Case
+from ttlit.header.parse import read_test
+from ttlit.running.options import Options
+from ttlit.triage.subject import first_failing
+
+REGRESSIONS = Path(__file__).parents[3] / "ir_tests" / "regressions"
+BAD = "3.6.0"
+
+# The front end removes this join, unless it is of an argument and is stored.
+DEAD_JOIN = """// RUN: ttlit run %s --device none
+// OPTIONS: num_ctas=2, num_warps=1
+tt.func public @kernel() {
+  %zeros = arith.constant dense<0> : tensor<2x2x2xi8>
+  %joined = tt.join %zeros, %zeros : tensor<2x2x2xi8> -> tensor<2x2x2x2xi8>
+  tt.return
+}
+"""
+WRONG_TEST = """// RUN: ttlit run %s
+// OUTPUT: y = zeros(1, dtype=i32)
+// EXPECT: y == 2
+tt.func public @kernel(%y: !tt.ptr<i32>) {
+  %one = arith.constant 1 : i32
+  LINE
+  tt.store %y, %one : !tt.ptr<i32>
+  tt.return
+}
+"""
+
+
+def failing(path, text=None, **options):
+    if text:
+        path.write_text(text)
+    return first_failing([Case(read_test(path), TARGETS["sm_90"])], Options(**options))
+
+
+@pytest.mark.releases
+def test_programs_fail_on_the_bad_release_and_pass_on_the_fixed_one(tmp_path, ttlit, endings):
+    bugs = [
+        failing(REGRESSIONS / "reduce_linear_lanes.ttgir", triton=BAD, device="emu"),
+        failing(tmp_path / "dead_join.ttir", DEAD_JOIN, triton=BAD, device="none"),
+    ]
+    wrong, crash = (equivalent(bug, tmp_path / "a bug.py", "It fails.") for bug in bugs)
+    assert [(each.language, each.why_not) for each in (wrong, crash)] == [("Gluon", ""), ("Triton", "")]
+    assert "ttlit" not in wrong.text + crash.text
+
+    (tmp_path / "a bug.py").write_text(wrong.text)
+    ended = ttlit(*shlex.split(wrong.command)[1:], cwd=tmp_path)
+    assert ended.returncode == 1 and "\nAssertionError" in ended.stderr
+    assert endings([wrong.text, crash.text], "--target", "sm_90") == ["", ""]
+
+
+@pytest.mark.releases
+def test_a_mistranslation_is_not_given_though_it_fails(monkeypatch):
+    bug = failing(REGRESSIONS / "reduce_linear_lanes.ttgir", triton=BAD, device="emu")
+    monkeypatch.setitem(writer.TABLE, "tt.load", lambda w, op: f"gl.load({w.text(op.operands[0])}) + 1")
+    flags = ["--max-tests", "0", "--stage", "source", "--triton", BAD, "--device", "emu"]
+    with pytest.raises(CannotJudge, match="does not mean what the test does"):
+        attempts.failing_program(bug.case, bug.options, bug.symptom, "It fails.", flags)
+
+
+@pytest.mark.releases
+def test_a_program_that_fails_in_another_pass_is_not_given(tmp_path):
+    bug = failing(tmp_path / "dead_join.ttir", DEAD_JOIN, triton=BAD, device="none")
+    other = replace(bug, symptom=replace(bug.symptom, pass_name="tritongpu-coalesce"))
+    found = equivalent(other, tmp_path / "bug.py", "It fails.")
+    assert (found.text, found.why_not) == (None, "the program fails in another way")
+
+
+@pytest.mark.parametrize(
+    ("line", "why_not"),
+    [
+        ("", "the test's results are what its IR means"),
+        ("cf.br ^next\n^next:", "a jump between blocks has no translation to Python"),
+        ("%bits = math.ctpop %one : i32", "`math.ctpop` has no translation to Python"),
+    ],
+)
+def test_why_there_is_none(line, why_not, tmp_path):
+    bug = failing(tmp_path / "wrong.ttir", WRONG_TEST.replace("LINE", line))
+    found = equivalent(bug, tmp_path / "bug.py", "It fails.")
+    assert (found.text, found.why_not) == (None, why_not)
