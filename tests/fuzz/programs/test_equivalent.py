@@ -6,10 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from ttlit.base.errors import CannotJudge
 from ttlit.base.targets import TARGETS
-from ttlit.fuzz.programs import attempts, writer
+from ttlit.fuzz.programs.attempts import objection_to
 from ttlit.fuzz.programs.equivalent import equivalent
+from ttlit.fuzz.programs.program import write_program
+from ttlit.fuzz.programs.study import Study
+from ttlit.fuzz.programs.writer import TABLE
 from ttlit.header.model import Case
 from ttlit.header.parse import read_test
 from ttlit.running.options import Options
@@ -61,21 +63,25 @@ def test_programs_fail_on_the_bad_release_and_pass_on_the_fixed_one(tmp_path, tt
     assert endings([wrong.text, crash.text], "--target", "sm_90") == ["", ""]
 
 
+def objection(bug, folder, **wishes):
+    study, flags = Study(bug.case, bug.options), ["--max-tests", "0", "--stage", "source", "--triton", BAD]
+    (scratch := folder / "scratch").mkdir()
+    program = write_program(study, "It fails.", only_compiles=bug.symptom.in_compiler, **wishes)
+    return objection_to(program, study, bug.symptom, [*flags, "--device", "emu"], scratch)
+
+
 @pytest.mark.releases
-def test_a_mistranslation_is_not_given_though_it_fails(monkeypatch):
+def test_a_mistranslation_is_refused_though_it_fails(tmp_path, monkeypatch):
     bug = failing(REGRESSIONS / "reduce_linear_lanes.ttgir", triton=BAD, device="emu")
-    monkeypatch.setitem(writer.TABLE, "tt.load", lambda w, op: f"gl.load({w.text(op.operands[0])}) + 1")
-    flags = ["--max-tests", "0", "--stage", "source", "--triton", BAD, "--device", "emu"]
-    with pytest.raises(CannotJudge, match="does not mean what the test does"):
-        attempts.failing_program(bug.case, bug.options, bug.symptom, "It fails.", flags)
+    monkeypatch.setitem(TABLE, "tt.load", lambda w, op: f"gl.load({w.text(op.operands[0])}) + 1")
+    assert objection(bug, tmp_path) == "the program does not mean what the test does"
 
 
 @pytest.mark.releases
-def test_a_program_that_fails_in_another_pass_is_not_given(tmp_path):
+def test_a_program_that_fails_in_another_pass_is_refused(tmp_path):
     bug = failing(tmp_path / "dead_join.ttir", DEAD_JOIN, triton=BAD, device="none")
     other = replace(bug, symptom=replace(bug.symptom, pass_name="tritongpu-coalesce"))
-    found = equivalent(other, tmp_path / "bug.py", "It fails.")
-    assert (found.text, found.why_not) == (None, "the program fails in another way")
+    assert objection(other, tmp_path, is_guarded=True) == "the program fails in another way"
 
 
 @pytest.mark.parametrize(

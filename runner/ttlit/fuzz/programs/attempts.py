@@ -22,6 +22,7 @@ from ttlit.triage.symptom import WRONG_NUMBERS, Symptom, symptoms
 from ttlit.workers.session import session_folder
 
 _PASSES = "the program does not fail"
+_SECONDS_TO_START = 30
 _TIMEOUTS_IN_A_RUN = 3  # the compile, the launch and the interpreter
 
 
@@ -33,7 +34,7 @@ def failing_program(
     for is_guarded in (False, True):
         program = write_program(study, sentence, only_compiles=symptom.in_compiler, is_guarded=is_guarded)
         with tempfile.TemporaryDirectory(prefix="program-", dir=session_folder()) as folder:
-            if not (objection := _objection(study, program, symptom, flags, Path(folder))):
+            if not (objection := objection_to(program, study, symptom, flags, Path(folder))):
                 return program.text
         objections.append(objection)
     raise CannotJudge(next((each for each in objections if each != _PASSES), _PASSES))
@@ -49,41 +50,38 @@ def _is_alike(ours: Symptom, theirs: Symptom) -> bool:
     )
 
 
-def _objection(study: Study, program: Program, symptom: Symptom, flags: Sequence[str], folder: Path) -> str:
-    """Empty if there is none."""
-    (folder / "program.py").write_text(program.text, encoding="utf-8")
-    command = [
-        sys.executable,
-        "-m",
-        "ttlit",
-        "capture",
-        "-o",
-        str(folder),
-        *flags,
-        str(folder / "program.py"),
-    ]
+def _errors_of(study: Study, program: Program, flags: Sequence[str], folder: Path) -> str | None:
+    """None if it ends well."""
+    (path := folder / "program.py").write_text(program.text, encoding="utf-8")
+    seconds = study.options.timeout
+    command = [sys.executable, "-m", "ttlit", "capture", "-o", str(folder), *flags, "--timeout", str(seconds)]
     try:
         ended = subprocess.run(
-            command,
+            [*command, str(path)],
             env={**os.environ, **study.options.variables()},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
-            timeout=_TIMEOUTS_IN_A_RUN * max(study.options.timeout, Options.timeout),
+            timeout=_SECONDS_TO_START + _TIMEOUTS_IN_A_RUN * seconds,
             check=False,
         )
     except subprocess.TimeoutExpired:
-        return "the program does not end"
-    if ended.returncode == 0:
+        return ""  # a compile that hangs has left its test too
+    return ended.stderr if ended.returncode else None
+
+
+def objection_to(program: Program, study: Study, symptom: Symptom, flags: Sequence[str], folder: Path) -> str:
+    """Empty if there is none. The `folder` is empty."""
+    if (errors := _errors_of(study, program, flags, folder)) is None:
         return _PASSES
     if not (saved := [path for path in folder.iterdir() if path.suffix in SUFFIXES]):
-        if "CompilationError" in ended.stderr:
+        if "CompilationError" in errors:
             return "Triton's front end refuses the program"
         return "the program fails, but not by the compiler's fault"
     # The IR that the front end made shows how the program fails, and what it means.
     captured, options = Case(read_test(saved[0]), study.target), replace(study.options, skip_passes=())
     found = symptoms(run_case(captured, options))
-    asserts = symptom.kind not in WRONG_NUMBERS or re.search(r"^AssertionError", ended.stderr, re.M)
+    asserts = symptom.kind not in WRONG_NUMBERS or re.search(r"^AssertionError", errors, re.M)
     if not asserts or not any(_is_alike(symptom, each) for each in found):
         return "the program fails in another way"
     if program.data:
