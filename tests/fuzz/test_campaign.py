@@ -52,6 +52,11 @@ def test_a_planted_bug_gives_one_reduced_test_that_names_it(found, ttlit, buggy)
     assert "// XFAIL: *\n// FAILS-WITH: mismatch\n" in text
     assert text.count(" = tt.") + text.count(" = arith.") <= 12
     assert "| 3.9.0  | passes |" in path.with_suffix(".md").read_text()
+    program = ("capture", "-o", path.parent.parent / "captured", "--device", "emu", path.with_suffix(".py"))
+    assert [ttlit(*program[:1], *flags, *program[1:]).returncode for flags in (("--triton", buggy), ())] == [
+        1,
+        0,
+    ]
     assert [ttlit("run", path, *flags).returncode for flags in (("--triton", buggy), ())] == [1, 0]
 
 

@@ -26,7 +26,7 @@ from ttlit.commands import common, investigation
 from ttlit.devices.cuda.device import Cuda
 from ttlit.devices.registry import AUTO, DEVICES, NONE
 from ttlit.fuzz import corpus
-from ttlit.fuzz.campaign import TIMEOUT, Campaign, fuzzing_options
+from ttlit.fuzz.campaign import TIMEOUT, UNSORTED, Campaign, fuzzing_options
 from ttlit.fuzz.marks import Trials
 from ttlit.fuzz.merging import merge
 from ttlit.fuzz.plan import Plan
@@ -171,7 +171,9 @@ def _fuzz(arguments: argparse.Namespace, state: State) -> Report:
 
     report = summary(state, progress, f"Triton {host.triton.version} for {target}")
     if not finished:
-        print("interrupted; the same command goes on from here", file=sys.stderr)
+        unsorted = state.folder / UNSORTED
+        kept = f"failures that have no cause yet are in {unsorted}, and " if unsorted.exists() else ""
+        print(printable(f"interrupted; {kept}the same command goes on from here"), file=sys.stderr)
         return replace(report, status=report.status or _INTERRUPTED)
     if (
         progress.tried

@@ -72,7 +72,7 @@ class Campaign:
             return is_counted and time.monotonic() < deadline
 
         try:
-            while not self.sorter.was_interrupted:
+            while True:
                 while len(self._waiting) < _ROUND and is_due(ahead := progress.position + len(self._waiting)):
                     self._waiting.append(pool.submit(self._attempt, ahead, self._avoided(ahead), deadline))
                 if not self._waiting or (found := self._waiting[0].result()).number < 0:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 
+from ttlit.base.errors import Problem
 from ttlit.triage.explain.answer import explain
 from ttlit.triage.explain.explanation import Explanation
 from ttlit.triage.subject import Failing
 from ttlit.triage.symptom import Symptom
+from ttlit.workers.service import WorkerDied
 
 _OF_ORDER = ("race", "deadlock", "leak", "timeout")
 _EFFECTS = {
@@ -70,6 +73,8 @@ def plain_sign(symptom: Symptom) -> str | None:
 
 
 def find_cause(failing: Failing, jobs: int) -> tuple[Cause, Explanation]:
-    found, symptom = explain(failing, jobs), failing.symptom
+    found, symptom = Explanation(), failing.symptom
+    with suppress(Problem, WorkerDied):  # it is a finding all the same
+        found = explain(failing, jobs)
     name = found.run.name if found.run else symptom.pass_name or None
     return Cause(symptom.kind, found.blame or "unknown", name, found.operation, symptom.in_compiler), found

@@ -11,7 +11,7 @@ from dataclasses import replace
 from ttlit.base.errors import Problem
 from ttlit.devices.registry import NONE
 from ttlit.fuzz import filing
-from ttlit.fuzz.causes import Cause, find_cause, plain_sign
+from ttlit.fuzz.causes import find_cause, plain_sign
 from ttlit.fuzz.marks import Trials
 from ttlit.fuzz.state import Filed, Progress, State
 from ttlit.header.model import Case
@@ -20,10 +20,8 @@ from ttlit.header.variants import list_cases
 from ttlit.running.options import Options
 from ttlit.running.pool import run_isolated
 from ttlit.running.run import host_for
-from ttlit.triage.explain.explanation import Explanation
 from ttlit.triage.subject import Failing
 from ttlit.triage.symptom import symptoms
-from ttlit.workers.service import WorkerDied
 from ttlit.workers.session import session_folder
 
 _REDUCTION_SECONDS = 180
@@ -43,15 +41,18 @@ class Sorter:
         """`marked` are the variants that an XFAIL marks for the Triton in use."""
         self.state, self.progress, self.marked, self.trials = state, progress, marked, trials
         self.jobs, self.tell = jobs, tell
-        self.was_interrupted = False
 
     def key_of(self, failing: Failing, origin: str, deadline: float) -> str | None:
         """Of its cause, which it files if it is new. None if the kernel is itself at fault."""
+        if (
+            failing.symptom.kind != "timeout"
+        ):  # a kernel that only just ended in time must do so with probes too
+            failing = replace(failing, options=replace(failing.options, timeout=4 * failing.options.timeout))
         self._learn_known(failing.options)
         sign = plain_sign(failing.symptom)
         if key := self._settled(sign, failing.options):
             return key
-        cause, explanation = self._cause(failing)
+        cause, explanation = find_cause(failing, self.jobs)
         if cause.blame == "test":
             return None
         key = self._settled(cause.key, failing.options)
@@ -59,13 +60,10 @@ class Sorter:
             self.tell(f"reducing: {cause}")
             deadline = min(time.monotonic() + _REDUCTION_SECONDS, deadline + _LAST_REDUCTION_SECONDS)
             small = filing.reduced(failing, cause, explanation, self.jobs, deadline)
-            self.was_interrupted = small.was_interrupted
-            if small.cause.blame == "test":  # the reduction went astray
-                small = filing.Reduced(failing, cause, explanation, 0)
             key = self._settled(small.cause.key, failing.options)
             if not key:
-                key, trials = small.cause.key, Trials() if small.was_interrupted else self.trials
-                self.state.filed[key] = filing.file_finding(small, self.state.folder, trials, origin)
+                key = small.cause.key
+                self.state.filed[key] = filing.file_finding(small, self.state.folder, self.trials, origin)
             for scratch in (*session_folder().glob("reduce-*"), *session_folder().glob("finding-*")):
                 shutil.rmtree(scratch, ignore_errors=True)
         self.progress.aliases |= dict.fromkeys(filter(None, (sign, cause.key)), key)
@@ -88,14 +86,6 @@ class Sorter:
             return run_isolated(case, replace(options, device=device)).status == "failed"
         return False
 
-    def _cause(self, failing: Failing) -> tuple[Cause, Explanation]:
-        with suppress(Problem, WorkerDied):
-            return find_cause(failing, self.jobs)
-        symptom = failing.symptom
-        return Cause(
-            symptom.kind, "unknown", symptom.pass_name or None, None, symptom.in_compiler
-        ), Explanation()
-
     def _learn_known(self, options: Options) -> None:
         """Only once something has failed, as it costs a run of each marked test."""
         if self.progress.known is not None:
@@ -105,7 +95,7 @@ class Sorter:
             self.tell(f"learning the bug that {case.file.path.name} marks")
             result = run_isolated(case, options)
             if result.status == "failed" and not (symptom := symptoms(result)[0]).is_check:
-                cause, _ = self._cause(Failing(case, options, result, symptom))
+                cause, _ = find_cause(Failing(case, options, result, symptom), self.jobs)
                 known[cause.key] = Filed(
                     str(case.file.path), cause.kind, str(cause), cause.pass_name, cause.operation
                 )
