@@ -55,12 +55,19 @@ def test_generated_kernels(target, seeds, tmp_path, endings):
 
 FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true"
 INTEGER_PREDICATES = "eq ne slt sle sgt sge ult ule ugt uge"
+LAGGING = """%c1 = arith.constant 1 : i32
+%c4 = arith.constant 4 : i32
+%t, %r = scf.for %k = %c1 to %c4 step %c1 iter_args(%a = %i, %b = %i) -> (tensor<8xi8>, <i8>) : i32 {
+  %sum = arith.addi %a, %j : <i8>
+  scf.yield %sum, %a : <i8>, <i8>
+}"""
 # Each gives %r, from the i8s %i and %j, the booleans %p and %q, and the floats %x and %y.
 STEPS = [
     *(("i1", f"%r = arith.cmpf {name}, %x, %y : <f32>") for name in FLOAT_PREDICATES.split()),
     *(("i1", f"%r = arith.cmpi {name}, %i, %j : <i8>") for name in INTEGER_PREDICATES.split()),
     *(("i1", f"%r = arith.cmpi {name}, %p, %q : <i1>") for name in INTEGER_PREDICATES.split()),
     *(("i8", f"%r = arith.{name} %i, %j : <i8>") for name in ("divsi", "divui", "remsi", "remui", "minui")),
+    ("i8", LAGGING),
     ("i8", "%r = arith.extsi %p : <i1> to <i8>"),
     ("i32", "%r = arith.extui %i : <i8> to <i32>"),
     ("f32", "%r = arith.uitofp %i : <i8> to <f32>"),

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ttlit.fuzz.programs.writer import Term, Unsayable, Writer, call, only_block, says
 from ttlit.ir.effects import Effect, effects
-from ttlit.ir.model import Operation
+from ttlit.ir.model import Operation, Value
 
 _LOOP_OPTIONS = (
     "num_stages",
@@ -16,14 +18,23 @@ _LOOP_OPTIONS = (
 _WORKER_REGISTERS = 80  # which Triton 3.6 must be told
 
 
+def _carry(w: Writer, variables: Sequence[Value], firsts: Sequence[Value]) -> list[str]:
+    names = [w.name(each, "acc") for each in variables]
+    for index, (name, first) in enumerate(zip(names, firsts, strict=True)):
+        # Of two variables that start as one value, the front end does not carry one that gets the other.
+        if first in firsts[:index] and w.terms[first].text.isidentifier():
+            w.line(f"{name} = {w.lang}.where(True, {w.text(first)}, {w.text(first)})")
+        else:
+            w.assign([name], [first])
+    return names
+
+
 @says("scf.for")
 def _for(w: Writer, op: Operation) -> None:
     block, (lower, upper, step, *firsts) = only_block(op.regions[0]), op.operands
     index, *carried = block.arguments
-    names = [w.name(result, "acc") for result in op.results]
+    names = _carry(w, op.results, firsts)
     w.terms |= zip(carried, map(Term, names), strict=True)
-    for name, first in zip(names, firsts, strict=True):
-        w.assign([name], [first])
     bounds = [w.short(each) for each in (lower, upper, step)]
     given = {key: op.attribute(f"tt.{key}") for key in _LOOP_OPTIONS}
     options = {key: each for key, each in given.items() if isinstance(each, int)}
@@ -46,9 +57,7 @@ def _while(w: Writer, op: Operation) -> None:
     before, after = map(only_block, op.regions)
     if any(each.regions or effects(each) not in Effect.READS for each in before.operations):
         raise Unsayable("a loop whose condition is more than an expression")
-    names = [w.name(each, "acc") for each in before.arguments]
-    for name, first in zip(names, op.operands, strict=True):
-        w.assign([name], [first])
+    names = _carry(w, before.arguments, op.operands)
     condition, *passed = w.body(before, as_expression=True)
     for receivers in (after.arguments, op.results):
         w.terms |= zip(receivers, [w.terms[each] for each in passed], strict=True)
