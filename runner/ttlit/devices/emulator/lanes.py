@@ -130,6 +130,14 @@ def as_items(runs: Array) -> Array:
     return runs.view(f"V{runs.shape[-1] * runs.itemsize}")[..., 0]
 
 
+def choose(flags: Array, first: Array, second: Array) -> Array:
+    """`np.where` for bits. That branches on each flag, which only pays for a few."""
+    if flags.size < 2048:
+        return np.where(flags, first, second)
+    chosen: Array = (first ^ second) * flags ^ second
+    return chosen
+
+
 def is_uniform(values: Array) -> bool:
     raw = values.tobytes()
     return raw == raw[: values.itemsize] * len(values)

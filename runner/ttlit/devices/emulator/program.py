@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ttlit.base.errors import CannotJudge
 from ttlit.base.targets import TARGETS
+from ttlit.devices.emulator.batches.liveness import Liveness
 from ttlit.devices.emulator.batches.masks import run_where
 from ttlit.devices.emulator.decoder import Decoder, Jump, Step, Table
 from ttlit.devices.emulator.detours import Region, take_detour
@@ -213,6 +214,10 @@ class Program:
     def successors(self, pc: int) -> list[int]:
         targets, falls_through = self._branches.get(pc, ((), True))
         return [target.pc for target in targets] + ([pc + 1] if falls_through else [])
+
+    @cached_property
+    def liveness(self) -> Liveness:
+        return Liveness(self)
 
     @cached_property
     def families(self) -> frozenset[str]:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ttlit.devices.emulator.machine import Cta
     from ttlit.devices.emulator.program import Program
 
+_CARRY = re.compile(r".*\.cc\b")
 _MASKABLE = re.compile(r"(mov|selp|cvta)\.|(ld|st|atom|red)\b(?!\.async).*\.global\b")
 
 
@@ -54,7 +55,7 @@ def _run_paths(cta: Cta, batch: Batch, lanes: Lanes, going: list[tuple[int, Arra
     program, waiting = cta.machine.program, dict[int, Array]()
     while True:
         for pc, active in going:
-            if pc != end and active.any():
+            if pc != end and (len(going) == 1 or active.any()):
                 waiting[pc] = waiting[pc] | active if pc in waiting else active
         if not waiting:
             return
@@ -62,8 +63,21 @@ def _run_paths(cta: Cta, batch: Batch, lanes: Lanes, going: list[tuple[int, Arra
         active = waiting.pop(pc)
         if any(each.end == pc for each in cta.detours) or time.monotonic() > cta.machine.deadline:
             raise Unbatchable("a path does not meet the others")
-        with batch.only(active):
-            going = [(pc + 1, active)] if pc in program.joins else _take_step(cta, batch, lanes, active)
+        if pc in program.joins:
+            going = [(pc + 1, active)]
+        elif is_arithmetic(program, program.instructions[pc]) and _is_private(cta, [*waiting, end]):
+            program.steps[pc](cta, lanes)
+            going = [(pc + 1, active)]
+        else:
+            with batch.only(active):
+                going = _take_step(cta, batch, lanes, active)
+
+
+def _is_private(cta: Cta, others: list[int]) -> bool:
+    """Whether the lanes at other steps have no use for the step's results, so that it needs no mask."""
+    program = cta.machine.program
+    uses_carry = _CARRY.match(program.instructions[cta.pc].name)
+    return not uses_carry and not program.liveness.spoils(cta.pc, others)
 
 
 def _take_step(cta: Cta, batch: Batch, lanes: Lanes, active: Array) -> list[tuple[int, Array]]:

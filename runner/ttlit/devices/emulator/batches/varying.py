@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 from ttlit.devices.emulator.batches.batch import Batch
-from ttlit.devices.emulator.lanes import Array, Lanes, as_index, lanes_of
+from ttlit.devices.emulator.lanes import Array, Lanes, as_index, choose, lanes_of
 
 if TYPE_CHECKING:
     from ttlit.devices.emulator.tensor.fragments import Fragments
@@ -106,7 +106,10 @@ class Varying:
     def apply(
         self, compute: Callable[..., Array], sources: tuple[int, ...], result: int, lanes: Lanes
     ) -> None:
-        self.put(result, lanes, compute(*self.alike(sources, [self.get(each, lanes) for each in sources])))
+        values = [self.get(each, lanes) for each in sources]
+        if values[0].ndim != values[-1].ndim or values[0].ndim != values[len(values) // 2].ndim:
+            values = self.alike(sources, values)
+        (self.keep if self.batch.active is None else self.put)(result, lanes, compute(*values))
 
     def alike(self, numbers: tuple[int, ...], values: list[Array]) -> list[Array]:
         """The values of these registers, all in one shape."""
@@ -125,7 +128,7 @@ class Varying:
 
     def put(self, number: int, lanes: Lanes, values: Array) -> None:
         if self.batch.active is not None:
-            values = np.where(self.batch.active, values, self.get(number, lanes))
+            values = choose(self.batch.active, values, self.get(number, lanes))
         self.keep(number, lanes, values)
 
     def keep(self, number: int, lanes: Lanes, values: Array) -> None:

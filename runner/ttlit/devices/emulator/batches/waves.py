@@ -9,7 +9,6 @@ import numpy as np
 
 from ttlit.devices.emulator.batches import forks
 from ttlit.devices.emulator.batches.batch import Batch, Diverged, Unbatchable
-from ttlit.devices.emulator.batches.liveness import tidy_steps
 from ttlit.devices.emulator.batches.ownership import MAX_CLUSTERS
 from ttlit.devices.emulator.grid import Grid
 from ttlit.devices.emulator.machine import Machine
@@ -36,7 +35,8 @@ def widest_wave(launch: PtxLaunch, program: Program) -> int:
         return 1
     has_tmem = any(each.name.startswith("tcgen05.alloc") for each in program.instructions)
     size = program.bytes_per_cta(launch) + has_tmem * 4 * LANES * program.tensor_memory_columns
-    most = min(_THREADS // min(launch.threads, 256), _BYTES // size // launch.cluster, total)
+    threads = min(launch.threads, 256) if program.dispatches else launch.threads  # in one partition
+    most = min(_THREADS // threads, _BYTES // size // launch.cluster, total)
     return most if most >= _FEWEST_CLUSTERS else 1
 
 
@@ -45,7 +45,7 @@ class Waves(Grid):
         super().__init__(machine, started)
         assert machine.batched is not None
         self.memory = machine.batched
-        machine.steps = list(tidy_steps(machine.program))
+        machine.steps = list(machine.program.liveness.steps)
         self.width = math.ceil(self.total / math.ceil(self.total / width))
         self.credit = _FREE_FORKS * _STEPS_IN_A_FORK  # the steps that batches have saved, less their forks
         self.last_sign_of_life = self.first_start

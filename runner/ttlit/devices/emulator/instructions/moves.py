@@ -10,7 +10,7 @@ import numpy as np
 from ttlit.devices.emulator.alu.types import Compute
 from ttlit.devices.emulator.decoder import Decoder, Step, instruction
 from ttlit.devices.emulator.instructions.arithmetic import by_bit, by_lane, pure_step
-from ttlit.devices.emulator.lanes import Array, Lanes
+from ttlit.devices.emulator.lanes import Array, Lanes, choose
 from ttlit.devices.emulator.machine import Cta
 from ttlit.devices.emulator.memory import addresses
 from ttlit.devices.emulator.operands import Scalar
@@ -85,7 +85,7 @@ def select(op: Decoder) -> Step:
     type_name = op.take_type()
     op.expect_operands(4)
     sources = op.source(3, "pred"), op.source(1, type_name), op.source(2, type_name)
-    return pure_step(np.where, sources, [op.result(0, type_name)], by_bit)
+    return pure_step(choose, sources, [op.result(0, type_name)], by_bit)
 
 
 @instruction("cvta")
