@@ -61,6 +61,7 @@ class Reporter:
     notes: dict[tuple[Hazard, int | None], str] = field(default_factory=dict)  # one for each line
     # Batches end in any order, but a note belongs to the first cluster that has it.
     cluster: int = 0
+    is_vague: bool = False  # some accesses were logged as larger than they are
     noted_by: dict[tuple[Hazard, int | None], int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -107,6 +108,8 @@ class Reporter:
         if harmful or self.conditions.strict:
             raise Failure(HAZARDS[hazard], f"{message}\n  {waiver}", line)
         if self.watches(hazard, pc):
+            if self.is_vague:
+                raise Unbatchable("a note may be unfounded")
             self.notes.pop((hazard, line), None)
             self.notes[hazard, line] = f"{message}\n  With --strict, this fails. {waiver}"
             self.noted_by[hazard, line] = self.cluster

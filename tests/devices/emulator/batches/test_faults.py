@@ -22,6 +22,8 @@ def only(cta):
     return f"setp.eq.u32 %p1, %cta, {cta}; setp.eq.and.u32 %p2, %t, 0, %p1;\n"
 
 
+FILLED = "st.shared.u32 [%my_smem], %t; bar.sync 0;"
+LOOK_UP = "add.u32 %r2, %t, %cta; add.u32 %r2, %r2, 1; and.b32 %r2, %r2, 63; mad.lo.u32 %r2, %r2, 4, %smem;"
 FAULTS = {
     "out of bounds": "selp.u64 %rd1, 1000000, 0, %p1; add.u64 %rd1, %rd1, %my_in; ld.global.u32 %r1, [%rd1];",
     "misaligned": "@%p1 ld.global.u32 %r1, [%in + 2];",
@@ -41,6 +43,13 @@ FAULTS = {
     "@%warp1 st.shared.u32 [%smem], %r1;",
     "race, in global memory": "mad.wide.u32 %rd1, %cta, 256, %out; @%first st.global.u32 [%rd1], 1;"
     "@!%p1 bar.sync 0; ld.global.u32 %r1, [%rd1]; @%warp1 st.global.u32 [%my_out], %r1;",
+    "race, of a look-up": f"{FILLED} @%p2 st.shared.u32 [%smem + 208], 1; {LOOK_UP}ld.shared.u32 %r1, [%r2];",
+    "race, of a tally": f"{FILLED} {LOOK_UP} red.shared.add.u32 [%r2], 1; @!%p1 bar.sync 0;"
+    "ld.shared.u32 %r1, [%my_smem];",
+    "out of bounds, in a look-up": f"{FILLED} {LOOK_UP} @%p2 add.u32 %r2, %r2, 1024;"
+    "ld.shared.u32 %r1, [%r2];",
+    "uninitialized, in a look-up": f"{FILLED} {LOOK_UP} @%p2 add.u32 %r2, %r2, 512;"
+    "ld.shared.u32 %r1, [%r2]; st.global.u32 [%my_out], %r1;",
     "deadlock": "and.pred %p3, %p1, %warp0; @%p3 bar.sync 1; @!%p3 bar.sync 0;",
     "fault": "@%p2 trap;",
 }
@@ -120,6 +129,26 @@ def test_a_sum_of_floats_keeps_the_order_of_the_ctas():
     assert found.in_batches and np.frombuffer(found.memory[1], np.float32)[0] == total
 
 
+def test_paths_that_differ_by_lane_and_by_cta():
+    code = """
+    ld.global.u32 %r1, [%my_in]; mov.u32 %r2, 0;
+    AGAIN: and.b32 %r3, %r1, 1; setp.eq.u32 %p1, %r3, 0; @%p1 bra EVEN;
+    mul.lo.u32 %r4, %r1, 3; add.u32 %r1, %r4, 1; bra NEXT;
+    EVEN: shr.u32 %r1, %r1, 1;
+    NEXT: add.u32 %r2, %r2, 1; setp.ne.u32 %p2, %r1, 1; @%p2 bra AGAIN;
+    st.global.u32 [%my_out], %r2;
+    """
+
+    def steps(n):
+        return 0 if n == 1 else 1 + steps(3 * n + 1 if n % 2 else n // 2)
+
+    found = both(code)
+    assert found.in_batches
+    assert np.frombuffer(found.memory[1], np.uint32).tolist() == list(
+        map(steps, inputs(CTAS * THREADS).tolist())
+    )
+
+
 def test_ctas_that_wait_for_each_other():
     code = """
     @!%first bra END; AGAIN: ld.acquire.gpu.global.u32 %r1, [%out]; add.u32 %r2, %r1, %cta;
@@ -183,7 +212,7 @@ def random_kernel(chance):
 
 def test_random_kernels():
     outcomes = Counter()
-    for seed in range(200):
+    for seed in range(300):
         chance = random.Random(seed)
         out = chance.choice([None, np.full(8 * THREADS, 7), *[inputs(8 * THREADS)] * 3])
         found = twice(launch_of(random_kernel(chance), ctas=8, out=out), width=4)

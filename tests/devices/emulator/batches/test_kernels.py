@@ -23,6 +23,7 @@ def launch_of(name, target):
         ("cross_entropy", 90),
         ("split_products", 80),
         ("own_descriptors", 90),
+        ("look_up", 90),
         ("persistent", 100),
         ("pairs", 90),
         ("causal_attention", 90),
@@ -36,7 +37,3 @@ def test_kernel(name, target):
 
 def test_exact_rounding():
     assert twice(launch_of("causal_attention", 90), exact_mma=True).in_batches
-
-
-def test_shared_addresses_that_depend_on_data():
-    assert twice(launch_of("look_up", 90)).failure is None

@@ -1,7 +1,8 @@
 """Guards on which the members of a batch disagree.
 
-A step that only computes, or touches global memory, runs for all of them and counts where its guard holds. So
-do the paths of a branch, if they have only such steps until they meet. Any other guard splits the batch.
+A step that only computes, touches global memory, or is a relaxed atomic, runs for all of them and counts
+where its guard holds. So do the paths of a branch, if they have only such steps until they meet. Any other
+guard splits the batch.
 """
 
 from __future__ import annotations
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
     from ttlit.devices.emulator.program import Program
 
 _CARRY = re.compile(r".*\.cc\b")
-_MASKABLE = re.compile(r"(mov|selp|cvta)\.|(ld|st|atom|red)\b(?!\.async).*\.global\b")
+_MASKABLE = re.compile(
+    r"(mov|selp|cvta)\.|(ld|st|atom|red)\b(?!\.async).*\.global\b|(atom|red)\.(relaxed\.\w+\.)?shared\."
+)
 
 
 def _is_maskable(program: Program, instruction: Instruction) -> bool:

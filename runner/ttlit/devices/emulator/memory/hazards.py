@@ -10,6 +10,7 @@ from ttlit.base.waivers import Hazard
 from ttlit.devices.emulator.lanes import WARP, Array
 from ttlit.devices.emulator.memory.access_log import CONFLICTS, Access, AccessLog, Conflict, Mode
 from ttlit.devices.emulator.memory.footprint import Footprint
+from ttlit.devices.emulator.order.actors import Actor
 from ttlit.devices.emulator.order.clocks import CP_ASYNC, Stream
 
 Breach = tuple[Hazard, Conflict, bool]  # with whether it is harmful
@@ -40,6 +41,10 @@ class SharedHazards:
         slots = cells & self._slots
         return cells ^ slots ^ slots & self._ordinary if slots else cells
 
+    def may_be_among_lanes(self, reader: Actor) -> bool:
+        """Whether anything was written since its lanes last met."""
+        return bool(self._last_write > reader.cta.clocks.met[reader.party.rows[0]])
+
     def check(self, access: Access) -> list[Breach]:
         actor, footprint, mode = access
         if mode not in _DATA:
@@ -48,7 +53,7 @@ class SharedHazards:
         found: list[Breach] = []
         if stream is not None and stream.async_proxy:
             found = self._unfenced(access)
-        elif stream is None and mode == "read" and self._last_write > clocks.met[actor.party.rows[0]]:
+        elif stream is None and mode == "read" and self.may_be_among_lanes(actor):
             found = self._among_lanes(access)
         if clocks.columns.strong:
             modes = [each for each in CONFLICTS[mode] if each in _DATA]

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ttlit.devices.emulator import reports
-from ttlit.devices.emulator.batches.batch import in_any
+from ttlit.devices.emulator.batches.batch import Batch, in_any
 from ttlit.devices.emulator.lanes import Array, as_items, flags_of, lowest
 from ttlit.devices.emulator.memory import replicas
 from ttlit.devices.emulator.memory.access_log import AccessLog, Conflict, Mode
@@ -189,6 +189,17 @@ class Scratchpad(ABC):
                 lost &= ~flags.reshape(-1, footprint.size)[footprint.runs]
             if lost.any():
                 self._report_disagreement(actor, footprint, lost)
+
+    def is_defined(self, footprint: Footprint) -> bool:
+        return not self._undefined & footprint.bits
+
+    def lend(self, actor: Actor, batch: Batch, footprint: Footprint, mode: Mode) -> Array:
+        """The data of each member, for the caller to read or update within a footprint that is defined."""
+        self.note(actor, footprint, mode)
+        if mode != "read":
+            self._decoded.clear()
+        self.data = batch.widened(self.data)
+        return self.data
 
     def forget(self, footprint: Footprint) -> None:
         """Makes the cells undefined again."""

@@ -19,6 +19,7 @@ from ttlit.base.errors import Kind
 from ttlit.devices.emulator import reports
 from ttlit.devices.emulator.batches.batch import Diverged, Unbatchable
 from ttlit.devices.emulator.batches.global_memory import GlobalMemory, InLanes
+from ttlit.devices.emulator.batches.look_ups import LookUps
 from ttlit.devices.emulator.lanes import Array
 from ttlit.devices.emulator.memory import addresses as layout
 from ttlit.devices.emulator.memory.access_log import Mode
@@ -213,6 +214,13 @@ class _InShared:
 class _Shared(Space):
     def __init__(self, whole_cluster: bool) -> None:
         self.whole_cluster = whole_cluster
+
+    def find(self, actor: Actor, addresses: Array, size: int) -> Place:
+        batch = None if addresses.ndim == 1 or self.whole_cluster else actor.cta.batch
+        # Two kinds of members, such as at different stages of a pipeline, do better apart.
+        if batch and len(Diverged(addresses).parts()) > 2:
+            return LookUps(actor, batch, addresses, size)
+        return super().find(actor, addresses, size)
 
     def locate(self, actor: Actor, addresses: Array, size: int, threads: Array) -> Place | None:
         cta, lanes = actor.cta, actor.lanes
