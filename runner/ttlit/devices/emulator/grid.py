@@ -39,7 +39,7 @@ class Grid:
         self.meter = Meter(machine.launch.entry, self.total * machine.launch.cluster, started)
         self.finished = 0
         self.width = 1  # how many end together
-        self.deadline = machine.deadline = started + machine.conditions.timeout
+        self.deadline = started + machine.conditions.timeout
         self.watch_from = started + machine.conditions.timeout / 4
         self.progress: Progress | None = None
         self.cancelled_before = 0  # when the watch began

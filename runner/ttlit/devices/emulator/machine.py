@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NoReturn
@@ -63,7 +63,7 @@ class Machine:
         self.stamps = Stamps(self.timeline, self.position_of)
         self.buffers: dict[int, Buffer] = {}  # by region
         self.batched = GlobalMemory(self.buffers, spare) if spare else None
-        self.deadline = math.inf
+        self.check_time: Callable[[], None] = lambda: None  # for a step that runs a whole loop
         self.releases: dict[int, Release] = {}  # by global address
         self.shared_places: dict[Hashable, Place] = {}
         self.spare_registers: list[Registers] = []

@@ -1,6 +1,7 @@
 """A batch hides no fault, and changes no report. There are 16 CTAs, in two waves."""
 
 import random
+import tracemalloc
 from collections import Counter
 
 import numpy as np
@@ -9,6 +10,8 @@ import pytest
 from devices.emulator.batches.twice import twice
 from devices.emulator.snippets import inputs, launch_of, line_of, run
 from ttlit.base.errors import CannotJudge, Failure
+from ttlit.devices.device import Conditions
+from ttlit.devices.emulator import emulate
 
 CTAS, THREADS = 16, 64
 ZEROS = np.zeros(CTAS * THREADS)
@@ -157,9 +160,36 @@ def test_ctas_that_wait_for_each_other():
     assert np.frombuffer(both(code, ZEROS).memory[1], np.uint32)[0] == CTAS
 
 
-def test_a_hang_in_one_cta():
+def test_a_lock_that_one_member_wins():
+    code = """
+    @!%first bra END; AGAIN: atom.acquire.gpu.global.cas.b32 %r1, [%out], 0, 1;
+    setp.ne.u32 %p1, %r1, 0; @%p1 bra AGAIN;
+    ld.global.u32 %r2, [%out + 4]; add.u32 %r2, %r2, 1; st.global.u32 [%out + 4], %r2;
+    atom.release.gpu.global.exch.b32 %r1, [%out], 0; END:
+    """
+    assert np.frombuffer(both(code, ZEROS).memory[1], np.uint32)[1] == CTAS
+
+
+def test_memory_does_not_grow_with_the_grid():
+    """The CTAs of each wave go two ways, and have 16 KiB of shared memory each."""
+    filler = "add.u32 %r1, %cta, %t;" * 40
+    code = f"{filler} st.shared.u32 [%my_smem], %r1; and.b32 %r2, %cta, 1;"
+    code += "setp.eq.u32 %p1, %r2, 0; @%p1 bar.sync 0;"
+    run(code, ctas=CTAS)  # which fills the caches
+    peaks = []
+    for ctas in (512, 8192):
+        launch = launch_of(code, ctas=ctas, shared=16384, out=[0])
+        tracemalloc.start()
+        emulate(launch, Conditions())
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert 64 * 16384 < peaks[1] < 1.2 * peaks[0]
+
+
+@pytest.mark.parametrize("body", ["bar.sync 0;", "mov.u32 %r1, 0;"], ids=["split", "masked"])
+def test_a_hang_in_one_cta(body):
     with pytest.raises(Failure, match=r"still running(.|\n)*CTA \(0, 0, 0\)"):
-        run(only(0) + "AGAIN: bar.sync 0; @%p1 bra AGAIN;", ctas=CTAS, timeout=0.4)
+        run(only(0) + f"AGAIN: {body} @%p1 bra AGAIN;", ctas=CTAS, timeout=0.4)
 
 
 def test_a_long_wave_is_refused_before_its_end():

@@ -8,7 +8,6 @@ guard splits the batch.
 from __future__ import annotations
 
 import re
-import time
 from typing import TYPE_CHECKING
 
 from ttlit.devices.emulator.batches.batch import Batch, Diverged, Unbatchable
@@ -64,7 +63,8 @@ def _run_paths(cta: Cta, batch: Batch, lanes: Lanes, going: list[tuple[int, Arra
             return
         pc = cta.pc = min(waiting, key=program.ranks.__getitem__)
         active = waiting.pop(pc)
-        if any(each.end == pc for each in cta.detours) or time.monotonic() > cta.machine.deadline:
+        # A spin may wait for a lane that has left the path, and cannot go on before it ends.
+        if cta.spinning or any(each.end == pc for each in cta.detours):
             raise Unbatchable("a path does not meet the others")
         if pc in program.joins:
             going = [(pc + 1, active)]
@@ -88,6 +88,7 @@ def _take_step(cta: Cta, batch: Batch, lanes: Lanes, active: Array) -> list[tupl
     instruction, guard = program.instructions[pc], program.guards.get(pc)
     chosen = active if guard is None else active & guard.holds(cta, lanes)
     if instruction.name.startswith("bra"):
+        cta.machine.check_time()  # the scheduler gets no turn until the paths meet
         return [(program.successors(pc)[0], chosen), (pc + 1, active & ~chosen)]
     if guard is None or chosen.any():
         if not _is_maskable(program, instruction):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from functools import cache, partial
 
 import numpy as np
 
@@ -40,6 +41,15 @@ def widest_wave(launch: PtxLaunch, program: Program) -> int:
     return most if most >= _FEWEST_CLUSTERS else 1
 
 
+@cache
+def _keep_freed_memory() -> None:
+    """Once glibc has freed a block this large, it stops handing smaller ones back to the kernel at once.
+
+    Faulting them in again would take a third of the time.
+    """
+    np.empty(30 << 20, np.uint8)
+
+
 class Waves(Grid):
     def __init__(self, machine: Machine, started: float, width: int) -> None:
         super().__init__(machine, started)
@@ -57,9 +67,7 @@ class Waves(Grid):
         return [n for first in sorted(firsts) for n in range(first, min(first + self.width, self.total))]
 
     def _run_all(self) -> None:
-        # Once glibc has freed a block this large, it stops handing smaller ones back to the kernel at once.
-        # Faulting them in again would take a third of the time.
-        np.empty(30 << 20, np.uint8)
+        _keep_freed_memory()
         for first in range(0, self.total, self.width):
             numbers = np.arange(first, min(first + self.width, self.total), dtype=np.int32)
             self.resident.append(Scheduler(self.machine, first, None, Batch(numbers)))
@@ -86,6 +94,7 @@ class Waves(Grid):
         batch = scheduler.cluster.batch
         assert batch is not None
         self.machine.reporter.cluster = scheduler.cluster.number
+        self.machine.check_time = partial(self._check_time, scheduler)
         try:
             has_ended, parts = scheduler.run(self._check_time), []
         except Diverged as diverged:
@@ -94,6 +103,7 @@ class Waves(Grid):
         scheduler.steps_taken = 0
         if has_ended:
             self._retire(scheduler)
+            del self.machine.spare_registers[self.machine.launch.cluster :]  # each split has made more
             self.last_sign_of_life = time.monotonic()
         elif not parts:
             raise Unbatchable("a cluster waits for another")
