@@ -130,7 +130,7 @@ def table(counts: dict[str, Counter[Outcome]]) -> str:
     for kind, count in [*((kind, counts[kind]) for kind in KINDS if kind in counts), ("all", total)]:
         if run := count.total() - count["never runs"]:
             caught = f"{count['caught']} | {count['caught'] / run:.0%}"
-            rows.append(f"| {kind} | {run} | {caught} | {count['wrong numbers']} | {count['survived']} |")
+            rows.append(f"| {kind} | {run} | {caught} | {count['missed']} | {count['survived']} |")
     return "\n".join(rows)
 
 

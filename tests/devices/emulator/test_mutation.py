@@ -39,4 +39,6 @@ def test_a_change_in_the_numbers_that_no_check_explains_is_missed():
         bar.sync 0;
         @%warp0 atom.global.exch.b32 %r1, [%out], 2;
     """
-    assert [mutant.outcome for mutant in mutate_ptx.mutants(launch_of(code, out=[0]))] == ["missed"]
+    outcomes = [mutant.outcome for mutant in mutate_ptx.mutants(launch_of(code, out=[0]))]
+    assert outcomes == ["missed"]
+    assert "| barrier | 1 | 0 | 0% | 1 | 0 |" in mutate_ptx.table({"barrier": Counter(outcomes)})
