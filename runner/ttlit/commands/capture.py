@@ -199,6 +199,8 @@ def _environment(plan: Plan, packages: list[Path]) -> dict[str, str]:
     }
     if plan.emulated_target:
         environment |= {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
+        # Tensors of a GPU's size come and go, and with small pages the faults cost more than the arithmetic.
+        environment.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     return environment
 
 

@@ -31,6 +31,14 @@ def test_a_norm_and_its_backward_pass(launches):
     assert len(launches) > forward > 0
 
 
+def test_a_layer_norm_of_halves_keeps_its_mean_in_f32():
+    x = 200 + torch.arange(64, device="cuda").view(2, 32).bfloat16() % 2  # bf16 lacks the mean, 200.5
+    for norm in (F.layer_norm, torch.compile(lambda *arguments: F.layer_norm(*arguments))):
+        weight = x.new_ones(32, requires_grad=True)
+        norm(x, [32], weight).sum().backward()
+        assert weight.grad.tolist() == [-2, 2] * 16
+
+
 def test_traced_code_sees_the_card_across_graph_breaks(launches):
     def shifted(x):
         assert x.is_cuda

@@ -1,6 +1,7 @@
-"""torch's matrix products on the card, which programs use as references.
+"""torch's matrix products and layer norms on the card, which programs use as references.
 
 Those of half precision go through f32, as a GPU accumulates: most CPUs are many times slower without.
+So do layer norms, whose saved mean and deviation the CPU would round.
 """
 
 from __future__ import annotations
@@ -53,6 +54,8 @@ def _through_f32(operator: Callable[..., Any], dtype: torch.dtype, *arguments: A
     result = operator(*wide, **keywords)
     if out is not None:
         return (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)
+    if operator is torch.ops.aten.native_layer_norm.default:
+        return result[0].to(dtype), *result[1:]
     if isinstance(result, tuple):
         return tuple(None if each is None else each.to(dtype) for each in result)
     return result.to(dtype)
@@ -76,6 +79,16 @@ def _on_card(ledger: Ledger, name: str, hidden: Kernel) -> Kernel:
     return run
 
 
+def _norm_on_card(name: str, hidden: Kernel) -> Kernel:
+    def run(keys: Any, /, *arguments: Any) -> Any:
+        if not for_card.get() or arguments[0].dtype not in _HALVES:
+            return hidden(keys, *arguments)
+        with holding(for_card, None):
+            return _through_f32(getattr(torch.ops.aten, name).default, arguments[0].dtype, *arguments)
+
+    return run
+
+
 def _with_out_dtype(name: str, hidden: Kernel) -> Kernel:
     def run(keys: Any, /, *arguments: Any, **keywords: Any) -> Any:
         if not for_card.get():
@@ -90,6 +103,8 @@ def _with_out_dtype(name: str, hidden: Kernel) -> Kernel:
 def install(ledger: Ledger) -> None:
     for name in (*_PRODUCTS, "convolution", "convolution_backward"):
         stack(_library, name, "CPU", functools.partial(_on_card, ledger, name))
+    for name in ("native_layer_norm", "native_layer_norm_backward"):
+        stack(_library, name, "CPU", functools.partial(_norm_on_card, name))
     for name in _PRODUCTS:
         stack(_library, f"{name}.out", "CPU", functools.partial(_on_card, ledger, name))
         for overload in ("dtype", "dtype_out"):

@@ -71,7 +71,12 @@ def _traced(function: Callable[..., Any], arguments: Sequence[Any], keywords: di
         arguments = (arguments[0], CPU, *arguments[2:])
     if means_cuda(_device_asked(function, keywords)):
         keywords["device"] = CPU
-    return function(*autocast.widened(name, arguments, keywords), **keywords)
+    arguments = autocast.widened(name, arguments, keywords)
+    if name == "layer_norm" and arguments and arguments[0].dtype in (torch.float16, torch.bfloat16):
+        wide = [each.float() if isinstance(each, torch.Tensor) else each for each in arguments]
+        keywords |= {key: each.float() for key, each in keywords.items() if isinstance(each, torch.Tensor)}
+        return function(*wide, **keywords).to(arguments[0].dtype)  # or its saved mean would be rounded
+    return function(*arguments, **keywords)
 
 
 def _lowered(function: Callable[..., Any], arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
