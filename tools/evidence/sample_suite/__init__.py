@@ -9,6 +9,7 @@ skips, or expects to fail, do not apply and are not counted.
 from __future__ import annotations
 
 import hashlib
+import math
 from collections import Counter
 from pathlib import Path
 
@@ -25,6 +26,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--sample-each", type=int, help="draw at most this many cases of each test function")
     add("--sample-log", type=Path, help="keep outcomes here as JSON lines, and resume from them")
     add("--sample-cap", type=float, help="CPU seconds for each case; draws until --sample cases apply")
+    add("--sample-cut", type=float, default=math.inf, help="end cases this early, and leave them open")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -45,7 +47,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
         counts[function] += 1
         if counts[function] <= (config.getoption("sample_each") or len(items)):
             drawn.append(item)
-    done = Log(config.getoption("sample_log")).entries
+    done = Log(config.getoption("sample_log")).settled(config.getoption("sample_cut"))
     size = None if config.getoption("sample_cap") else config.getoption("sample")
     items[:] = [item for item in drawn[:size] if item.nodeid not in done]
 
@@ -59,9 +61,10 @@ class _Tally:
             return None
         capped.warm_up()
         for item in session.items:
-            if len(self.log.applying) >= session.config.getoption("sample"):
+            is_full = len(self.log.applying) >= session.config.getoption("sample")
+            if is_full and item.nodeid not in self.log.entries:
                 break
-            self.log.add(entry := capped.run(item, cap))
+            self.log.add(entry := capped.run(item, cap, session.config.getoption("sample_cut")))
             if entry.outcome != "skipped":
                 print(f"{entry.outcome:9} {entry.seconds:5.1f} s  {entry.case}", flush=True)
         return True

@@ -1,14 +1,16 @@
 """Samples outside suites with no GPU, with every launch validated, and prints the table.
 
-    python -m tools.evidence.sample_suite OUTSIDE -o LOGS [--suite liger] [--sample 100] [--cap 60]
+    python -m tools.evidence.sample_suite OUTSIDE -o LOGS [--suite liger] [--sample 100] [--cap 60] [--cut 15]
 
 OUTSIDE has the checkouts that `suites.py` names, and in `packages/` what else they import. A run resumes from
-LOGS, so `--sample 0` only prints the table.
+LOGS, so `--sample 0` only prints the table. With `--cut`, a case is ended early and left open, and a later
+run with a longer cut, or none, takes the open cases again.
 """
 
 from __future__ import annotations
 
 import argparse
+import math
 import os
 import subprocess
 import sys
@@ -25,6 +27,7 @@ def _sample(name: str, log: Path, arguments: argparse.Namespace) -> None:
     capture = f"--triton {suite.triton} --target {suite.target} --timeout {arguments.cap}"
     capture += " --device emu --validate --max-tests 0 -m pytest -q -p no:cacheprovider -o log_cli=false"
     sample = f"--sample {arguments.sample} --sample-seed {arguments.seed} --sample-cap {arguments.cap}"
+    sample += f" --sample-cut {arguments.cut}"
     sample += " -p tools.evidence.sample_suite --continue-on-collection-errors --disable-warnings"
     command = [sys.executable, "-m", "ttlit", "capture", "-o", str(log.with_suffix("")), *capture.split()]
     command += [*sample.split(), f"--sample-log={log}", *suite.arguments.split()]
@@ -47,11 +50,14 @@ def main() -> None:
     parser.add_argument("--suite", choices=SUITES, action="append", help="default: all")
     parser.add_argument("--sample", type=int, default=100, help="cases that apply, for each suite")
     parser.add_argument("--cap", type=float, default=60, help="CPU seconds for each case")
+    parser.add_argument("--cut", type=float, default=math.inf, help="CPU seconds, if short of time")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     logs = {name: arguments.logs.absolute() / f"{name}.jsonl" for name in arguments.suite or SUITES}
     for name, log in logs.items():
-        if len(Log(log).applying) < arguments.sample:
+        known = Log(log)
+        has_open = len(known.settled(arguments.cut)) < len(known.entries)
+        if len(known.applying) < arguments.sample or (has_open and arguments.sample):
             if not (folder := arguments.outside / SUITES[name].folder).is_dir():
                 parser.error(f"there is no folder {folder}; check {name} out there")
             _sample(name, log, arguments)

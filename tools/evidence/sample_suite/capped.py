@@ -35,18 +35,20 @@ def warm_up() -> None:
     for name in ("capture.compiles", "devices.emulator.reruns", "devices.interpreter.launching"):
         importlib.import_module(f"ttlit.{name}")
     importlib.import_module("triton.runtime.cache").triton_key()
+    importlib.import_module("torch.distributed.tensor")  # the first `assert_close` does
     if "torch._dynamo" in sys.modules:
         importlib.import_module("torch._inductor.compile_fx")
     gc.freeze()  # or each child's first collection copies the whole heap
 
 
-def run(item: pytest.Item, cap: float) -> Entry:
+def run(item: pytest.Item, cap: float, cut: float) -> Entry:
+    """A case that is ended at a `cut` below the cap might still have met the cap."""
     ledger = Path(Plan.from_environment().ledger)
     earlier = totals(ledger)
     with tempfile.TemporaryFile("w+") as answer:
         if not (child := os.fork()):
             _answer(item, cap, answer)
-        status, seconds, was_ended = _wait(child, cap)
+        status, seconds, was_ended = _wait(child, min(cap, cut))
         answer.seek(0)
         outcome, why = json.loads(answer.read() or "null") or ("failed", f"it ended with status {status}")
     later = totals(ledger)
@@ -54,7 +56,7 @@ def run(item: pytest.Item, cap: float) -> Entry:
         later.details(event) - earlier.details(event) for event in ("launched", "validated", "refused")
     )
     if was_ended or seconds > cap:
-        outcome, why = "slow", ""
+        outcome, why = "slow" if cut >= cap else "cut", ""
     elif refusals or (outcome == "failed" and any(words in why for words in _OUT_OF_MEMORY)):
         outcome, why = "refused", next(iter(refusals), why)
     elif outcome == "passed" and not launches:
@@ -66,6 +68,7 @@ def _answer(item: pytest.Item, cap: float, answer: IO[str]) -> None:
     try:
         resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
         resource.setrlimit(resource.RLIMIT_CPU, (int(cap) + 5, int(cap) + 5))  # if the parent is killed
+        time.monotonic = time.process_time  # so that a busy machine refuses no more than an idle one
         reports = runtestprotocol(item, log=False)
         report = next((each for each in reports if not each.passed), reports[-1])
         json.dump([report.outcome, outcomes.why(report)], answer)

@@ -18,6 +18,16 @@ CAUSES: tuple[tuple[str, str, str], ...] = (
         "Triton 3.8.0 leaves no proxy fence between a loop's `cp.async` wait and its MMA; 3.9.0 runs clean",
     ),
     (
+        r"luspo.*out of bounds.*`DLOSS`",
+        "true finding",
+        "for the `luspo` loss, the backward kernel reads a gradient of shape (B, 1) as (B, L)",
+    ),
+    (
+        r"test_matmul.py::test_op\[\d-True-\w+-True-\w+-None-[\d-]+-(ragged|plain)-mx.*: AssertionError$",
+        "true finding",
+        "on sm_90, the persistent matmul gathers the rows of `x` but not their scales; it passes once it does",
+    ),
+    (
         "test_accuracy_addmv.*must have the same dtype",
         "skipped",
         "its reference mixes types in `addmv`, which torch 2.13 refuses on every device",

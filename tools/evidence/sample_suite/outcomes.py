@@ -17,6 +17,7 @@ _VERDICTS = ("passed", "true finding", "false alarm", "failed")
 _COLUMNS = {
     "passed": "Pass",
     "slow": "Slow",
+    "cut": "Cut short",
     "refused": "Refused",
     "true finding": "True findings",
     "false alarm": "False alarms",
@@ -28,7 +29,7 @@ _COLUMNS = {
 @dataclass(frozen=True)
 class Entry:
     case: str
-    outcome: str  # passed, no launch, skipped, slow, refused or failed
+    outcome: str  # passed, no launch, skipped, slow, cut, refused or failed
     seconds: float
     why: str = ""
     launches: int = 0
@@ -59,6 +60,10 @@ class Log:
         if self._path:
             with open(self._path, "a") as file:
                 print(json.dumps(asdict(entry)), file=file)
+
+    def settled(self, cut: float) -> set[str]:
+        """The cases on which a run with this cut could tell no more."""
+        return {e.case for e in self.entries.values() if e.outcome != "cut" or e.seconds >= cut - 1}
 
     @property
     def applying(self) -> list[Entry]:
