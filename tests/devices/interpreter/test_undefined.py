@@ -169,3 +169,19 @@ def test_a_lock_orders_programs():
         {COUNT_IN_PLACE}
         %was = tt.atomic_rmw exch, release, gpu, %x_base, %c0 : (!tt.ptr<i32>, i32) -> i32"""
     assert_exactly(run(body, grid=9, x=i32(0), y=i32(0))["y"], [9])
+
+
+def test_what_one_program_computed_serves_the_next_only_if_it_is_the_same():
+    body = """
+        %id = tt.get_program_id x : i32
+        %two = arith.constant 2 : i32
+        %half = arith.divui %id, %two : i32
+        %distance = arith.subi %id, %two : i32
+        %zero = arith.subi %id, %id : i32
+        %quotient = arith.divui %zero, %DIVISOR : i32
+        %sum = arith.addi %half, %quotient : i32
+        %at = tt.addptr %y_base, %id : !tt.ptr<i32>, i32
+        tt.store %at, %sum : !tt.ptr<i32>"""
+    assert_exactly(run(body.replace("DIVISOR", "two"), grid=4, y=Z)["y"], [0, 0, 1, 1])
+    # The third program's quotient has the same bits as the second's.
+    assert "a division by zero" in fault_of(body.replace("DIVISOR", "distance"), grid=4, y=Z).message

@@ -25,7 +25,7 @@ CAUSES: tuple[tuple[str, str, str], ...] = (
     (
         r"test_matmul.py::test_op\[\d-True-\w+-True-\w+-None-[\d-]+-(ragged|plain)-mx.*: AssertionError$",
         "true finding",
-        "on sm_90, the persistent matmul gathers the rows of `x` but not their scales; it passes once it does",
+        "on sm_90, the persistent matmul gathers the rows of `x` but not their scales; mended, it passes",
     ),
     (
         "test_accuracy_addmv.*must have the same dtype",

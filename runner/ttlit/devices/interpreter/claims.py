@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from ttlit.base.formats import Array
 from ttlit.devices.interpreter.doubts import POISON, Cause, Mask, gravest, is_known
+from ttlit.devices.interpreter.reuse import reusing
 from ttlit.devices.interpreter.values import Tensor, element_of
 from ttlit.ir.model import Operation
 from ttlit.ir.types import Dense, Type
@@ -20,11 +20,11 @@ _CAUSES = {
 }
 
 
-def of_results(operation: Operation) -> Callable[[Any], Any] | None:
+def of_results(operation: Operation) -> Callable[..., Any] | None:
     if _CAUSES.keys().isdisjoint(operation.attributes) or len(operation.results) != 1:
         return None
     claimed = {name: operation.attribute(name) for name in _CAUSES if name in operation.attributes}
-    return functools.partial(checked, claimed, operation.results[0].type, operation.line)
+    return reusing(lambda task, value: checked(claimed, operation.results[0].type, operation.line, value))
 
 
 def checked(attributes: Mapping[str, Any], type_: Type, line: int | None, value: Any) -> Any:

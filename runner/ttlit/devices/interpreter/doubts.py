@@ -6,7 +6,6 @@ the doubt of a result is the largest among its operands'.
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -67,8 +66,11 @@ def some(array: NDArray[Any] | None) -> NDArray[Any] | None:
 
 
 def gravest(*doubts: Doubts | np.uint32 | None) -> Any:
-    present: list[Any] = [each for each in doubts if each is not None]
-    return functools.reduce(np.maximum, present) if present else None
+    worst: Any = None
+    for each in doubts:
+        if each is not None:
+            worst = each if worst is None else np.maximum(worst, each)
+    return worst
 
 
 def is_known(doubts: Doubts | None) -> Mask | np.bool_:

@@ -139,7 +139,9 @@ class GlobalMemory:
         doubt: Any = task.guess
         if mask is not None:
             task.require_defined(mask.doubt, "a mask")
-            addresses, active = np.broadcast_arrays(addresses, mask.data)
+            active = mask.data
+            if active.shape != addresses.shape:
+                addresses, active = np.broadcast_arrays(addresses, active)
             if mask.doubt is not None:
                 active = active | (mask.doubt >= UNDETERMINED)
                 doubt = gravest(doubt, some(mask.doubt * (mask.doubt >= UNDETERMINED)))

@@ -72,7 +72,8 @@ def _execute(run: Run, code: Code) -> None:
     assert module
     with np.errstate(all="ignore"), run.launch.named_in_failures():
         arguments = _as_parameters([_argument(bound) for bound in run.launch.arguments], module)
-        run.execute(module.kernel, lambda task: control.call(task, code, module.kernel, arguments))
+        kernel = module.kernel
+        run.execute(kernel, lambda task: control.call(task, code, kernel, arguments))
 
 
 def _argument(bound: Bound) -> Any:

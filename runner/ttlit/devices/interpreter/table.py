@@ -16,6 +16,7 @@ from ttlit.base.errors import CannotJudge, Problem
 from ttlit.base.targets import Target
 from ttlit.devices.interpreter import claims
 from ttlit.devices.interpreter.doubts import Undecided
+from ttlit.devices.interpreter.reuse import reusing
 from ttlit.devices.interpreter.spinning import Loop
 from ttlit.devices.interpreter.tasks import Steps, Task
 from ttlit.devices.interpreter.values import Element, element_of
@@ -27,13 +28,16 @@ Entry = Callable[["Site"], Compute]
 TABLE: dict[str, Entry] = {}
 
 
-def means(*names: str, ignoring: str = "") -> Callable[[Entry], Entry]:
-    """Registers an entry. Any property that it neither reads nor is `ignoring` is refused by name."""
+def means(*names: str, ignoring: str = "", is_pure: bool = False) -> Callable[[Entry], Entry]:
+    """Registers an entry. Any property that it neither reads nor is `ignoring` is refused by name.
+
+    One that `is_pure` makes one Tensor from its operands alone, which is kept while they stay the same.
+    """
 
     def register(entry: Entry) -> Entry:
         def build(site: Site) -> Compute:
             site.unread.difference_update(ignoring.split())
-            return entry(site)
+            return reusing(entry(site)) if is_pure else entry(site)
 
         assert TABLE.keys().isdisjoint(names), names
         TABLE.update(dict.fromkeys(names, build))
@@ -132,7 +136,7 @@ class _Step(NamedTuple):
     operation: Operation
     compute: Compute
     blocks: bool
-    claimed: Callable[[Any], Any] | None
+    claimed: Compute | None
 
 
 class Body:
@@ -158,15 +162,20 @@ class Body:
             for operation, compute, blocks, claimed in self._steps[block]:
                 task.operation = operation
                 try:
-                    result = compute(task, *[frame[operand] for operand in operation.operands])
+                    result = compute(task, *map(frame.__getitem__, operation.operands))
                     if blocks:
                         result = yield from result
                 except Problem as problem:
                     problem.line = problem.line or operation.line
                     raise
                 if results := operation.results:
-                    values = result if type(result) in (tuple, list) else (result,)
-                    frame.update(zip(results, map(claimed, values) if claimed else values, strict=True))
+                    if type(result) in (tuple, list):
+                        frame.update(zip(results, result, strict=True))
+                    else:
+                        (only,) = results
+                        frame[only] = result
+                    if claimed:
+                        frame[results[0]] = claimed(task, frame[results[0]])
                 if observer:
                     observer(task, operation, [frame[each] for each in results])
             if isinstance(result, Fork):

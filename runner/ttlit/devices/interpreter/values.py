@@ -41,7 +41,7 @@ class Tensor:
         )
 
     def __getitem__(self, index: Any) -> Tensor:
-        return self.moved(lambda array: array[index])
+        return self if index is ... else self.moved(lambda array: array[index])
 
     def reshaped(self, shape: tuple[int, ...]) -> Tensor:
         return self.moved(lambda array: array.reshape(shape or 1))
@@ -96,7 +96,7 @@ class Element:
     type: Type
     dtype: np.dtype[Any]
 
-    @property
+    @functools.cached_property
     def size(self) -> int:
         """In memory, in bytes."""
         return self.dtype.itemsize

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ttlit.base.formats import F64, TO_INTEGRAL, Array, Values
+from ttlit.base.formats import F32, F64, TO_INTEGRAL, Array, Values
 from ttlit.devices.interpreter import doubts
 from ttlit.devices.interpreter.bounds import Interval, bits_of, rounded
 from ttlit.devices.interpreter.doubts import POISON, Cause, gravest, is_known
@@ -21,7 +21,7 @@ _OUT_OF_RANGE = Cause(POISON, "a conversion of a float that the integer type can
 _NO_INFINITY = Cause(doubts.UNDETERMINED, "an infinity that is converted to a FNUZ type")
 
 
-@means("arith.extsi", "arith.extui", "arith.trunci", "arith.index_cast", "arith.index_castui")
+@means("arith.extsi", "arith.extui", "arith.trunci", "arith.index_cast", "arith.index_castui", is_pure=True)
 def _resize(site: Site) -> Compute:
     read, dtype = unsigned if site.name.endswith("ui") else signed, site.result().dtype
     kept = [signed if flag == "nsw" else unsigned for flag in site.flags("overflowFlags", ("nsw", "nuw"))]
@@ -43,6 +43,8 @@ def float_to_float(site: Site, mode: str, *, flushes: bool = False) -> Compute:
     is_widening &= result.bits > 8
 
     def compute(task: Task, x: Tensor) -> Tensor:
+        if is_widening and result is F32 and source.bits <= 16:  # most casts, and they need no float64
+            return Tensor(F32.nearest(source.floats(x.data).astype(np.float32)), x.error, x.doubt)
         if is_widening:
             return Tensor(result.round(source.values(x.data)), x.error, x.doubt)
         numbers = Interval.of(x, source).flushable(result) if flushes else Interval.of(x, source)

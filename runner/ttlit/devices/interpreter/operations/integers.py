@@ -93,7 +93,7 @@ def _hazards(site: Site) -> list[_Hazard]:
     return hazards
 
 
-@means(*FUNCTIONS)
+@means(*FUNCTIONS, is_pure=True)
 def _arithmetic(site: Site) -> Compute:
     (read, function), dtype, hazards = FUNCTIONS[site.name], site.result().dtype, _hazards(site)
     absorbing = _ABSORBING.get(site.name)
@@ -140,7 +140,7 @@ _PREDICATES = [(signed, test) for test in (np.equal, np.not_equal, *_ORDERS)] + 
 ]
 
 
-@means("arith.cmpi")
+@means("arith.cmpi", is_pure=True)
 def _compare(site: Site) -> Compute:
     read, test = site.choice("predicate", dict(enumerate(_PREDICATES)))
 

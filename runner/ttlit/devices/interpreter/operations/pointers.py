@@ -25,7 +25,7 @@ def _pointee(site: Site) -> Type:
     return pointee
 
 
-@means("tt.addptr")
+@means("tt.addptr", is_pure=True)
 def _add(site: Site) -> Compute:
     size = element_of(_pointee(site)).size
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -63,19 +64,25 @@ def _range(site: Site) -> Compute:
     return lambda task: result
 
 
+@functools.lru_cache(maxsize=64)
+def _number(number: int) -> Tensor:
+    """The same object again, so that what was computed from it can be kept."""
+    return Tensor(np.array([number], np.int32))
+
+
 @means("tt.get_program_id")
 def _program_id(site: Site) -> Compute:
     axis = site.attribute("axis")
-    return lambda task: Tensor(np.array([task.program.position[axis]], np.int32))
+    return lambda task: _number(task.program.position[axis])
 
 
 @means("tt.get_num_programs")
 def _program_count(site: Site) -> Compute:
     axis = site.attribute("axis")
-    return lambda task: Tensor(np.array([task.run.launch.grid[axis]], np.int32))
+    return lambda task: _number(task.run.launch.grid[axis])
 
 
-@means("tt.splat", "tt.broadcast")
+@means("tt.splat", "tt.broadcast", is_pure=True)
 def _broadcast(site: Site) -> Compute:
     def compute(task: Task, x: Tensor) -> Tensor:
         if task.in_lanes and x.data.size > 1:
@@ -85,7 +92,7 @@ def _broadcast(site: Site) -> Compute:
     return compute
 
 
-@means("tt.expand_dims", "tt.unsplat", ignoring="axis")
+@means("tt.expand_dims", "tt.unsplat", ignoring="axis", is_pure=True)
 def _same_order(site: Site) -> Compute:
     return lambda task, x: x.reshaped(site.shape)
 
