@@ -9,3 +9,15 @@ from ttlit.base.errors import CannotJudge
 def test_a_grid_that_cannot_end_in_time():
     with pytest.raises(CannotJudge, match=r"would take about \d+ s"):
         run("%y = arith.addi %x, %x : $x", grid=2**30, x=i32(1), y=i32(0))
+
+
+def test_a_loop_that_cannot_end_in_time():
+    body = """
+        %one = arith.constant 1 : i32
+        %many = arith.constant 2000000000 : i32
+        %y = scf.for %i = %one to %many step %one iter_args(%sum = %x) -> $x : i32 {
+          %next = arith.addi %sum, %x : $x
+          scf.yield %next : $x
+        }"""
+    with pytest.raises(CannotJudge, match=r"would take about \d+ s"):
+        run(body, x=i32(1), y=i32(0))

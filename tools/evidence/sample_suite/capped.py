@@ -35,7 +35,9 @@ def warm_up() -> None:
     for name in ("capture.compiles", "devices.emulator.reruns", "devices.interpreter.launching"):
         importlib.import_module(f"ttlit.{name}")
     importlib.import_module("triton.runtime.cache").triton_key()
-    importlib.import_module("torch.distributed.tensor")  # the first `assert_close` does
+    # The first `assert_close`, launch and compile import these.
+    for name in ("torch.distributed.tensor", "triton.experimental.gluon", "elftools.elf.elffile"):
+        importlib.import_module(name)
     if "torch._dynamo" in sys.modules:
         importlib.import_module("torch._inductor.compile_fx")
     gc.freeze()  # or each child's first collection copies the whole heap

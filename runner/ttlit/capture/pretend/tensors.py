@@ -90,7 +90,7 @@ def _eager(function: Callable[..., Any], arguments: Sequence[Any], keywords: dic
     assumed = _assumed.get()
     if function in _ONLY_DESCRIBE_DEVICES:
         return function(*arguments, **keywords)
-    if active_fake_mode():
+    if torch._C._len_torch_dispatch_stack() and active_fake_mode():  # the first is much quicker
         return (_lowered if assumed == "all" else _traced)(function, arguments, keywords)
     name = getattr(function, "__name__", "")
     if name == "__get__":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -238,17 +239,27 @@ class Run:
     def check_time(self, line: int | None) -> None:
         now, taken = time.monotonic(), time.monotonic() - self._began
         if taken > _SAMPLE_SECONDS and self._started > _SAMPLE_PROGRAMS:
-            needed = taken / self._started * self._count
-            if needed > _MARGIN * self.conditions.timeout:
-                raise CannotJudge(
-                    f"interpreting would take about {needed:.0f} s, past {self.conditions.timeout:g} s; "
-                    "use a smaller launch, or a longer --timeout",
-                    line,
-                )
+            self._require_time(taken / self._started * (self._count - self._started), now, line)
         if now > self._deadline:
             raise CannotJudge(
                 f"the interpreter had begun {self._started:,} of {self._count:,} programs after "
                 f"{self.conditions.timeout:g} s; use a smaller launch, or a longer --timeout",
+                line,
+            )
+
+    def check_pace(self, began: float, done: int, trips: int, line: int | None) -> None:
+        """Of an outermost loop. A persistent kernel has too few programs to tell by those."""
+        now = time.monotonic()
+        if now - began > _SAMPLE_SECONDS and done > _SAMPLE_PROGRAMS:
+            trips_left = trips - done + trips * (self._count - self._started)
+            self._require_time((now - began) / done * trips_left, now, line)
+
+    def _require_time(self, seconds_left: float, now: float, line: int | None) -> None:
+        if seconds_left > _MARGIN * (self._deadline - now) > 0:
+            needed = self.conditions.timeout - (self._deadline - now) + seconds_left
+            raise CannotJudge(
+                f"interpreting would take about {math.ceil(needed)} s, past {self.conditions.timeout:g} s; "
+                "use a smaller launch, or a longer --timeout",
                 line,
             )
 

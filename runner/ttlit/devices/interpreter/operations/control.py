@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -92,8 +93,11 @@ def _for(site: Site) -> Compute:
         if step <= 0 and start < stop:
             raise task.undefined(f"the loop's step is {step}")
         carried, outer = operands[3:], task.trips
-        for index in range(start, stop, max(step, 1)):
+        began, indices = time.monotonic(), range(start, stop, max(step, 1))
+        for done, index in enumerate(indices):
             task.run.check_time(site.line)
+            if not outer and not task.polls:  # one that polls may have been waiting for other programs
+                task.run.check_pace(began, done, -((start - stop) // indices.step), site.line)
             task.trips = (*outer, (variable, index))
             carried = yield from body.run(task, (Tensor(np.array([index]).astype(dtype)), *carried))
         task.trips = outer
