@@ -128,7 +128,10 @@ def _touched(b: Builder, total: Term) -> Term:
         signs = memory.load(b, form, partial(dtypes.whole_numbers, form.dtype, least=-1, most=2))
         return b.apply("mulf" if form.is_float else "muli", total, b.spread(signs, form.rank, total.form))
     if kind == "reset":
-        return b.select(indices.condition(b), *b.dice.shuffled((total, b.constant(total.form, 0))))
+        condition = indices.condition(b)
+        # The front end spreads the condition of a `tl.where`, and passes have made it a scalar again.
+        condition = b.splat(condition, total.form) if b.dice.chance(0.5) else condition
+        return b.select(condition, *b.dice.shuffled((total, b.constant(total.form, 0))))
     if kind == "branch":
         return control.either(
             b, total, lambda: total, lambda: elementwise.mixed(b, total, b.constant(total.form, 1))
