@@ -169,10 +169,11 @@ def test_a_changed_register_needs_another_fence(register):
     breaks_rule(code, "wgmma fence", "mma", harmful=False, **WARPGROUP)
 
 
-def test_a_partial_sum_of_fp8_needs_its_wait():
+@pytest.mark.parametrize("addition", ["add.f32 %r9, %r1, %r2", "fma.rn.f32 %r9, %r9, %r9, %r1"])
+def test_a_partial_sum_of_fp8_needs_its_wait(addition):
     code = f"""{TILE}
         wgmma.mma_async.sync.aligned.m64n8k32.f32.e4m3.e4m3 {PRODUCT};   // #mma
         wgmma.commit_group.sync.aligned; {WAIT}                          // #fix
-        add.f32 %r9, %r1, %r2;
+        {addition};
     """
     breaks_rule(code, "wgmma partial sum", "mma", harmful=False, **WARPGROUP)

@@ -69,6 +69,16 @@ def test_a_running_sum_and_a_product_in_any_order(chance, draw):
     assert share_refused(product, factors.prod(0) * 1.0001) == 1
 
 
+@pytest.mark.parametrize("operation", ["reduce", "scan"])
+def test_an_infinite_sum_is_open_only_if_its_other_terms_can_overflow(operation):
+    x = np.float16([[-np.inf, -np.inf], [60000, 3], [60000, 4], [1, 1]])
+    with np.errstate(all="ignore"):
+        assert np.isnan(x[0, 0] + (x[1, 0] + x[2, 0]))
+    y = y_of(combining(operation, "arith.addf", "f16"), x if operation == "scan" else x[0], x=x)
+    assert y.undetermined.ravel()[-2:].tolist() == [True, False]
+    assert y.values.ravel()[-1] == -np.inf
+
+
 def test_a_loop_whose_reductions_are_joined(draw):
     x = draw(4, 64)
     body = f"""

@@ -185,3 +185,15 @@ def test_what_one_program_computed_serves_the_next_only_if_it_is_the_same():
     assert_exactly(run(body.replace("DIVISOR", "two"), grid=4, y=Z)["y"], [0, 0, 1, 1])
     # The third program's quotient has the same bits as the second's.
     assert "a division by zero" in fault_of(body.replace("DIVISOR", "distance"), grid=4, y=Z).message
+
+
+@pytest.mark.parametrize("rows", [0, -1])
+def test_a_descriptor_with_an_empty_axis_may_be_made_but_not_used(rows):
+    made = f"""
+        %c0 = arith.constant 0 : i32  %c4 = arith.constant 4 : i32  %rows = arith.constant {rows} : i32
+        %unit = arith.constant 1 : i64  %row = arith.constant 4 : i64
+        %d = tt.make_tensor_descriptor %y_base, [%rows, %c4], [%row, %unit] : <i32>, <1x4xsi32>
+    """
+    assert_exactly(run(made, x=X[None], y=Z[None])["y"], Z[None])
+    used = made + "tt.descriptor_store %d[%c0, %c0], %x : !tt.tensordesc<1x4xsi32>, $x"
+    assert "no empty axes" in fault_of(used, x=X[None], y=Z[None]).message

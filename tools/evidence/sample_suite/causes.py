@@ -18,6 +18,16 @@ CAUSES: tuple[tuple[str, str, str], ...] = (
         "Triton 3.8.0 leaves no proxy fence between a loop's `cp.async` wait and its MMA; 3.9.0 runs clean",
     ),
     (
+        r"13-conv-im2col.*race: .*tcgen05\.mma.*cp\.async\.bulk",
+        "true finding",
+        "the convolution loads its next tiles before it waits for the MMA that reads the last",
+    ),
+    (
+        r"test_matmul_fused_gather_scatter.*not close",
+        "false alarm",
+        "the test wants bf16 sums to equal cuBLAS's to the bit, and the CPU adds in another order",
+    ),
+    (
         r"luspo.*out of bounds.*`DLOSS`",
         "true finding",
         "for the `luspo` loss, the backward kernel reads a gradient of shape (B, 1) as (B, L)",

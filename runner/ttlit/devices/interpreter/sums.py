@@ -23,6 +23,10 @@ def grain(numbers: Values) -> Values:
     return np.where(bits, sizes - (bits & (bits - 1)).view(np.float64), np.inf)
 
 
+def finite_size(numbers: Values) -> Values:
+    return np.where(np.isfinite(numbers), np.abs(numbers), 0)
+
+
 def _grain_of_products(left: Values, right: Values) -> Values:
     return np.asarray(grain(left).min(-1, keepdims=True) * grain(right).min(-2, keepdims=True))
 
@@ -32,7 +36,7 @@ def any_order(
 ) -> Interval:
     """Widens an exact sum by what so many `roundings` of partial sums can lose, each `unit` of one.
 
-    `size` is the sum of the terms' magnitudes. `finest` is their least grain: if every partial sum
+    `size` is the sum of the finite terms' magnitudes. `finest` is their least grain: if every partial sum
     is a small enough multiple of that, nothing is rounded.
     """
     # No partial sum passes that of all the positive terms, or of all the negative ones.
@@ -44,8 +48,10 @@ def any_order(
         is_exact = peak * unit < finest
         lost[is_exact if total.radius is None else is_exact & (total.radius == 0)] = 0
     if not (peak + lost).max() <= (limit := largest(format_)):
-        may_overflow = (peak + lost > limit) & (np.asarray(roundings) > 0)
-        lost = np.where(np.isfinite(total.centre), np.where(may_overflow, np.inf, lost), 0)
+        # An infinite sum is a NaN if its finite terms first overflow the other way.
+        is_finite, widest = np.isfinite(total.centre), size * np.exp(roundings * unit)
+        may_overflow = np.where(is_finite, peak + lost > limit, np.isinf(total.centre) & (widest > limit))
+        lost = np.where(may_overflow & (np.asarray(roundings) > 0), np.inf, np.where(is_finite, lost, 0))
     return total.widened(some(lost))
 
 
@@ -96,6 +102,8 @@ def multiply_add(
         carried += 0 if b.cuts is None else np.abs(left @ b.cuts).max(0)
     carried = plus(carried, c.error)
     total, size = Interval(left @ right + start, carried), size + np.abs(start)
+    if not size.max() < np.inf:
+        size = finite_size(a.size) @ finite_size(b.size) + finite_size(start)
 
     unit = roundoff(format_) if format_ is F64 else max(2.0**-kept_bits, roundoff(format_))
     finest, depth, normal = None, left.shape[-1], 2.0**format_.min_exponent

@@ -25,8 +25,8 @@ def guarded(module: Module, hazards: Collection[str]) -> Module | None:
     return replace(module, root=module.root.spliced(guards)) if guards else None
 
 
-def colliding_stores(module: Module) -> int:
-    """How many stores send a whole tensor to one address. Which element lands there is up to the layout."""
+def left_to_layouts(module: Module) -> int:
+    """How many stores send a whole tensor to one address, or reductions keep any one of its elements."""
     uniform: set[Value] = set()
     count = 0
     for operation in module.body():
@@ -35,6 +35,9 @@ def colliding_stores(module: Module) -> int:
         if is_splat or (operation.operands and not operation.regions and uniform.issuperset(tensors)):
             uniform.update(operation.results)
         count += operation.name == "tt.store" and bool(tensors) and operation.operands[0] in uniform
+        if operation.name == "tt.reduce":
+            combiner = operation.blocks[0]
+            count += not set(combiner.arguments).isdisjoint(combiner.operations[-1].operands)
     return count
 
 

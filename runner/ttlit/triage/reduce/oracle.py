@@ -53,7 +53,7 @@ class Oracle:
         self.until: Stop | None = None  # the place of a compiler's failure, past which no candidate need go
         self.screens = False  # whether the fault shows in TTGIR, so that only those that keep it are lowered
         self.hazards: tuple[str, ...] = ()
-        self.colliding_stores = self.endless_loops = 0
+        self.left_to_layouts = self.endless_loops = 0
         self.vets_in_emulator = False
         self.tried = self.verified = 0
         self._compiler = host_for(bad).compiler
@@ -66,7 +66,7 @@ class Oracle:
         return self.bad.device != NONE and self.symptom.kind != "timeout"
 
     def judge(self, draft: Draft) -> Confirmed | None:
-        if self.bad.device != NONE and definedness.colliding_stores(draft.module) > self.colliding_stores:
+        if self.bad.device != NONE and definedness.left_to_layouts(draft.module) > self.left_to_layouts:
             return None
         if definedness.endless_loops(draft.module) > self.endless_loops:
             return None

@@ -198,7 +198,7 @@ def _back_to_a_true_crash(search: Search, oracle: Oracle) -> bool:
 def _calibrate(oracle: Oracle, draft: Draft) -> Confirmed:
     """Confirms the unreduced draft, and sets each of the oracle's guards that this draft can pass."""
     is_numeric, launches = oracle.symptom.kind in WRONG_NUMBERS, oracle.bad.device != NONE
-    oracle.colliding_stores = definedness.colliding_stores(draft.module)
+    oracle.left_to_layouts = definedness.left_to_layouts(draft.module)
     oracle.endless_loops = definedness.endless_loops(draft.module)
     if oracle.symptom.kind == "timeout" and oracle.good:  # or every hang would be waited for in full
         began = clock()

@@ -35,7 +35,7 @@ def _flags(op: Decoder, first: int, count: int, off: int, on: int) -> list[bool]
 
 
 def _is_partial_sum(op: Decoder) -> bool:
-    """Whether `add.f32` takes the result before the next `wgmma` instruction of any kind.
+    """Whether an addition, which LLVM may have fused, takes the result before the next `wgmma` of any kind.
 
     That is how Triton limits the error of fp8 sums. The ISA wants a wait first, and ptxas puts it in.
     """
@@ -43,7 +43,7 @@ def _is_partial_sum(op: Decoder) -> bool:
     for following in islice(op.function.body or (), op.position + 1, None):
         if following.name.startswith(("wgmma", "bra")):
             break
-        if following.name == "add.f32" and not results.isdisjoint(following.operands[1:]):
+        if following.name in ("add.f32", "fma.rn.f32") and not results.isdisjoint(following.operands[1:]):
             return True
     return False
 

@@ -14,7 +14,7 @@ from ttlit.devices.interpreter.bounds import Interval, bits_of, rounded, roundof
 from ttlit.devices.interpreter.doubts import UNDETERMINED, Cause, gravest, some
 from ttlit.devices.interpreter.memory import Buffer, Index
 from ttlit.devices.interpreter.operations.integers import FUNCTIONS
-from ttlit.devices.interpreter.sums import any_order, grain
+from ttlit.devices.interpreter.sums import any_order, finite_size, grain
 from ttlit.devices.interpreter.table import Compute, Site, means
 from ttlit.devices.interpreter.tasks import Steps, Task, Wait
 from ttlit.devices.interpreter.values import Element, Tensor, unsigned, where
@@ -54,7 +54,7 @@ class _Sums:
         for places, part in ((fresh, Interval(start.centre[is_new], error[is_new])), (index[at], added)):
             numbers, radius = part.flushable(format_) if format_ is F32 else part
             np.add.at(self.total, places, numbers)
-            np.add.at(self.size, places, np.abs(numbers))
+            np.add.at(self.size, places, finite_size(numbers))
             np.add.at(self.count, places, (numbers != 0) | (radius is not None and radius > 0))
             np.add.at(self.carried, places, 0 if radius is None else radius)
             np.minimum.at(self.finest, places, grain(numbers))

@@ -37,19 +37,23 @@ class Descriptor:
     rounds_to_tf32: bool = False
     is_enabled: bool = True  # AMD's can switch its copies off
 
-    def window(self, coordinates: Sequence[Any], element: Element) -> tuple[Tensor, Tensor | None]:
+    def window(
+        self, task: Task, coordinates: Sequence[Any], element: Element
+    ) -> tuple[Tensor, Tensor | None]:
         """`coordinates` has an array for each axis."""
+        if min(self.shape) < 1 and _has_tma(task.run.target):
+            raise task.undefined(f"a descriptor of shape {list(self.shape)} is used; TMA has no empty axes")
         return window(self.base, self.shape, self.strides, coordinates, element.size)
 
     def load(self, task: Task, coordinates: Sequence[Any], element: Element) -> Tensor:
         padding = element.filled((1,), np.nan if self.pads_with_nan else 0)
-        value = task.run.memory.load(task, *self.window(coordinates, element), padding, element)
+        value = task.run.memory.load(task, *self.window(task, coordinates, element), padding, element)
         if self.rounds_to_tf32 and element.type.text == "f32":
             return rounded(Interval.of(value, F32), TF32, value.doubt, task.line)
         return value
 
     def store(self, task: Task, coordinates: Sequence[Any], value: Tensor, element: Element) -> None:
-        pointers, inside = self.window(coordinates, element)
+        pointers, inside = self.window(task, coordinates, element)
         task.run.memory.store(task, pointers, inside, value.reshaped(pointers.data.shape), element)
         self._overhang(task, coordinates, element)
 
@@ -68,7 +72,7 @@ class Descriptor:
     def reduce(self, task: Task, coordinates: Sequence[Any], value: Tensor, kind: str, type_: Type) -> None:
         """`kind` is one of REDUCTIONS. The descriptor's `type_` has the sign of its integers."""
         element = element_of(type_)
-        pointers, inside = self.window(coordinates, element)
+        pointers, inside = self.window(task, coordinates, element)
         kind = f"u{kind}" if kind in ("min", "max") and type_.element.text.startswith("u") else kind
         atomics.update(
             task, kind, pointers, inside, [value.reshaped(pointers.data.shape)], element, is_used=False

@@ -14,7 +14,7 @@ from ttlit.devices.interpreter.doubts import some
 from ttlit.devices.interpreter.operations.combiners import Combiner
 from ttlit.devices.interpreter.operations.floats import EXTREMES
 from ttlit.devices.interpreter.operations.integers import FUNCTIONS
-from ttlit.devices.interpreter.sums import any_order, grain
+from ttlit.devices.interpreter.sums import any_order, finite_size, grain
 from ttlit.devices.interpreter.table import Compute, Site, means
 from ttlit.devices.interpreter.tasks import Task
 from ttlit.devices.interpreter.values import Element, Tensor, wrapped
@@ -39,7 +39,7 @@ def _sum(fold: Fold, terms: Interval, format_: Float) -> Interval:
     numbers, radius = terms
     counts = fold(np.add, ((numbers != 0) | (radius is not None and radius > 0)).astype(np.float64))
     total = Interval(fold(np.add, numbers), None if radius is None else fold(np.add, radius))
-    size = fold(np.add, np.abs(numbers))
+    size = fold(np.add, finite_size(numbers))
     finest = fold(np.minimum, grain(numbers)) if total.radius is None or not total.radius.all() else None
     # The last rounding is left to the caller, so a sum of two is exact.
     return any_order(total, size, finest, (counts - 2).clip(0), roundoff(format_), format_)
