@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ttlit.base.targets import Target
 from ttlit.compiler.client import Compiler
 from ttlit.compiler.model import PassRun
 from ttlit.devices.device import Conditions
+from ttlit.devices.interpreter.doubts import Mask
 from ttlit.devices.interpreter.launching import interpret
 from ttlit.devices.interpreter.meaning import Meaning, Reading
 from ttlit.ir.model import Module
@@ -27,7 +28,17 @@ class AfterPass:
     run: PassRun
     problem: Problem | None = None  # a Failure if it means something else, or else why nothing can be said
     compared: int = 0
-    lost: int = 0  # elements that the input determines and this IR does not
+    # For each output, the elements that the input determines and this IR does not, and those that it changes.
+    opened: Sequence[Mask] = field(default=(), compare=False)
+    changed: Sequence[Mask] = field(default=(), compare=False)
+
+    @property
+    def lost(self) -> int:
+        return sum(int(np.count_nonzero(each)) for each in self.opened)
+
+    def leaves_open(self, later: AfterPass) -> bool:
+        """Whether this IR no longer determines an element that a later one gets wrong."""
+        return any((mine & wrong).any() for mine, wrong in zip(self.opened, later.changed, strict=False))
 
 
 def changing_passes(passes: Iterable[PassRun]) -> Iterator[PassRun]:
@@ -60,29 +71,28 @@ class Reference:
             readings = self._read(interpret(read(run.ir_after), self._launch, self._conditions, self._target))
         except Problem as problem:
             return AfterPass(run, problem)
-        compared = lost = 0
-        for output, before, after in zip(self._outputs, self._readings, readings, strict=True):
-            is_open = after.undetermined & ~before.undetermined
-            if failure := _difference(output, before, after):
-                return AfterPass(run, failure)
-            compared += int(np.count_nonzero(~before.undetermined & ~is_open))
-            lost += int(np.count_nonzero(is_open))
-        if not compared:
-            return AfterPass(run, CannotJudge("no element of an output is determined"), lost=lost)
-        return AfterPass(run, None, compared, lost)
+        pairs = list(zip(self._readings, readings, strict=True))
+        changed = [before.wrong(after.values) & ~after.undetermined for before, after in pairs]
+        for output, pair, wrong in zip(self._outputs, pairs, changed, strict=True):
+            if failure := _difference(output, *pair, wrong):
+                return AfterPass(run, failure, changed=changed)
+        opened = [after.undetermined & ~before.undetermined for before, after in pairs]
+        compared = sum(int(np.count_nonzero(~a.undetermined & ~b.undetermined)) for a, b in pairs)
+        gap = None if compared else CannotJudge("no element of an output is determined")
+        return AfterPass(run, gap, compared, opened)
 
     def each_pass(self, passes: Iterable[PassRun], read: Callable[[str], Module]) -> Iterator[AfterPass]:
         """Lazily, so that a caller can stop at the first failure."""
         return (self.judge(run, read) for run in changing_passes(passes))
 
 
-def _difference(output: Argument, before: Reading, after: Reading) -> Failure | None:
+def _difference(output: Argument, before: Reading, after: Reading, wrong: Mask) -> Failure | None:
     total = before.values.size
     if (dropped := after.unwritten & ~before.undetermined).any():
         first = np.argwhere(dropped)[0].tolist()
         head = f"{np.count_nonzero(dropped):,} of {total:,} elements of `{output.name}` are no longer written"
         return Failure("unwritten", f"{head}, first {first}", output.line)
-    if (wrong := before.wrong(after.values) & ~after.undetermined).any():
+    if wrong.any():
         at = tuple(np.argwhere(wrong)[0].tolist())
         head = f"{np.count_nonzero(wrong):,} of {total:,} elements of `{output.name}` have changed"
         values = f"{after.values[at]} in place of {before.values[at]}"

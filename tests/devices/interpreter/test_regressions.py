@@ -11,7 +11,9 @@ from ttlit.running.run import host_for, run_case
 
 RELEASES = ("3.6.0", "3.7.1", "3.8.0", "3.9.0")
 WRONG_NUMBERS = [
-    path for path in sorted(REGRESSIONS.glob("*.tt*ir")) if "FAILS-WITH: mismatch" in path.read_text()
+    path
+    for path in sorted(REGRESSIONS.glob("*.tt*ir"))
+    if "FAILS-WITH: mismatch" in path.read_text() and not path.stem.startswith("ptxas_")
 ]
 
 

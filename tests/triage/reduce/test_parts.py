@@ -14,7 +14,7 @@ from ttlit.running.host import Host
 from ttlit.running.options import Options
 from ttlit.running.pool import run_isolated
 from ttlit.triage.interpretation import judge_ttgir
-from ttlit.triage.reduce.definedness import HAZARDS, guarded
+from ttlit.triage.reduce.definedness import HAZARDS, guarded, left_to_layouts
 from ttlit.triage.reduce.edits import edits
 from ttlit.triage.reduce.values import expectation
 from ttlit.verdict.numbers import wrong_elements
@@ -171,3 +171,18 @@ def test_a_derived_expect_holds_for_its_values_and_not_for_others(tmp_path_facto
     other = values.copy()
     other.flat[-1] = np.nan if values.dtype.kind == "f" else values.flat[-1] ^ 1
     assert wrong_elements(other, expected.reference, expected.tolerance).sum() == 1
+
+
+@pytest.mark.parametrize(("kept", "count"), [("%sum", 0), ("%left", 1), ("%right", 1)])
+def test_a_reduction_that_keeps_one_element_is_left_to_the_layout(host, kept, count):
+    text = f"""tt.func public @k(%p: !tt.ptr<i32>) {{
+      %i = tt.make_range {{start = 0 : i32, end = 8 : i32}} : tensor<8xi32>
+      %one = "tt.reduce"(%i) <{{axis = 0 : i32}}> ({{
+      ^bb0(%left: i32, %right: i32):
+        %sum = arith.addi %left, %right : i32
+        tt.reduce.return {kept} : i32
+      }}) : (tensor<8xi32>) -> i32
+      tt.store %p, %one : !tt.ptr<i32>
+      tt.return
+    }}"""
+    assert left_to_layouts(host.compiler.read_module(text, respell=False)) == count

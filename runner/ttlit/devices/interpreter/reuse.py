@@ -31,5 +31,5 @@ def reusing(compute: Callable[..., Tensor]) -> Callable[..., Tensor]:
 def _is_same_scalar(a: Any, b: Tensor) -> bool:
     if not isinstance(a, Tensor):
         return False
-    is_plain = a.data.size == b.data.size == 1 and a.doubt is b.doubt is a.error is b.error is None
+    is_plain = all(x.data.size == 1 and x.doubt is None and x.error is None for x in (a, b))
     return is_plain and a.data.item() == b.data.item()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ttlit.base.errors import Failure
@@ -16,7 +16,7 @@ from ttlit.ir.model import Module, Operation
 from ttlit.running.options import Options
 from ttlit.running.result import Finding, Result
 from ttlit.running.run import host_for, run_case
-from ttlit.triage.each_pass import Reference, changing_passes
+from ttlit.triage.each_pass import AfterPass, Reference, changing_passes
 from ttlit.triage.explain import origins
 from ttlit.triage.explain.explanation import Explanation
 from ttlit.triage.explain.timeline import add_timeline
@@ -63,16 +63,22 @@ def blame_pass(bench: Bench, found: Explanation) -> None:
     last = reference.judge(runs[-1], bench.read) if runs else None
     if not last or not last.problem:
         found.findings.append("The IR means what the test expects, and still does after the last pass.")
+        if last and last.lost:
+            found.is_confident = False
+            found.findings.append(
+                f"But {last.lost:,} elements are undetermined only then, so a pass may be at fault."
+            )
         return
-    judged = reference.each_pass(runs, bench.read)
-    guilty = next((each for each in judged if isinstance(each.problem, Failure)), None)
-    if not guilty or not isinstance(guilty.problem, Failure):
+    guilty, shown_by = _first_at_fault(reference.each_pass(runs, bench.read))
+    if not guilty or not shown_by or not isinstance(shown_by.problem, Failure):
         found.is_confident = False
         found.findings.append(f"The IR after the last pass could not be judged: {code(last.problem)}.")
         return
-    found.blame, found.run, failure = "pass", guilty.run, guilty.problem
+    found.blame, found.run, failure = "pass", guilty.run, shown_by.problem
+    when = "it" if guilty is shown_by else f"it, elements are undetermined, and after {code(shown_by.run.id)}"
     found.findings.append(
-        f"The IR means what the test expects up to {code(guilty.run.id)}. After it, the interpreter finds: "
+        f"The IR means what the test expects up to {code(guilty.run.id)}. "
+        f"After {when}, the interpreter finds: "
         + code(f"{failure.kind}: {failure.message.partition(chr(10))[0]}")
     )
     found.details += Finding.of(failure).render(str(bench.case.file.path)).split("\n")
@@ -88,6 +94,19 @@ def blame_pass(bench: Bench, found: Explanation) -> None:
         found.details += ["", f"operations that {guilty.run.name} made or changed on the way there:"]
         found.details += [f"  line {op.line or '?'}: {origins.sketch(op)}" for op in shown]
         found.details += [f"  and {len(changed) - len(shown)} more"] if len(changed) > len(shown) else []
+
+
+def _first_at_fault(judged: Iterable[AfterPass]) -> tuple[AfterPass | None, AfterPass | None]:
+    """And the first that fails, which may only have given a value to what an earlier one left open."""
+    earlier: list[AfterPass] = []
+    for each in judged:
+        if isinstance(each.problem, Failure):
+            guilty = each
+            while earlier and earlier[-1].leaves_open(each):
+                guilty = earlier.pop()
+            return guilty, each
+        earlier.append(each)
+    return None, None
 
 
 def _changed_on_the_way(bench: Bench, run: PassRun, after: Module, failure: Failure) -> list[Operation]:
