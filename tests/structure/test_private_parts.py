@@ -131,10 +131,13 @@ USES = {
     ],
     "capture/pretend/operators.py": [
         (None, "torch.library:Library.impl", takes("self", "op_name", "fn", "dispatch_key")),
+        ("_schema", "torch:ops.aten.div.Tensor._schema", has("arguments")),
     ],
     "capture/pretend/sides.py": [
         ("_subclasses", "torch._subclasses.fake_tensor", has("in_kernel_invocation_manager")),
         ("_pytree", "torch.utils._pytree", has("tree_map")),
+        ("_C", "torch:_C._functorch", has("is_functorch_wrapped_tensor")),
+        ("_functorch", "torch:_C._functorch", has("get_unwrapped")),
     ],
     "capture/pretend/tuning.py": [
         ("_bench", "triton.runtime.autotuner:Autotuner.run", mentions("self._bench(", "self.nargs = dict(")),
@@ -161,6 +164,7 @@ USES = {
         ("_guards", "torch._guards", has("active_fake_mode")),
         ("_get_current_function_mode_stack", "torch.overrides:_get_current_function_mode_stack", callable),
         ("_ops", "torch._ops", has("OpOverloadPacket")),
+        ("_len_torch_dispatch_stack", "torch:_C", has("_len_torch_dispatch_stack")),
     ],
     "header/expressions/tensors.py": [("_cdata", "torch:UntypedStorage", has("_cdata"))],
 }

@@ -170,3 +170,24 @@ def test_cublas():
     assert torch.equal(out, a @ b.T)
     blas.gemm(a, b, c, out, 2.0, 3.0)
     assert torch.equal(out, 2 * a @ b.T + 3 * c)
+
+
+def test_a_division_by_a_number_is_a_product_with_its_reciprocal():
+    x = torch.arange(1.0, 100.0)
+    assert not torch.equal(x / 448, x * (1 / 448))
+    assert torch.equal((x.cuda() / 448).cpu(), x * (1 / 448))
+    assert torch.equal((2 / x.cuda() / 0).cpu(), torch.full_like(x, torch.inf))
+
+
+def test_vmap_keeps_its_results_on_the_card(x):
+    assert torch.vmap(lambda row: row + 1)(x).is_cuda
+    assert not torch.vmap(lambda row: row + 1)(x.cpu()).is_cuda
+
+
+def test_an_override_leaves_the_host_its_arithmetic_with_numbers(library):
+    halves, whole = torch.tensor([1.0, 3.0]).half(), torch.tensor([1, 3], dtype=torch.int8)
+    cases = [(halves, 0.1), (halves[0], 0.1), (whole, 2), (whole[0], 2), (whole, 0.5), (whole, True)]
+    expected = [tensor * number for tensor, number in cases]
+    library("aten", "IMPL").impl("mul.Tensor", lambda left, right: left, "CUDA")
+    for (tensor, number), product in zip(cases, expected, strict=True):
+        assert_close(tensor * number, product, atol=0, rtol=0)

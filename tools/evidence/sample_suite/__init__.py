@@ -3,7 +3,7 @@
     ttlit capture -o failures --max-tests 0 -m pytest -p tools.evidence.sample_suite --sample 1800 FILES
 
 `python -m tools.evidence.sample_suite` does so for the suites in `suites.py`. Cases that the suite itself
-skips, or expects to fail, do not apply and are not counted.
+skips or expects to fail do not apply, nor do those that pass with no launch.
 """
 
 from __future__ import annotations

@@ -67,7 +67,7 @@ class Log:
 
     @property
     def applying(self) -> list[Entry]:
-        return [entry for entry in self.entries.values() if entry.traced[0] != "skipped"]
+        return [entry for entry in self.entries.values() if entry.traced[0] not in ("skipped", "no launch")]
 
 
 def table(logs: Mapping[str, Log]) -> Iterator[str]:
@@ -77,7 +77,7 @@ def table(logs: Mapping[str, Log]) -> Iterator[str]:
     causes = Counter[str]()
     for name, log in logs.items():
         entries = log.applying
-        counts = Counter(entry.traced[0] for entry in entries)
+        counts = Counter(entry.traced[0] for entry in log.entries.values())
         share = sum(counts[each] for each in _VERDICTS) / max(len(entries), 1)
         passes = [entry for entry in entries if entry.outcome == "passed"]
         validated = f"{sum(e.validated for e in passes):,} of {sum(e.launches for e in passes):,}"

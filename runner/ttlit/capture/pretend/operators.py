@@ -12,6 +12,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch.library import Library
 
@@ -29,7 +30,8 @@ _register = Library.impl
 def stack(library: Library, name: str, key: str, make: Callable[[Kernel], Kernel]) -> None:
     """Registers the kernel that `make` gives for the one that it hides."""
     try:
-        hidden: Kernel = torch.library.get_kernel(_operator(library, name), key).call_boxed
+        operator = _operator(library, name)
+        hidden = _taking_numbers(torch.library.get_kernel(operator, key).call_boxed, operator)
     except (RuntimeError, AttributeError):  # none yet, or even no schema
 
         def hidden(*_arguments: Any, **_keywords: Any) -> Any:
@@ -39,6 +41,24 @@ def stack(library: Library, name: str, key: str, make: Callable[[Kernel], Kernel
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a kernel is overridden
         _register(library, name, make(hidden), key, with_keyset=True, allow_override=True)  # type: ignore[no-untyped-call]
+
+
+def _taking_numbers(kernel: Kernel, operator: Any) -> Kernel:
+    """For `x + 1`, Python is handed a number where the schema has a tensor, and cannot hand that back."""
+    is_tensor = [isinstance(each.type, torch.TensorType) for each in operator._schema.arguments[:2]]
+    if is_tensor != [True, True]:
+        return kernel
+
+    def as_tensor(operand: Any, other: Any) -> Any:
+        if not isinstance(operand, int | float | complex):
+            return operand
+        exact, wanted = torch.from_numpy(np.asarray(operand)), torch.result_type(operand, other)
+        return exact if torch.result_type(exact, other) == wanted else exact.to(wanted)
+
+    def run(keys: Any, /, left: Any, right: Any, *rest: Any, **keywords: Any) -> Any:
+        return kernel(keys, as_tensor(left, right), as_tensor(right, left), *rest, **keywords)
+
+    return run
 
 
 def _operator(library: Library, name: Any) -> Any:

@@ -1,4 +1,4 @@
-"""torch's matrix products and layer norms on the card, which programs use as references.
+"""torch's matrix products, layer norms and quotients on the card, which programs use as references.
 
 Those of half precision go through f32, as a GPU accumulates: most CPUs are many times slower without.
 So do layer norms, whose saved mean and deviation the CPU would round.
@@ -89,6 +89,19 @@ def _norm_on_card(name: str, hidden: Kernel) -> Kernel:
     return run
 
 
+def _quotient_on_card(hidden: Kernel) -> Kernel:
+    """A GPU divides by a number through its reciprocal, and exact references rely on that."""
+
+    def run(keys: Any, /, dividend: Any, divisor: Any) -> Any:
+        is_float = isinstance(dividend, torch.Tensor) and dividend.is_floating_point()
+        if not (for_card.get() and is_float and isinstance(divisor, int | float) and divisor):
+            return hidden(keys, dividend, divisor)
+        with holding(for_card, None):
+            return dividend * (1 / divisor)
+
+    return run
+
+
 def _with_out_dtype(name: str, hidden: Kernel) -> Kernel:
     def run(keys: Any, /, *arguments: Any, **keywords: Any) -> Any:
         if not for_card.get():
@@ -105,6 +118,7 @@ def install(ledger: Ledger) -> None:
         stack(_library, name, "CPU", functools.partial(_on_card, ledger, name))
     for name in ("native_layer_norm", "native_layer_norm_backward"):
         stack(_library, name, "CPU", functools.partial(_norm_on_card, name))
+    stack(_library, "div.Tensor", "CPU", _quotient_on_card)
     for name in _PRODUCTS:
         stack(_library, f"{name}.out", "CPU", functools.partial(_on_card, ledger, name))
         for overload in ("dtype", "dtype_out"):

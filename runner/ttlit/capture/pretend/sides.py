@@ -28,6 +28,8 @@ def tensors_in(value: Any) -> Iterator[torch.Tensor]:
 
 
 def _storage(tensor: torch.Tensor) -> torch.UntypedStorage | None:
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):  # as under `vmap`
+        tensor = torch._C._functorch.get_unwrapped(tensor)
     try:
         storage = tensor.untyped_storage()
     except (RuntimeError, NotImplementedError):  # sparse tensors have none
