@@ -38,6 +38,11 @@ CAUSES: tuple[tuple[str, str, str], ...] = (
         "on sm_90, the persistent matmul gathers the rows of `x` but not their scales; mended, it passes",
     ),
     (
+        r"RotaryEmbedding.__init__\(\) got an unexpected keyword",
+        "skipped",
+        "its reference needs an older `transformers`",
+    ),
+    (
         "test_accuracy_addmv.*must have the same dtype",
         "skipped",
         "its reference mixes types in `addmv`, which torch 2.13 refuses on every device",
