@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import time
 from dataclasses import replace
 from functools import lru_cache
@@ -28,7 +29,13 @@ _TRIES_IN_BATCHES = 4
 @lru_cache(maxsize=16)
 def _decoded(ptx: str, entry: str) -> Program:
     """A program launches the same kernels again and again."""
-    return Program(parse(ptx), entry, INSTRUCTIONS)
+    was_collecting = gc.isenabled()
+    gc.disable()  # all that decoding makes stays alive, so collections would only slow it
+    try:
+        return Program(parse(ptx), entry, INSTRUCTIONS)
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 class Emulation:
