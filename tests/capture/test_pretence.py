@@ -21,7 +21,7 @@ def test_torch_compile(capture, replay, tmp_path):
     cache = {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
     captured = capture("--validate", *PYTEST, "compiled_on_a_card.py", env=cache)
     assert captured.status == 0, captured.stdout + captured.stderr
-    assert "6 passed" in captured.stdout
+    assert "7 passed" in captured.stdout
     assert {name.split("_")[1] for name in captured.names} >= {"poi", "per", "tem"}
     assert set(replay(captured.tests).values()) == {"passed"}
 

@@ -101,6 +101,7 @@ USES = {
         ),
         ("_inductor", "torch._inductor.graph:GraphLowering", mentions("def run(", "def compile_to_module(")),
         (None, "torch._inductor.output_code:CompiledFxGraph.__call__", takes("self", "inputs")),
+        (None, "torch._inductor.fx_passes.joint_graph:joint_graph_passes", mentions("lazy_init(")),
         (None, "torch._inductor.utils:use_triton_template", mentions("_use_template_for_gpu(")),
         (None, "torch._inductor.utils:_use_template_for_gpu", mentions("is_big_gpu(")),
         (None, "torch._inductor.compile_fx", mentions("check_lowering_disable_cudagraph(")),

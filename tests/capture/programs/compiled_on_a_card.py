@@ -77,3 +77,7 @@ def test_saved_output_code(tmp_path):
         [sys.executable, "-c", use], cwd=tmp_path, capture_output=True, text=True, check=False
     )
     assert done.stdout == "[4.0, 4.0, 4.0, 4.0]\n", done.stderr
+
+
+def test_a_graph_of_numbers_alone():
+    assert torch.compile(lambda x, n: (x, n * 2), dynamic=True)(torch.ones(4, device="cuda"), 3)[1] == 6

@@ -86,12 +86,15 @@ def _run_graph(graph: Callable[..., Any], /, *inputs: Any) -> Any:
 
 def for_inductor() -> None:
     from torch._inductor import compile_fx, config, cudagraph_utils, utils
+    from torch._inductor.fx_passes import joint_graph
     from torch._inductor.graph import GraphLowering
     from torch._inductor.output_code import CompiledFxGraph
 
     config.fx_graph_cache = config.autotune_local_cache = False  # a run with no pretence must not find these
     vars(utils)["is_big_gpu"] = lambda *_: True  # or `max-autotune` would leave products to torch
     cudagraph_utils.check_lowering_disable_cudagraph = lambda *_: "there being no GPU"
+    # For a graph that takes only numbers, the patterns would be traced on a real card.
+    around(joint_graph, "lazy_init")(lambda trace, *device: trace(*(each or CPU for each in device)))
     around(GraphLowering, "compile_to_module")(_all_on_card)
     around(CompiledFxGraph, "__call__")(_run_graph)
 
