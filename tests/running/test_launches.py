@@ -123,4 +123,4 @@ def test_a_probe_finds_its_value_in_a_later_launch(run):
     done = run(TWO_STEPS, "--device", "emu", "--probe", "%shift")
     assert done.returncode == 0, done.stderr
     assert "LAUNCH 2, `shift`" in done.stdout
-    assert re.search(r"device +\[12 11 14 ", done.stdout)  # (i ^ 5) + 7
+    assert re.search(r"device +\[ *12 +11 +14 ", done.stdout)  # (i ^ 5) + 7

@@ -4,11 +4,13 @@ import json
 import signal
 import subprocess
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
 from planted import FLIP, WRONG_XOR, plant, rewriting_ptx
+from samples import break_stage
 from tools.evidence.editable import editable_triton
 from ttlit.base.targets import TARGETS
 from ttlit.header.model import Case
@@ -66,11 +68,13 @@ def test_a_new_terminal_resumes_but_a_variable_of_the_compiler_does_not(attempt,
 
 
 def test_a_timeout_and_a_damaged_entry_are_run_again(attempt, tmp_path):
-    assert attempt(timeout=1e-4)[0] != "passed"
-    assert attempt() == ("passed", False)
+    break_stage(editable_triton(tmp_path / "build"), "make_cubin", "__import__('time').sleep(1)")
+    slow = partial(attempt, triton=str(tmp_path / "build"))
+    assert slow(timeout=0.5)[0] != "passed"
+    assert slow() == ("passed", False)
     (entry,) = (tmp_path / "cache/journals").glob("*/*")
     entry.write_bytes(entry.read_bytes()[:100])
-    assert [attempt(), attempt()] == [("passed", False), ("passed", True)]
+    assert [slow(), slow()] == [("passed", False), ("passed", True)]
 
 
 @pytest.mark.parametrize(("kind", "cue"), [("releases", "wrong: failed"), ("passes", "passes change the IR")])
