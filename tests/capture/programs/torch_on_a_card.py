@@ -191,3 +191,8 @@ def test_an_override_leaves_the_host_its_arithmetic_with_numbers(library):
     library("aten", "IMPL").impl("mul.Tensor", lambda left, right: left, "CUDA")
     for (tensor, number), product in zip(cases, expected, strict=True):
         assert_close(tensor * number, product, atol=0, rtol=0)
+
+
+def test_a_histogram_of_integers():
+    counts = torch.histc(torch.tensor([0, 2, 2, 9], device="cuda", dtype=torch.int32), bins=3, min=0, max=2)
+    assert (counts.tolist(), counts.dtype) == ([1, 0, 2], torch.int32)

@@ -103,6 +103,16 @@ def test_a_product_may_be_fused_with_a_sum(draw, dtype):
     assert np.median(y.bound / np.spacing(np.abs(y.values))) <= 2
 
 
+@pytest.mark.parametrize("name", ["reduce", "scan"])
+def test_a_product_may_be_fused_through_a_sum_of_one_term(draw, name):
+    x, w = draw(1, 1024), -draw(1, 1024)
+    w = w if name == "scan" else w[0]
+    through = combining(name, "arith.addf").replace("(%x)", "(%p)").replace("%y =", "%lone =")
+    y = y_of(f"%p = arith.mulf %x, %x : $x\n{through}\n%y = arith.addf %lone, %w : $y", w, x=x, w=w)
+    assert_admits(y, (x * x + w).reshape(w.shape))
+    assert_admits(y, (wide(x) * wide(x) + wide(w)).reshape(w.shape))
+
+
 @pytest.mark.parametrize(
     ("name", "function", "ulps"),
     [("exp2", torch.exp2, 2), ("log", torch.log, 1), ("rsqrt", torch.rsqrt, 2), ("erf", torch.erf, 2)],

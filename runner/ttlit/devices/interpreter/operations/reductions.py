@@ -76,7 +76,13 @@ def folded(name: str, fold: Fold, x: Tensor, element: Element, line: int | None)
         exact = image(functools.partial(fold, EXTREMES[name]), [numbers])
     else:
         exact = (_sum if name == "arith.addf" else _product)(fold, numbers, format_)
-    return rounded(exact, format_, doubt, line)
+    result = rounded(exact, format_, doubt, line)
+    if x.error is None or result.data.shape != x.data.shape:
+        return result
+    # The first result of a scan, or a lone term, is not rounded: a product there may still be fused.
+    error = np.zeros(x.data.shape) + (0 if result.error is None else result.error)
+    error[..., 0] = np.broadcast_to(x.error, error.shape)[..., 0]
+    return Tensor(result.data, some(error), result.doubt)
 
 
 def _lone_operations(site: Site) -> list[str | None]:

@@ -1,6 +1,6 @@
-"""torch's matrix products, layer norms and quotients on the card, which programs use as references.
+"""torch's operators that programs use as references, where a card's differ from the CPU's.
 
-Those of half precision go through f32, as a GPU accumulates: most CPUs are many times slower without.
+Products of half precision go through f32, as a GPU accumulates: most CPUs are many times slower without.
 So do layer norms, whose saved mean and deviation the CPU would round.
 """
 
@@ -102,6 +102,15 @@ def _quotient_on_card(hidden: Kernel) -> Kernel:
     return run
 
 
+def _histogram_on_card(hidden: Kernel) -> Kernel:
+    def run(keys: Any, /, values: torch.Tensor, *arguments: Any) -> Any:
+        if not for_card.get() or values.is_floating_point():
+            return hidden(keys, values, *arguments)
+        return hidden(keys, values.double(), *arguments).to(values.dtype)  # the CPU takes no integers
+
+    return run
+
+
 def _with_out_dtype(name: str, hidden: Kernel) -> Kernel:
     def run(keys: Any, /, *arguments: Any, **keywords: Any) -> Any:
         if not for_card.get():
@@ -119,6 +128,7 @@ def install(ledger: Ledger) -> None:
     for name in ("native_layer_norm", "native_layer_norm_backward"):
         stack(_library, name, "CPU", functools.partial(_norm_on_card, name))
     stack(_library, "div.Tensor", "CPU", _quotient_on_card)
+    stack(_library, "histc", "CPU", _histogram_on_card)
     for name in _PRODUCTS:
         stack(_library, f"{name}.out", "CPU", functools.partial(_on_card, ledger, name))
         for overload in ("dtype", "dtype_out"):
