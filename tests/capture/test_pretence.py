@@ -14,7 +14,7 @@ def test_torch(capture, device):
     own = ("-o", "python_files=triton/__init__.py torch/__init__.py")
     captured = capture("--require-launch", *PYTEST, *own, "torch_on_a_card.py", device=device)
     assert captured.status == 0, captured.stdout + captured.stderr
-    assert "33 passed" in captured.stdout
+    assert "34 passed" in captured.stdout
 
 
 def test_torch_compile(capture, replay, tmp_path):

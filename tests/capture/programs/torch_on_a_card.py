@@ -196,3 +196,8 @@ def test_an_override_leaves_the_host_its_arithmetic_with_numbers(library):
 def test_a_histogram_of_integers():
     counts = torch.histc(torch.tensor([0, 2, 2, 9], device="cuda", dtype=torch.int32), bins=3, min=0, max=2)
     assert (counts.tolist(), counts.dtype) == ([1, 0, 2], torch.int32)
+
+
+def test_a_loss_of_half_precision_is_summed_in_f32():
+    scores = torch.full((4096, 2), -7.77, device="cuda", dtype=torch.float16)
+    assert F.nll_loss(scores, torch.zeros(4096, device="cuda", dtype=torch.long)) == -scores[0, 0]

@@ -1,7 +1,7 @@
 """torch's operators that programs use as references, where a card's differ from the CPU's.
 
 Products of half precision go through f32, as a GPU accumulates: most CPUs are many times slower without.
-So do layer norms, whose saved mean and deviation the CPU would round.
+So do layer norms, whose saved mean and deviation the CPU would round, and losses, whose sums it would.
 """
 
 from __future__ import annotations
@@ -50,7 +50,9 @@ def _require_time(ledger: Ledger, left: torch.Tensor, right: torch.Tensor) -> No
 
 def _through_f32(operator: Callable[..., Any], dtype: torch.dtype, *arguments: Any, **keywords: Any) -> Any:
     out = keywords.pop("out", None)
-    wide = [each.float() if isinstance(each, torch.Tensor) else each for each in arguments]
+    wide = [
+        each.float() if torch.is_tensor(each) and each.is_floating_point() else each for each in arguments
+    ]
     result = operator(*wide, **keywords)
     if out is not None:
         return (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)
@@ -79,7 +81,7 @@ def _on_card(ledger: Ledger, name: str, hidden: Kernel) -> Kernel:
     return run
 
 
-def _norm_on_card(name: str, hidden: Kernel) -> Kernel:
+def _summing_on_card(name: str, hidden: Kernel) -> Kernel:
     def run(keys: Any, /, *arguments: Any) -> Any:
         if not for_card.get() or arguments[0].dtype not in _HALVES:
             return hidden(keys, *arguments)
@@ -125,8 +127,8 @@ def _with_out_dtype(name: str, hidden: Kernel) -> Kernel:
 def install(ledger: Ledger) -> None:
     for name in (*_PRODUCTS, "convolution", "convolution_backward"):
         stack(_library, name, "CPU", functools.partial(_on_card, ledger, name))
-    for name in ("native_layer_norm", "native_layer_norm_backward"):
-        stack(_library, name, "CPU", functools.partial(_norm_on_card, name))
+    for name in ("native_layer_norm", "native_layer_norm_backward", "nll_loss_forward"):
+        stack(_library, name, "CPU", functools.partial(_summing_on_card, name))
     stack(_library, "div.Tensor", "CPU", _quotient_on_card)
     stack(_library, "histc", "CPU", _histogram_on_card)
     for name in _PRODUCTS:
