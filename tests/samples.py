@@ -12,6 +12,9 @@ from ttlit.running.run import host_for, run_case
 
 REPOSITORY = Path(__file__).parents[1]
 REGRESSIONS = REPOSITORY / "ir_tests" / "regressions"
+SEEN_WITH_NO_GPU = [
+    path for path in sorted(REGRESSIONS.glob("*.tt*ir")) if not path.stem.startswith("ptxas_")
+]
 # Crashes NVGPUWarpSpecialization on every supported release.
 CRASH = REGRESSIONS / "ws_pointer_dot.ttir"
 

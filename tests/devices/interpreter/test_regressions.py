@@ -2,7 +2,7 @@
 
 import pytest
 
-from samples import REGRESSIONS
+from samples import SEEN_WITH_NO_GPU
 from tools.evidence.corpus import interpreted, on_its_device
 from ttlit.header.parse import read_test
 from ttlit.header.variants import list_cases
@@ -10,11 +10,7 @@ from ttlit.running.options import Options
 from ttlit.running.run import host_for, run_case
 
 RELEASES = ("3.6.0", "3.7.1", "3.8.0", "3.9.0")
-WRONG_NUMBERS = [
-    path
-    for path in sorted(REGRESSIONS.glob("*.tt*ir"))
-    if "FAILS-WITH: mismatch" in path.read_text() and not path.stem.startswith("ptxas_")
-]
+WRONG_NUMBERS = [path for path in SEEN_WITH_NO_GPU if "FAILS-WITH: mismatch" in path.read_text()]
 
 
 @pytest.mark.releases

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from explaining import RING, RING_FLAGS, explained, line_of, mistaken_ring
-from samples import REGRESSIONS, REPOSITORY, break_stage, copy_test, write
+from samples import REGRESSIONS, REPOSITORY, SEEN_WITH_NO_GPU, break_stage, copy_test, write
 from tools.evidence.editable import editable_triton
 
 # From each file's own account of its bug: a bad release, the blame, the pass, and the operation.
@@ -59,9 +59,8 @@ KNOWN = {
     "ws_pointer_dot": ("3.9.0", "pass", "nvgpu-warp-specialization", None),
     "ws_pointer_operand_reused": ("3.9.0", "pass", "allocate-shared-memory-nv", "ttg.local_alloc"),
 }
-SEEN_WITH_NO_GPU = [
-    path for path in sorted(REGRESSIONS.glob("*.tt*ir")) if not path.stem.startswith("ptxas_")
-]
+# Crashes that `explain` traces to their pass, but not to a line.
+UNPLACED = ("amd_select_base_pointers", "atomic_into_accumulator", "tmem_hoist_masked_reset")
 
 
 @pytest.mark.releases
@@ -72,7 +71,7 @@ def test_each_regression(ttlit, tmp_path, path):
     facts, _ = explained(ttlit, tmp_path, path, "--triton", release, "--device", device)
     assert (facts["blame"], facts["pass"]) == (blame, name)
     assert facts["operation"] == (operation or facts["operation"])
-    assert facts["line"] or not facts["confident"]
+    assert not facts["confident"] if path.stem in UNPLACED else facts["line"]
 
 
 @pytest.mark.releases
