@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -56,7 +57,7 @@ def test_the_verdicts_are_lits(suite):
     assert done.outcomes == wanted, done.stdout
     assert done.returncode == 1
     assert "red.ttir:5: mismatch" in done.stdout
-    assert "in the emulator" in done.stdout.split("\nttlit: ")[-1]
+    assert re.search(r"^ttlit: 0 variants ran on the GPU, [1-9]\d* in the emulator", done.stdout, re.M)
 
 
 def test_variants_are_chosen_by_keyword_with_no_lit_config(suite):
