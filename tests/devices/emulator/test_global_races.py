@@ -94,6 +94,23 @@ def test_an_update_in_place_races_once_another_warp_uses_its_value(schedule):
     assert "is used as data for `out`" in report
 
 
+def test_a_read_that_a_flag_orders_before_an_update_in_place_may_be_used():
+    code = """
+    setp.lt.u32 %p1, %t, 64; @%p1 bra UPDATERS;
+    setp.ne.u32 %p1, %t, 64; @%p1 bra DONE;
+    ld.global.b32 %r1, [%out];                   // #read
+    st.global.b32 [%out+4], %r1;
+    st.release.gpu.global.b32 [%out+8], 1;
+    bra DONE;
+    UPDATERS:
+    WAIT: ld.acquire.gpu.global.b32 %r2, [%out+8]; setp.eq.u32 %p2, %r2, 0; @%p2 bra WAIT; // #fix
+    ld.global.b32 %r1, [%out]; add.u32 %r1, %r1, 1;
+    @%first st.global.b32 [%out], %r1;           // #write
+    DONE:
+    """
+    twins(code, [11, 10, 1], "race", "read", "write", out=[10, 0, 0], threads=96)
+
+
 def test_a_barrier_mends_the_update_in_place():
     code = IN_PLACE.replace("add.u32", "bar.sync 0; add.u32") + "st.global.b32 [%my_out+4], %r1;"
     always_gives(code, np.ones(65), out=np.zeros(65))

@@ -36,7 +36,7 @@ class Overtakers:
     def add(self, buffer: int, actor: Actor, side: Side, offsets: Array) -> None:
         if not self.replaying:
             clocks, rows = actor.cta.clocks, np.unique(side.warps) + actor.cta.first_row
-            known = clocks.known[rows, : clocks.columns.warps].min(axis=0)
+            known = np.min([actor.cta.releases.known(row)[: clocks.columns.warps] for row in rows], axis=0)
             write = _Write(actor.time, side, np.unique(offsets), known)
             self._writes.setdefault((buffer, actor.cta.releases.cluster), deque()).append(write)
 

@@ -77,14 +77,20 @@ class _Search:
             clock = self.known.get(cluster)
             if clock is not None and column < len(clock) and clock[column] >= time:
                 return True
-            if not self.frontier or self.frontier[0].time < time:
+            if not self.advance(time):
                 return False
-            release = heapq.heappop(self.frontier)
-            self.add(release.earlier)
-            if not release.local or release.history is self.home:
-                owner = release.history.cluster
-                self.known[owner] = join(self.known.get(owner), release.clock)
-                self.follow(release.history, release.clock)
+
+    def advance(self, earliest: int) -> bool:
+        """Takes in one more release, unless none is left from that time on."""
+        if not self.frontier or self.frontier[0].time < earliest:
+            return False
+        release = heapq.heappop(self.frontier)
+        self.add(release.earlier)
+        if not release.local or release.history is self.home:
+            owner = release.history.cluster
+            self.known[owner] = join(self.known.get(owner), release.clock)
+            self.follow(release.history, release.clock)
+        return True
 
 
 class Releases:
@@ -94,6 +100,7 @@ class Releases:
         self.cluster = cluster
         self.clocks = clocks
         self.history = History(cluster)
+        self._started = clocks.timeline.time
         self._fenced: dict[int, tuple[Array, bool]] = {}  # each row's clock at its last fence
         self._observed: dict[int, set[Release]] = {}  # by relaxed reads, for the next fence to acquire
         self._searches: dict[int, _Search] = {}
@@ -148,10 +155,18 @@ class Releases:
         known = self.clocks.known[row]
         if cluster == self.cluster and known[column] >= time:
             return True
-        if not self.history.acquired:
-            return False
+        return bool(self.history.acquired) and self._search(row).reaches(cluster, column, time)
+
+    def known(self, row: int) -> Array:
+        """The clock of the warp in `row`, with what it has learnt of its own cluster through memory."""
+        search = self._search(row)
+        while search.advance(self._started):
+            pass
+        return join(search.known.get(self.cluster), self.clocks.known[row])
+
+    def _search(self, row: int) -> _Search:
         search = self._searches.get(row)
         if search is None:
             search = self._searches[row] = _Search(self.history)
-        search.follow(self.history, known)
-        return search.reaches(cluster, column, time)
+        search.follow(self.history, self.clocks.known[row])
+        return search
