@@ -5,6 +5,7 @@ Until then, it shows on a terminal how far it has come.
 
 import os
 import pty
+import re
 import subprocess
 from contextlib import suppress
 
@@ -50,6 +51,31 @@ def test_a_loop_that_does_not(name):
 def test_a_loop_that_is_far_from_its_bound_is_refused_long_before_the_timeout():
     with pytest.raises(CannotJudge, match=r"would take about \d+ s"):
         run(loop(0, 1, "lt.s32 %p1, %r1, 2000000000"), timeout=3600)
+
+
+def around(turns, inner):
+    """With its exit as LLVM often has it: a jump out, and then one back."""
+    return (
+        f"mov.u32 %r3, 0; OUTER: {inner} add.s32 %r3, %r3, 8; setp.ne.b32 %p3, %r3, {8 * turns};"
+        "@!%p3 bra DONE; bra OUTER; DONE:"
+    )
+
+
+def test_the_loops_around_a_slow_one_multiply_its_estimate():
+    def estimate(turns):
+        with pytest.raises(CannotJudge) as refusal:
+            run(around(turns, loop(0, 1, "lt.s32 %p1, %r1, 2000000000")), timeout=3600)
+        return int(re.search(r"would take about (\d+) s", str(refusal.value))[1])
+
+    assert 10**5 < estimate(10**6) / estimate(1) < 10**7
+
+
+def test_a_loop_whose_one_turn_outlasts_the_watch_is_no_hang():
+    quick_first = "mul.lo.u32 %r4, %r3, 100000000; or.b32 %r4, %r4, 64;"
+    clock = iter(range(10**9))
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(CannotJudge, match="would take about"):
+        patch.setattr("time.monotonic", lambda: next(clock) / 100)
+        run(around(5, quick_first + loop(0, 1, "lt.s32 %p1, %r1, %r4")), timeout=0.4)
 
 
 ENDLESS = """// RUN: ttlit run %s

@@ -115,7 +115,7 @@ class Grid:
             if now > max(self.progress.started, self.last_estimate) + _SAMPLE_SECONDS:
                 self.last_estimate = now
                 left = self._time_left_in_loops(self.progress, scheduler, _SAMPLE_TURNS) or 0
-                if left > _MARGIN * timeout:
+                if left > _MARGIN * max(self.deadline - now, timeout / 4):
                     raise self._too_big(left)
             return
         usual = (self.last_finish - self.first_start) / max(self.finished, 1) * self.width

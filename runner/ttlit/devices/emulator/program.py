@@ -19,7 +19,7 @@ from ttlit.devices.emulator.lanes import Array, Lanes, lanes_of
 from ttlit.devices.emulator.memory import addresses
 from ttlit.devices.emulator.operands import Scalar
 from ttlit.devices.emulator.ptx.dataflow import Dataflow
-from ttlit.devices.emulator.ptx.flow import meeting_order
+from ttlit.devices.emulator.ptx.flow import loops, meeting_order
 from ttlit.devices.emulator.ptx.partitions import find_dispatches
 from ttlit.devices.emulator.ptx.syntax import Function, Instruction, Module, Name, Variable
 from ttlit.devices.emulator.registers import RegisterLayout
@@ -224,14 +224,24 @@ class Program:
         """The first words of the instructions that have an entry of their own in the table."""
         return frozenset(name.partition(".")[0] for name in self.table)
 
+    def _blocks(self) -> tuple[list[int], dict[int, int], dict[int, list[int]]]:
+        """By their first steps: those that start functions, where each ends, and its successors."""
+        entries = [self.target(function, 0).pc for function in self.functions]
+        leaders = {target.pc for target in self._targets.values()} | {pc + 1 for pc in self._branches}
+        ends = dict(pairwise(sorted(leaders | {len(self.steps)})))
+        return entries, ends, {start: self.successors(end - 1) for start, end in ends.items()}
+
+    @cached_property
+    def loops(self) -> list[set[int]]:
+        """The steps of each. One comes before those that are inside it."""
+        entries, ends, successors = self._blocks()
+        found = loops(successors, set(successors), entries)
+        return [{pc for start in blocks for pc in range(start, ends[start])} for blocks in found]
+
     @cached_property
     def ranks(self) -> list[int]:
         """For each step, its turn among diverged lanes: the lowest runs first. Callees precede callers."""
-        entries = [self.target(function, 0).pc for function in self.functions]
-        leaders = {target.pc for target in self._targets.values()} | {pc + 1 for pc in self._branches}
-        starts = sorted(leaders | {len(self.steps)})
-        ends = dict(pairwise(starts))
-        successors = {start: self.successors(end - 1) for start, end in ends.items()}
+        entries, ends, successors = self._blocks()
         ranks, turn = [0] * len(self.steps), 0
         for entry in reversed(entries):
             for start in meeting_order(successors, entry):

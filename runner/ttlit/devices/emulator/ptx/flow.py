@@ -13,6 +13,15 @@ def meeting_order(successors: Mapping[int, Sequence[int]], entry: int) -> list[i
     return _order(successors, set(successors), [entry])
 
 
+def loops(successors: Mapping[int, Sequence[int]], blocks: set[int], roots: Sequence[int]) -> list[list[int]]:
+    """The blocks of each loop. One comes before those that are inside it."""
+    found = []
+    for head, *body in _components(successors, blocks, roots):
+        if body or head in successors[head]:
+            found += [[head, *body], *loops(successors, set(body), successors[head])]
+    return found
+
+
 def _order(successors: Mapping[int, Sequence[int]], blocks: set[int], roots: Sequence[int]) -> list[int]:
     ordered = []
     for head, *body in reversed(_components(successors, blocks, roots)):
