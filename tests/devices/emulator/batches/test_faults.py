@@ -152,6 +152,16 @@ def test_paths_that_differ_by_lane_and_by_cta():
     )
 
 
+def test_a_parameter_is_loaded_on_a_path_that_some_ctas_take():
+    found = both(
+        only(3) + "@!%p1 bra DONE; ld.param.u64 %rd1, [out]; mad.wide.u32 %rd1, %t, 4, %rd1;"
+        "st.global.u32 [%rd1], %t; DONE:",
+        out=ZEROS,
+    )
+    assert found.in_batches
+    assert np.frombuffer(found.memory[1], np.uint32).tolist() == [*range(THREADS), *ZEROS[THREADS:]]
+
+
 def test_ctas_that_wait_for_each_other():
     code = """
     @!%first bra END; AGAIN: ld.acquire.gpu.global.u32 %r1, [%out]; add.u32 %r2, %r1, %cta;

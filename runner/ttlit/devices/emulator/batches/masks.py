@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from ttlit.devices.emulator.batches.batch import Batch, Diverged, Unbatchable
 from ttlit.devices.emulator.detours import is_arithmetic, only_computes, region_from
 from ttlit.devices.emulator.lanes import Array, Lanes
-from ttlit.devices.emulator.ptx.syntax import Instruction
+from ttlit.devices.emulator.ptx.syntax import Bracketed, Instruction, Name
 
 if TYPE_CHECKING:
     from ttlit.devices.emulator.decoder import Jump
@@ -27,6 +27,9 @@ _MASKABLE = re.compile(
 
 
 def _is_maskable(program: Program, instruction: Instruction) -> bool:
+    if instruction.name.startswith("ld.param") and isinstance(address := instruction.operands[1], Bracketed):
+        variable = instruction.scope.variable(address.base.text) if isinstance(address.base, Name) else None
+        return variable in program.kernel.parameters  # those of a call are in local memory
     return is_arithmetic(program, instruction) or bool(_MASKABLE.match(instruction.name))
 
 
