@@ -73,7 +73,6 @@ class Float(Format):
         self.bias = (1 << (exponent_bits - 1)) - 1
         self.min_exponent = 1 - self.bias
         self.one = self.bias << mantissa_bits
-        self._exponent_mask = np.array(self.sign - (1 << mantissa_bits), self.raw)
 
     @cached_property
     def _table(self) -> Array:
@@ -103,16 +102,14 @@ class Float(Format):
 
     def flush(self, bits: Array) -> Array:
         """Subnormals become zeros of the same sign. The result may be `bits` itself."""
-        exponents = bits & self._exponent_mask
-        if np.count_nonzero(exponents) == bits.size:
-            return bits
-        return np.where(exponents, bits, bits & self.sign)
+        is_subnormal = (bits & (self.sign - 1)) - 1 < (1 << self.mantissa_bits) - 1  # zero wraps around
+        return np.where(is_subnormal, bits & self.sign, bits) if np.count_nonzero(is_subnormal) else bits
 
     def flush_rounded(self, bits: Array, unrounded: Callable[[], Array], mode: str) -> Array:
         """Flush results. The hardware rounds as if exponents had no lower limit, and flushes after."""
         smallest_normal = 1 << self.mantissa_bits
         size = bits & (self.sign - 1)
-        if not np.count_nonzero(size <= smallest_normal):
+        if not np.count_nonzero(size - 1 < smallest_normal):  # zero wraps around
             return bits
         tiny = size < smallest_normal
         if np.count_nonzero(borderline := size == smallest_normal):
@@ -173,6 +170,40 @@ class _Native(Float):
     def snapped(self, x: Values, mode: str = "rn", finite: bool = False) -> Array:
         is_plain = mode == "rn" and not finite and self.name != "tf32"
         return x.astype(self._dtype) if is_plain else super().snapped(x, mode, finite)
+
+
+class _Half(Float):
+    """f16. NumPy converts one at a time, and takes twenty times as long over each that underflows."""
+
+    _FEWEST_AT_ONCE = 512
+
+    def nearest(self, result: Array) -> Array:
+        bits: Array
+        if result.size < self._FEWEST_AT_ONCE:
+            bits = result.astype(np.float16).view(np.uint16)
+        else:
+            bits = self._code_of_size(result) | np.signbit(result) * np.uint16(self.sign)
+        if np.count_nonzero(invalid := np.isnan(result)):
+            bits[invalid] = self.nan
+        return bits
+
+    def _code_of_size(self, x: Array) -> Array:
+        """A power of two with the f16's last place is added. That leaves the significand in the low bits."""
+        limits, raw = np.finfo(x.dtype), f"u{x.itemsize}"
+        spare = limits.nmant - self.mantissa_bits
+        size = np.minimum(np.abs(x), 2.0 ** (self.bias + 1))
+        power = np.maximum(size, 2.0**self.min_exponent).view(raw)
+        power &= (1 << limits.nexp) - 1 << limits.nmant
+        power += spare << limits.nmant
+        size += power.view(x.dtype)
+        power >>= spare
+        power += size.view(raw)
+        lowest = limits.maxexp - 1 + self.min_exponent + spare << self.mantissa_bits
+        codes: Array = power.astype(np.uint16) - np.uint16(lowest & 0xFFFF)
+        return codes
+
+    def round(self, x: Array, mode: str = "rn", finite: bool = False) -> Array:
+        return self.nearest(x) if mode == "rn" and not finite else super().round(x, mode, finite)
 
 
 class _Brain(Float):
@@ -252,7 +283,7 @@ class _PowerOfTwo(Format):
         return np.where(np.isnan(x), 0xFF, code).astype(np.uint8)
 
 
-F16 = _Native(np.float16, 0x7FFF)
+F16 = _Half("f16", 5, 10, 0x7BFF, 0x7FFF)
 BF16 = _Brain("bf16", 8, 7, 0x7F7F, 0x7FFF)
 F32 = _Native(np.float32, 0x7FFFFFFF)
 F64 = _Native(np.float64, 0xFFF8000000000000)

@@ -41,6 +41,19 @@ def test_every_code_has_its_value(name):
     np.testing.assert_array_equal(np.signbit(found[found == 0]), np.signbit(expected[found == 0]))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_many_halves_are_rounded_as_numpy_rounds_each(dtype):
+    """At each value and each tie between two, on both sides of those, and beyond the range."""
+    with np.errstate(all="ignore"):
+        halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(dtype)
+        ties = (halves + np.append(halves[1:], 65536).astype(dtype)) / 2
+        sizes = np.concatenate([halves, ties, np.array([1e-40, 1e-30, 65536, 1e5, 1e38, np.inf], dtype)])
+        sizes = np.concatenate([sizes, np.nextafter(sizes, 0), np.nextafter(sizes, np.inf)])
+        numbers = np.concatenate([sizes, -sizes, np.array([np.nan, -np.nan], dtype)])
+        expected = np.where(np.isnan(numbers), 0x7FFF, numbers.astype(np.float16).view(np.uint16))
+        np.testing.assert_array_equal(FORMATS["f16"].round(numbers), expected)
+
+
 @given(st.sampled_from(["b1", "e2m1", "e3m2", "e4m3", "f16", "tf32"]), st.binary(min_size=12, max_size=12))
 def test_elements_are_packed_from_the_lowest_bit(name, data):
     bits, whole = FORMATS[name].bits, int.from_bytes(data, "little")

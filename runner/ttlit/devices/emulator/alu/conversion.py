@@ -131,9 +131,9 @@ def _rounding(result: Float, source: Float, mode: str, finite: bool = False) -> 
     if (result, source) == (F32, BF16):
         return lambda a: np.left_shift(a, 16, dtype=np.uint32)
     if (result, source) == (F32, F16):
-        return lambda a: F32.nearest(F16.floats(a).astype(np.float32))
+        return lambda a: F32.nearest(F16.floats(a))
     if source is F32 and mode == "rn" and result is not F64:
-        return then(F32.floats, F16.round if result is F16 else BF16.nearest)
+        return then(F32.floats, result.nearest)
     return _from_values(result, source, mode, lambda values: values)
 
 

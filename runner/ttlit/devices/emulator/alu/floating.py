@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 
-from ttlit.base.formats import BF16, F32, F64, Array, Float
+from ttlit.base.formats import F32, F64, Array, Float
 from ttlit.devices.emulator.alu import exact
 from ttlit.devices.emulator.alu.forms import Operation, Spelling, form
 from ttlit.devices.emulator.alu.types import Compute, flushing, format_of, per_element, then
@@ -70,7 +70,7 @@ def _narrow(name: str, formats: list[Float], result: Float, mode: str) -> Comput
         if name == "fma" and result is F32:
             return _fma_f32
         if name in _NATIVE:
-            # bf16 goes through f32, which has bits enough for two roundings to act as one.
+            # Halves go through f32, which has bits enough for two roundings to act as one.
             native = _NATIVE[name]
             if len(formats) == 1:
                 return lambda a: nearest(native(floats(a)))
@@ -171,7 +171,7 @@ def _extreme_of_two(fmt: Float, smallest: bool, propagate: bool) -> Compute:
         result = pick(x, y)
         # Only zeros and NaNs need more: -0 is below +0, and a signalling NaN counts as a quiet one.
         if np.count_nonzero(np.abs(result) > 0) == result.size:
-            bits: Array = fmt.nearest(result) if fmt is BF16 else result.view(fmt.raw)
+            bits: Array = fmt.nearest(result) if fmt.bits == 16 else result.view(fmt.raw)
             return bits
         result = np.where(x == y, fmt.floats(merge_zeros(a, b)), result)
         if not propagate:

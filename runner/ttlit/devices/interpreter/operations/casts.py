@@ -44,7 +44,7 @@ def float_to_float(site: Site, mode: str, *, flushes: bool = False) -> Compute:
 
     def compute(task: Task, x: Tensor) -> Tensor:
         if is_widening and result is F32 and source.bits <= 16:  # most casts, and they need no float64
-            return Tensor(F32.nearest(source.floats(x.data).astype(np.float32)), x.error, x.doubt)
+            return Tensor(F32.nearest(source.floats(x.data)), x.error, x.doubt)
         if is_widening:
             return Tensor(result.round(source.values(x.data)), x.error, x.doubt)
         numbers = Interval.of(x, source).flushable(result) if flushes else Interval.of(x, source)
