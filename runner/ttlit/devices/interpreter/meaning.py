@@ -52,9 +52,10 @@ class Reading:
         differs = ours != theirs
         if self.element.type.is_float and differs.any():
             with np.errstate(all="ignore"):
-                numbers, others = map(self.element.format.values, (ours, theirs))
-                is_near = bounds.distance(numbers, others) <= self.bound
-                differs &= ~is_near | (self.has_signed_zeros & (numbers == 0) & (others == 0))
+                at = np.nonzero(differs)
+                numbers, others = map(self.element.format.values, (ours[at], theirs[at]))
+                is_near = bounds.distance(numbers, others) <= np.atleast_1d(self.bound)[at]
+                differs[at] = ~is_near | (self.has_signed_zeros & (numbers == 0) & (others == 0))
         return np.asarray(differs.reshape(self.values.shape) & ~self.undetermined)
 
 

@@ -66,7 +66,9 @@ class Code:
         return self.module.root.used_values()
 
     def body(self, region: Region) -> Body:
-        return self._bodies.setdefault(id(region), Body(self, region))
+        if id(region) not in self._bodies:
+            self._bodies[id(region)] = Body(self, region)
+        return self._bodies[id(region)]
 
 
 class Site:

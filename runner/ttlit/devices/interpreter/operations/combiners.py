@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from ttlit.base.formats import Array
 from ttlit.devices.interpreter.bounds import Interval, either, plus, roundoff
 from ttlit.devices.interpreter.doubts import UNDETERMINED, Cause, some
 from ttlit.devices.interpreter.operations.lanes import on_lanes
 from ttlit.devices.interpreter.table import Site
 from ttlit.devices.interpreter.tasks import Task
-from ttlit.devices.interpreter.values import Element, Tensor, combined
+from ttlit.devices.interpreter.values import Element, Tensor
 from ttlit.ir.model import Operation, Value
 
 _BRACKETING = Cause(UNDETERMINED, "the order in which a combiner is applied")
@@ -25,19 +26,20 @@ _CURVATURE = 1.125
 _Combine = Callable[[Sequence[Tensor], Sequence[Tensor]], list[Tensor]]
 
 
-def _reduce_by(pairing: str, combine: _Combine, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-    while (size := tensors[0].data.shape[-1]) > 1:
-        half = size // 2
-        sides = [slice(0, 2 * half, 2), slice(1, 2 * half, 2)]
-        sides = {"forwards": sides, "backwards": sides[::-1], "halves": [slice(half), slice(half, 2 * half)]}[
-            pairing
-        ]
-        made = combine(*([each[..., side] for each in tensors] for side in sides))
-        if size % 2:
-            pairs = zip(made, tensors, strict=True)
-            made = [combined(lambda a, b: np.concatenate([a, b[..., -1:]], -1), *pair) for pair in pairs]
-        tensors = made
-    return tensors
+@functools.cache
+def _orders(size: int) -> Array:
+    """Combining the halves of each pairs neighbours, neighbours the other way round, and halves."""
+    neighbours = np.arange(size).reshape((2,) * (size.bit_length() - 1)).T.reshape(-1)
+    return np.stack([neighbours, size - 1 - neighbours, np.arange(size)])
+
+
+def _reductions(combine: _Combine, tensors: Sequence[Tensor]) -> list[Sequence[Tensor]]:
+    """One for each bracketing. They are taken side by side, since most of the cost is in the calls."""
+    orders = _orders(tensors[0].data.shape[-1])
+    tensors = [each.moved(lambda array: array.take(orders, -1)) for each in tensors]
+    while half := tensors[0].data.shape[-1] // 2:
+        tensors = combine([each[..., :half] for each in tensors], [each[..., half:] for each in tensors])
+    return [[each[..., at, :] for each in tensors] for at in range(len(orders))]
 
 
 def _scan_by(pairing: str, combine: _Combine, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -113,10 +115,10 @@ class Combiner:
         combine = functools.partial(self._combine, task)
         if site.name == "tt.scan":
             results, *others = (_scan_by(each, combine, given) for each in ("sliding", "blocks"))
+        elif depth & (depth + 1):
+            raise site.lacks("along an axis whose size is no power of two")
         else:
-            results, *others = (
-                _reduce_by(each, combine, given) for each in ("forwards", "backwards", "halves")
-            )
+            results, *others = _reductions(combine, given)
         for other in others:
             samples = zip(results, other, elements, strict=True)
             results = [either(a, b, e, _BRACKETING.at(site.line), only_these=False) for a, b, e in samples]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from fractions import Fraction
@@ -241,11 +242,16 @@ _PREDICATES = "0000 0100 0010 0110 1000 1100 1010 1110 0101 0011 0111 1001 1101 
 @means("arith.cmpf")
 def _compare(site: Site) -> Compute:
     format_, outcomes = float_format(site), site.choice("predicate", dict(enumerate(_PREDICATES.split())))
-    holds = np.array([outcome == "1" for outcome in outcomes])
+    # A test that holds for unordered operands is the opposite of one that does not.
+    is_opposite = outcomes[3] == "1"
+    relations = zip((np.less, np.equal, np.greater), outcomes, strict=False)
+    tests = [relation for relation, outcome in relations if outcome != outcomes[3]]
     is_with_itself = len(set(site.operation.operands)) == 1
 
     def test(a: Values, b: Values) -> Array:
-        return np.asarray(holds[3 - 3 * (a < b) - 2 * (a == b) - (a > b)])
+        found = [relation(a, b) for relation in tests] or [np.zeros(np.broadcast(a, b).shape, bool)]
+        holds: Array = functools.reduce(np.logical_or, found)
+        return ~holds if is_opposite else holds
 
     def compute(task: Task, a: Tensor, b: Tensor) -> Tensor:
         x, y, doubt = format_.values(a.data), format_.values(b.data), gravest(a.doubt, b.doubt)
