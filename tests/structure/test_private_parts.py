@@ -116,7 +116,11 @@ USES = {
     ],
     "capture/pretend/cuda.py": [
         (None, "torch.cuda:is_initialized", mentions("_initialized")),
-        (None, "torch._dynamo.device_interface:CudaInterface", mentions("._maybe_exchange_device")),
+        (
+            None,
+            "torch._dynamo.device_interface:CudaInterface",
+            mentions("._maybe_exchange_device", "get_raw_stream"),
+        ),
         ("_DeviceGuard", "torch.cuda:_DeviceGuard", has("__enter__")),
         (
             "_allowed_determinism_checks_to_fns",
@@ -148,6 +152,7 @@ USES = {
             takes("self", "tuning_key", "configs", "bench_fn"),
         ),
         ("_inductor", "torch._inductor.runtime.benchmarking:benchmarker", has("benchmark_gpu")),
+        (None, "torch._inductor.config", has("dynamic_scale_rblock")),
         (
             "_precompile_worker",
             "torch._inductor.runtime.triton_heuristics:CachingAutotuner._precompile_worker",

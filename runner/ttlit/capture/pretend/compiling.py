@@ -34,8 +34,11 @@ def _allocate(sizes: Any, strides: Any, dtype: torch.dtype) -> Any:
 
 def for_dynamo() -> None:
     from torch._C._dynamo import eval_frame
+    from torch._dynamo.device_interface import CudaInterface
     from torch._dynamo.output_graph import OutputGraph, SubgraphTracer
     from torch._dynamo.variables import ConstantVariable, TensorVariable
+
+    CudaInterface.get_raw_stream = staticmethod(lambda device: 0)
 
     # Between two graphs the mode runs eagerly, and must not be compiled as a function of its own.
     skip = eval_frame._FrameAction.SKIP

@@ -57,11 +57,13 @@ def _bench_until_one_works(bench: Callable[..., Any], tuner: Any, /, *arguments:
 
 
 def for_inductor(plan: Plan, target: Target, heuristics: Any) -> None:
+    from torch._inductor import config
     from torch._inductor.runtime.benchmarking import benchmarker
 
     benchmarker.benchmark_gpu = run_once  # type: ignore[assignment, method-assign]
     if plan.every_config:
         return
+    config.dynamic_scale_rblock = False  # which adds a config once the first is compiled
 
     @around(heuristics.CachingAutotuner, "_precompile_worker")
     def compile_first(compile_all: Callable[[Any], None], tuner: Any) -> None:
