@@ -23,6 +23,8 @@ _HALVES = (torch.float16, torch.bfloat16)
 _PRODUCTS = ("mm", "bmm", "addmm", "baddbmm")
 _SMALL = 1e10  # operations, which need no estimate
 _SAMPLE_SIZE = 512
+_MOST_TERMS_IN_ORDER = 1 << 32  # since that is four times slower
+_MMA_DEPTH, _TILE = 16, 256
 
 _library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
 
@@ -46,6 +48,25 @@ def _require_time(ledger: Ledger, left: torch.Tensor, right: torch.Tensor) -> No
             f"{math.ceil(seconds)} s on this CPU, and the timeout is {timeout:g} s; "
             "make the problem smaller, raise --timeout, or run it on a GPU",
         )
+
+
+def _is_emulable(left: torch.Tensor, right: torch.Tensor) -> bool:
+    fits = left.ndim == right.ndim == 2 and left.shape[1] == len(right)
+    return fits and 0 < left.numel() * right.shape[1] <= _MOST_TERMS_IN_ORDER
+
+
+def _in_order(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+    """As the emulator sums. On a card, cuBLAS's sums often equal a kernel's, and tests rely on that."""
+    result, width = left.new_empty(len(left), right.shape[1]), _TILE**2 // min(len(left), _TILE)
+    by_rows = [torch.split(rows.double(), _MMA_DEPTH, 1) for rows in torch.split(left, _TILE)]
+    for columns, results in zip(torch.split(right, width, 1), torch.split(result, width, 1), strict=True):
+        steps = torch.split(columns.double(), _MMA_DEPTH)
+        for rows, tile in zip(by_rows, torch.split(results, _TILE), strict=True):
+            exact, sums = (tile.new_zeros(tile.shape, dtype=each) for each in (torch.float64, torch.float32))
+            for a, b in zip(rows, steps, strict=True):
+                exact.copy_(sums.copy_(exact.addmm_(a, b)))
+            tile.copy_(sums)
+    return result
 
 
 def _through_f32(operator: Callable[..., Any], dtype: torch.dtype, *arguments: Any, **keywords: Any) -> Any:
@@ -75,6 +96,8 @@ def _on_card(ledger: Ledger, name: str, hidden: Kernel) -> Kernel:
                 if name in _PRODUCTS:
                     _require_time(ledger, *arguments[-2:])
                 if dtype in _HALVES and not others:
+                    if name == "mm" and not keywords and _is_emulable(*arguments):
+                        return _in_order(*arguments)
                     return _through_f32(operator, dtype, *arguments, **keywords)
         return hidden(keys, *arguments, **keywords)
 
