@@ -26,6 +26,22 @@ def test_torch_compile(capture, replay, tmp_path):
     assert set(replay(captured.tests).values()) == {"passed"}
 
 
+def test_inductor_can_try_every_config(capture, tmp_path):
+    (tmp_path / "main.py").write_text(
+        "import torch\nf = torch.compile(lambda x: x + 1, options={'max_autotune_pointwise': True})\n"
+        "print(f(torch.ones(64, 64, device='cuda').T[::2]).sum().item())"
+    )
+    captured = capture("--every-config", tmp_path / "main.py", env={"TORCHINDUCTOR_CACHE_DIR": str(tmp_path)})
+    assert captured.stdout == "4096.0\n", captured.stderr
+    assert len(captured.names) > 1
+
+
+@pytest.mark.parametrize(("flags", "sms"), [([], 132), (["--target", "sm_100"], 148), (["--sms", "3"], 3)])
+def test_the_program_and_its_kernels_agree_on_the_sms(capture, flags, sms):
+    captured = capture(*flags, "--max-tests", "0", "sms.py")
+    assert captured.stdout == f"{sms} {sms} {sms}\n", captured.stderr
+
+
 @pytest.mark.parametrize(
     ("flags", "tried", "total"), [([], [1, 2, 2] * 2, 4), (["--every-config"], [1, 2, 4, 2] * 2, 6)]
 )
@@ -33,6 +49,12 @@ def test_an_autotuner_stops_at_the_first_config_that_works(capture, flags, tried
     """Its trial still runs where the program could tell, as here, with no `reset_to_zero`."""
     captured = capture(*flags, "tuned.py")
     assert captured.stdout == f"{tried} {total}\n", captured.stderr
+
+
+def test_a_product_of_halves_equals_a_kernels_to_the_bit(capture):
+    """As on a card, where both go through the tensor cores. One in f32 sums in another order."""
+    captured = capture("--max-tests", "0", "product.py")
+    assert captured.stdout == "0 True\n" * 2, captured.stderr
 
 
 def test_a_reference_that_cannot_finish_is_refused_at_once(capture, tmp_path):

@@ -28,7 +28,6 @@ from ttlit.verdict.numbers import wrong_elements
 from ttlit.verdict.usable_patterns import require_usable, require_usable_classic
 from ttlit.workload.expectation import Expectation
 
-_GPU_SMS = 132
 _NUMERIC_KEYWORDS = ("LET", "GRID", "INPUT", "OUTPUT", "SCRATCH", "EXPECT", "LAUNCH")
 
 
@@ -50,7 +49,7 @@ class _Place:
         return self.device.name if target.backend == CUDA else TtgirInterpreter.name
 
     def num_sms(self, target: Target) -> int:
-        return _GPU_SMS if self.device.is_hardware else EMULATED_SMS
+        return DEFAULT_TARGET.sms if self.device.is_hardware else EMULATED_SMS
 
     def triton_version(self) -> tuple[int, ...]:
         return self.version

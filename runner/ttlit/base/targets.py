@@ -41,6 +41,7 @@ class Target:
     name: str
     backend: Backend
     capability: int  # NVIDIA's compute capability, and 0 for AMD
+    sms: int  # of its best-known card; where none has been sold, of its forerunner's
     shared_bytes: int  # the most that one CTA can have
     tensor_memory_columns: int = 0
     first_triton: tuple[int, ...] = ()  # the oldest release that compiles for it
@@ -65,31 +66,37 @@ class Target:
         return f"{self.backend.name}:{self.architecture}"
 
 
-def _nvidia(capability: int, shared_kib: int, columns: int = 0, first_triton: tuple[int, ...] = ()) -> Target:
+def _nvidia(
+    capability: int, sms: int, shared_kib: int, columns: int = 0, first_triton: tuple[int, ...] = ()
+) -> Target:
     name, shared = f"sm_{capability}", shared_kib * 1024
-    return Target(name, CUDA, capability, shared, columns, first_triton, has_descriptors=capability >= 90)
+    return Target(
+        name, CUDA, capability, sms, shared, columns, first_triton, has_descriptors=capability >= 90
+    )
 
 
 TARGETS = {
     target.name: target
     for target in (
-        _nvidia(70, 96),
-        _nvidia(75, 64),
-        _nvidia(80, 163),
-        _nvidia(86, 99),
-        _nvidia(87, 163),
-        _nvidia(89, 99),
-        _nvidia(90, 227),
-        _nvidia(100, 227, 512),
-        _nvidia(103, 227, 512),
-        _nvidia(107, 327, 576, first_triton=(3, 9, 0)),
-        _nvidia(110, 227, 512),
-        _nvidia(120, 99),
-        _nvidia(121, 99),
+        _nvidia(70, 80, 96),
+        _nvidia(75, 40, 64),
+        _nvidia(80, 108, 163),
+        _nvidia(86, 84, 99),
+        _nvidia(87, 16, 163),
+        _nvidia(89, 128, 99),
+        _nvidia(90, 132, 227),
+        _nvidia(100, 148, 227, 512),
+        _nvidia(103, 148, 227, 512),
+        _nvidia(107, 148, 327, 576, first_triton=(3, 9, 0)),
+        _nvidia(110, 20, 227, 512),
+        _nvidia(120, 170, 99),
+        _nvidia(121, 48, 99),
         # Up to 3.4, AMD's back end needs ROCm's linker even to start.
-        Target("gfx942", HIP, 0, 64 * 1024, first_triton=(3, 5, 0), warp_size=64, has_descriptors=False),
-        Target("gfx950", HIP, 0, 160 * 1024, first_triton=(3, 5, 0), warp_size=64, has_descriptors=False),
-        Target("gfx1250", HIP, 0, 320 * 1024, first_triton=(3, 6, 0)),
+        Target("gfx942", HIP, 0, 304, 64 * 1024, first_triton=(3, 5, 0), warp_size=64, has_descriptors=False),
+        Target(
+            "gfx950", HIP, 0, 256, 160 * 1024, first_triton=(3, 5, 0), warp_size=64, has_descriptors=False
+        ),
+        Target("gfx1250", HIP, 0, 256, 320 * 1024, first_triton=(3, 6, 0)),
     )
 }
 DEFAULT_TARGET = TARGETS["sm_90"]

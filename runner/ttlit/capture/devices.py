@@ -16,7 +16,6 @@ from ttlit.capture.addresses import RelocatingEmulator
 from ttlit.capture.call import Call, regions_of
 from ttlit.capture.code import Compiled
 from ttlit.capture.plan import Plan
-from ttlit.devices.device import Conditions
 from ttlit.devices.emulator.device import Emulator
 from ttlit.devices.registry import DEVICES
 from ttlit.launch.memory import Bytes
@@ -27,13 +26,13 @@ _POLL_SECONDS = 0.001
 def run_without_gpu(plan: Plan, compiled: Compiled, call: Call, before: Sequence[Bytes]) -> list[Bytes]:
     """The program's tensors change only if the launch succeeds."""
     launch = replay.make_launch(compiled, call, before)
-    target, conditions = compiled.code.target, Conditions(plan.timeout, frozenset(plan.allow), plan.exact_mma)
+    target = compiled.code.target
     device = DEVICES[plan.device](target)
     if compiled.code.effects.follows_raw_addresses:
         if not isinstance(device, Emulator):
             raise CannotJudge("the interpreter cannot follow addresses that are held in data")
         device = RelocatingEmulator(target, call)
-    printed = replay.run(device, compiled, launch, conditions)
+    printed = replay.run(device, compiled, launch, replay.conditions_of(plan))
     after = replay.contents_of(launch)
     for index in regions_of(call.writers):
         call.regions[index].write(after[index])

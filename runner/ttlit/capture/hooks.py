@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ttlit.base.patching import around
@@ -55,7 +56,7 @@ def for_modules() -> dict[str, Callable[[Any], None]]:
 
 
 def _target() -> Target:
-    return TARGETS.get(_plan().emulated_target or "", DEFAULT_TARGET)
+    return replace(TARGETS.get(_plan().emulated_target or "", DEFAULT_TARGET), sms=_plan().sms)
 
 
 def _pretend_cuda(_: object) -> None:

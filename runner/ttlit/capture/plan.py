@@ -21,6 +21,7 @@ class Plan:
     emulated_target: str | None  # None runs the launches on the GPU
     device: str  # the name of the one that runs them
     pretend_cuda: bool
+    sms: int  # of the GPU that is pretended
     stage: str
     kernels: list[str]
     max_tests: int

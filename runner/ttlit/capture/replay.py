@@ -30,7 +30,6 @@ _CIRCUMSTANCES = re.compile(r"%(?:n?smid|clock|globaltimer)")
 _UNREADABLE = "Triton cannot read back the IR that it printed"
 _OTHER_ORDERS = (1, 2, 3)
 _SECONDS_FOR_A_GUESS = 10.0
-_SECONDS_TO_INTERPRET = 30.0
 
 
 def make_launch(compiled: Compiled, call: Call, contents: Sequence[Bytes]) -> Launch:
@@ -42,6 +41,10 @@ def make_launch(compiled: Compiled, call: Call, contents: Sequence[Bytes]) -> La
     ]
     source = str(code.origin[0]) if code.origin else compiled.name
     return prepare_launch(compiled.kernel, call.arguments, allocations, call.grid, source)
+
+
+def conditions_of(plan: Plan) -> Conditions:
+    return Conditions(plan.timeout, frozenset(plan.allow), plan.exact_mma, sms=plan.sms)
 
 
 def run(device: Device, compiled: Compiled, launch: Launch, conditions: Conditions) -> str:
@@ -75,7 +78,7 @@ def interpret(
         Allocation(each.name, each.data, each.writable, index not in empty)
         for index, each in enumerate(launch.allocations)
     )
-    conditions = Conditions(min(plan.timeout, _SECONDS_TO_INTERPRET), frozenset(plan.allow))
+    conditions = Conditions(plan.timeout / 2, frozenset(plan.allow), patience=plan.timeout / 4)
     launch = replace(launch, allocations=allocations, module=code.module)
     return Interpreter(code.target).run(launch, conditions).meaning
 
@@ -117,9 +120,8 @@ def observe(
     for seed in _OTHER_ORDERS if is_racy and "ptx" in compiled.kernel.stages else ():
         launch = make_launch(compiled, call, before)
         try:
-            Emulator(compiled.code.target).run(
-                launch, Conditions(_SECONDS_FOR_A_GUESS, frozenset(WAIVABLE), schedule=seed)
-            )
+            conditions = Conditions(_SECONDS_FOR_A_GUESS, frozenset(WAIVABLE), schedule=seed, sms=plan.sms)
+            Emulator(compiled.code.target).run(launch, conditions)
         except Problem:
             break
         reordered.append(contents_of(launch))
@@ -187,4 +189,4 @@ def _run_again(plan: Plan, compiled: Compiled, launch: Launch) -> None:
         device = DEVICES[plan.device](compiled.code.target)
     except NotApplicable:
         device = Emulator(compiled.code.target)
-    run(device, compiled, launch, Conditions(plan.timeout, frozenset(WAIVABLE), plan.exact_mma))
+    run(device, compiled, launch, replace(conditions_of(plan), allow=frozenset(WAIVABLE)))

@@ -104,6 +104,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--allow", choices=WAIVABLE, action="append", default=[], help="emulator: waive this kind of check")
     add_exact_mma_flag(parser)
     add(
+        "--sms",
+        type=at_least(1),
+        metavar="N",
+        help="emulator: the SMs that the program is told of (default: a real card's, as 132 for sm_90)",
+    )
+    add(
         "--no-pretend",
         dest="pretend",
         action="store_false",
@@ -135,6 +141,7 @@ def main(arguments: argparse.Namespace) -> int:
             emulated_target=target.name if target else None,
             device=device,
             pretend_cuda=arguments.pretend,
+            sms=arguments.sms or (target or DEFAULT_TARGET).sms,
             stage=arguments.stage,
             kernels=arguments.kernels,
             max_tests=arguments.max_tests,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ class Conditions:
     exact_mma: bool = False  # round like the tensor cores, bit for bit
     schedule: int | None = None  # seed of a random order of warps; None runs them together
     strict: bool = False  # what would be a note is a failure
+    patience: float = math.inf  # seconds; the interpreter refuses work that has more than this ahead of it
+    sms: int = EMULATED_SMS  # that the emulator tells a kernel of
 
 
 @dataclass(frozen=True)

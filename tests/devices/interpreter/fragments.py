@@ -53,7 +53,7 @@ def _pointers(name, array):
     )
 
 
-def run(body, *, grid=1, allow=(), target="sm_90", triton=None, functions="", **arrays):
+def run(body, *, grid=1, allow=(), target="sm_90", triton=None, functions="", conditions=None, **arrays):
     """Returns a Reading of each array. The body's first line is line 1.
 
     For an array `x`, `%x_base` points to it and `%x_at` to each element. `$x` and `$x_at` are the types.
@@ -81,7 +81,7 @@ def run(body, *, grid=1, allow=(), target="sm_90", triton=None, functions="", **
         allocations.append(Allocation(name, data.reshape(-1).view(np.uint8)))
     kernel = Kernel(Signature("test", (), 1), "test", {}, b"", "", 4, 1, 0, 0, (0, 0), False, ())
     launch = Launch(kernel, tuple(bound), tuple(allocations), (grid, 1, 1), "test.ttir")
-    meaning = interpret(module, launch, Conditions(allow=frozenset(allow)), TARGETS[target])
+    meaning = interpret(module, launch, conditions or Conditions(allow=frozenset(allow)), TARGETS[target])
     return {name: meaning.read(view) for name, view in views.items()}
 
 

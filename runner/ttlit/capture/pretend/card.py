@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from ttlit.base.targets import CUDA, EMULATED_SMS, Target
+from ttlit.base.targets import CUDA, Target
 
 
 @dataclass(frozen=True)
@@ -18,10 +18,10 @@ class Properties:
     major: int
     minor: int
     total_memory: int
+    multi_processor_count: int
     shared_memory_per_block_optin: int
     shared_memory_per_multiprocessor: int
     shared_memory_per_block: int = 48 * 1024
-    multi_processor_count: int = EMULATED_SMS
     max_threads_per_multi_processor: int = 2048
     max_threads_per_block: int = 1024
     regs_per_multiprocessor: int = 65536
@@ -36,7 +36,7 @@ class Properties:
         if target.backend == CUDA:
             major, minor = divmod(target.capability, 10)
             return Properties(
-                f"NVIDIA ttlit emulator ({target})", major, minor, memory, shared, shared + 1024
+                f"NVIDIA ttlit emulator ({target})", major, minor, memory, target.sms, shared, shared + 1024
             )
         name, major, minor = f"AMD ttlit interpreter ({target})", int(target.name[3:-2]), int(target.name[-2])
         return Properties(
@@ -44,6 +44,7 @@ class Properties:
             major,
             minor,
             memory,
+            target.sms,
             shared,
             shared,
             shared,

@@ -10,7 +10,15 @@ import torch.utils.checkpoint
 
 from ttlit.base.targets import CUDA, Target
 from ttlit.capture.ledger import Ledger
-from ttlit.capture.pretend import autocast, compiling, operators, randomness, references, tensors
+from ttlit.capture.pretend import (
+    autocast,
+    compiling,
+    distributions,
+    operators,
+    randomness,
+    references,
+    tensors,
+)
 from ttlit.capture.pretend.card import Context, Event, Properties, Stream, nothing
 
 _DO_NOTHING = (
@@ -61,6 +69,7 @@ def install(target: Target, ledger: Ledger) -> None:
     checks["default"] = lambda tensor: {"shape": tensor.shape, "dtype": tensor.dtype}
     autocast.install()
     randomness.install()
+    distributions.install(card)
     references.install(ledger)
     operators.install()
     compiling.for_output_code()

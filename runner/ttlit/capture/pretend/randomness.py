@@ -5,17 +5,18 @@ from __future__ import annotations
 import secrets
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any
 
 import torch
 
-from ttlit.capture.modes import outside_the_program
+from ttlit.capture.modes import holding, outside_the_program
+from ttlit.capture.pretend import philox
 from ttlit.capture.pretend.sides import CUDA, means_cuda
 
 _Real = torch.Generator
 _STATE = struct.Struct("<QQ")
-_OFFSET_OF_A_DRAW = 4
 _ODD = 0x9E3779B1  # spreads the offsets over the 32 bits that seed the CPU's engine
 
 
@@ -54,27 +55,34 @@ class CardGenerator(_Real):
     def clone_state(self) -> CardGenerator:
         return CardGenerator().set_state(self.get_state())
 
-    def next_seed(self) -> int:
-        self._offset += _OFFSET_OF_A_DRAW
-        return (self._seed + self._offset * _ODD) % 2**64
+    @contextmanager
+    def seeding(self, engine: _Real) -> Iterator[None]:
+        """An operation that takes its numbers from the CPU's engine must still move the offset."""
+        before = self._offset
+        _Real.manual_seed(engine, (self._seed + (before + philox.WORDS) * _ODD) % 2**64)
+        with holding(in_use, self):
+            yield
+        if self._offset == before:
+            self._offset += philox.WORDS
 
 
 DEFAULT = CardGenerator()
+# The dispatcher hands a kernel the CPU engine of a generator, and not the object that has its offset.
+in_use: ContextVar[CardGenerator | None] = ContextVar("in_use", default=None)
 
 
 @contextmanager
 def drawing(generator: Any) -> Iterator[None]:
     """Seeds the CPU engine that an operation on the card is about to use."""
     if generator is not None:
-        if isinstance(generator, CardGenerator):
-            _Real.manual_seed(generator, generator.next_seed())
-        yield
+        with generator.seeding(generator) if isinstance(generator, CardGenerator) else nullcontext():
+            yield
         return
     with outside_the_program():
         hosts = torch.default_generator.get_state()
-    torch.default_generator.manual_seed(DEFAULT.next_seed())
     try:
-        yield
+        with DEFAULT.seeding(torch.default_generator):
+            yield
     finally:
         torch.default_generator.set_state(hosts)
 

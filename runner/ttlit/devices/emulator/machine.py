@@ -50,7 +50,7 @@ class Machine:
     ):
         """With `spare`, it is for batches, which have their own check of global memory."""
         self.launch: PtxLaunch = launch
-        self.conditions = conditions
+        self.conditions: Conditions = conditions
         self.program = program
         self.overtakers = overtakers
         self.steps = list(program.steps)  # this run may put a watch on some

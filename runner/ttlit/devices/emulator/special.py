@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ttlit.base.targets import EMULATED_SMS
 from ttlit.devices.emulator.lanes import FULL_WARP, WARP, Array
 
 if TYPE_CHECKING:
@@ -29,8 +28,8 @@ _SINGLES: dict[str, Callable[[Cta], int | Array]] = {
     "%laneid": lambda cta: cta.everyone.ids % WARP,
     "%warpid": lambda cta: cta.everyone.warp_of,
     "%nwarpid": lambda cta: 64,
-    "%smid": lambda cta: (_cluster(cta) * cta.machine.launch.cluster + cta.rank) % EMULATED_SMS,
-    "%nsmid": lambda cta: EMULATED_SMS,
+    "%smid": lambda cta: (_cluster(cta) * cta.machine.launch.cluster + cta.rank) % cta.machine.conditions.sms,
+    "%nsmid": lambda cta: cta.machine.conditions.sms,
     "%gridid": lambda cta: 1,
     "%cluster_ctarank": lambda cta: cta.rank,
     "%cluster_nctarank": lambda cta: cta.machine.launch.cluster,

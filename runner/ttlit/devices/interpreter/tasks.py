@@ -255,10 +255,11 @@ class Run:
             self._require_time((now - began) / done * trips_left, now, line)
 
     def _require_time(self, seconds_left: float, now: float, line: int | None) -> None:
-        if seconds_left > _MARGIN * (self._deadline - now) > 0:
-            needed = self.conditions.timeout - (self._deadline - now) + seconds_left
+        timeout, patience = self.conditions.timeout, self.conditions.patience
+        if seconds_left > min(_MARGIN * (self._deadline - now), patience) > 0:
+            needed = timeout - (self._deadline - now) + seconds_left
             raise CannotJudge(
-                f"interpreting would take about {math.ceil(needed)} s, past {self.conditions.timeout:g} s; "
+                f"interpreting would take about {math.ceil(needed)} s, past {min(timeout, patience):g} s; "
                 "use a smaller launch, or a longer --timeout",
                 line,
             )
