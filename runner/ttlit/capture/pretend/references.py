@@ -23,7 +23,8 @@ _HALVES = (torch.float16, torch.bfloat16)
 _PRODUCTS = ("mm", "bmm", "addmm", "baddbmm")
 _SMALL = 1e10  # operations, which need no estimate
 _SAMPLE_SIZE = 512
-_MOST_TERMS_IN_ORDER = 1 << 32  # since that is four times slower
+# Sums in order are four times slower. One ulp of f16 is within most tolerances, but one of bf16 is not.
+_MOST_TERMS_IN_ORDER = {torch.float16: 1 << 32, torch.bfloat16: 1 << 36}
 _MMA_DEPTH, _TILE = 16, 256
 
 _library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
@@ -50,9 +51,9 @@ def _require_time(ledger: Ledger, left: torch.Tensor, right: torch.Tensor) -> No
         )
 
 
-def _is_emulable(left: torch.Tensor, right: torch.Tensor) -> bool:
+def _can_be_in_order(left: torch.Tensor, right: torch.Tensor) -> bool:
     fits = left.ndim == right.ndim == 2 and left.shape[1] == len(right)
-    return fits and 0 < left.numel() * right.shape[1] <= _MOST_TERMS_IN_ORDER
+    return fits and 0 < left.numel() * right.shape[1] <= _MOST_TERMS_IN_ORDER[left.dtype]
 
 
 def _in_order(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
@@ -96,7 +97,7 @@ def _on_card(ledger: Ledger, name: str, hidden: Kernel) -> Kernel:
                 if name in _PRODUCTS:
                     _require_time(ledger, *arguments[-2:])
                 if dtype in _HALVES and not others:
-                    if name == "mm" and not keywords and _is_emulable(*arguments):
+                    if name == "mm" and not keywords and _can_be_in_order(*arguments):
                         return _in_order(*arguments)
                     return _through_f32(operator, dtype, *arguments, **keywords)
         return hidden(keys, *arguments, **keywords)

@@ -39,6 +39,7 @@ class Grid:
         self.meter = Meter(machine.launch.entry, self.total * machine.launch.cluster, started)
         self.finished = 0
         self.width = 1  # how many end together
+        self.started = started  # when the launch did, which may have been run before
         self.deadline = started + machine.conditions.timeout
         self.watch_from = started + machine.conditions.timeout / 4
         self.progress: Progress | None = None
@@ -137,7 +138,7 @@ class Grid:
 
     def _too_big(self, seconds_left: float) -> TooBig:
         cluster = self.machine.launch.cluster
-        needed = time.monotonic() - self.first_start + seconds_left
+        needed = time.monotonic() - self.started + seconds_left
         return TooBig(
             f"this launch would take about {math.ceil(needed)} s to emulate, and the timeout is "
             f"{self.machine.conditions.timeout:g} s ({self.finished * cluster} of {self.total * cluster} "
