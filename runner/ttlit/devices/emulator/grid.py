@@ -23,6 +23,7 @@ _SAMPLE_SECONDS = 1.0
 _SAMPLE_CLUSTERS = 3
 _SAMPLE_TURNS = 3  # of a loop
 _MARGIN = 1.5  # later CTAs may have less to do than the first
+_LOOP_MARGIN = 1.1  # turns are more alike, once enough have been seen
 
 
 class TooBig(CannotJudge):
@@ -116,7 +117,8 @@ class Grid:
             if now > max(self.progress.started, self.last_estimate) + _SAMPLE_SECONDS:
                 self.last_estimate = now
                 left = self._time_left_in_loops(self.progress, scheduler, _SAMPLE_TURNS) or 0
-                if left > _MARGIN * max(self.deadline - now, timeout / 4):
+                margin = _MARGIN if now < self.progress.started + timeout / 10 else _LOOP_MARGIN
+                if left > margin * max(self.deadline - now, timeout / 4):
                     raise self._too_big(left)
             return
         usual = (self.last_finish - self.first_start) / max(self.finished, 1) * self.width
