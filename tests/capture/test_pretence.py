@@ -51,6 +51,11 @@ def test_an_autotuner_stops_at_the_first_config_that_works(capture, flags, tried
     assert captured.stdout == f"{tried} {total}\n", captured.stderr
 
 
+def test_random_numbers_are_those_of_a_card(capture):
+    captured = capture("--sms", "21", "--max-tests", "0", *PYTEST, "draws.py")
+    assert "9 passed" in captured.stdout, captured.stdout + captured.stderr
+
+
 def test_a_product_of_halves_equals_a_kernels_to_the_bit(capture):
     """As on a card, where both go through the tensor cores. One in f32 sums in another order."""
     captured = capture("--max-tests", "0", "product.py")
