@@ -73,6 +73,7 @@ class Float(Format):
         self.bias = (1 << (exponent_bits - 1)) - 1
         self.min_exponent = 1 - self.bias
         self.one = self.bias << mantissa_bits
+        self._exponent_mask = np.array(self.sign - (1 << mantissa_bits), self.raw)
 
     @cached_property
     def _table(self) -> Array:
@@ -102,14 +103,18 @@ class Float(Format):
 
     def flush(self, bits: Array) -> Array:
         """Subnormals become zeros of the same sign. The result may be `bits` itself."""
-        is_subnormal = (bits & (self.sign - 1)) - 1 < (1 << self.mantissa_bits) - 1  # zero wraps around
-        return np.where(is_subnormal, bits & self.sign, bits) if np.count_nonzero(is_subnormal) else bits
+        exponents = bits & self._exponent_mask
+        normal = np.count_nonzero(exponents)
+        if normal == bits.size or normal == np.count_nonzero(bits):  # zeros need nothing
+            return bits
+        return np.where(exponents, bits, bits & self.sign)
 
     def flush_rounded(self, bits: Array, unrounded: Callable[[], Array], mode: str) -> Array:
         """Flush results. The hardware rounds as if exponents had no lower limit, and flushes after."""
         smallest_normal = 1 << self.mantissa_bits
         size = bits & (self.sign - 1)
-        if not np.count_nonzero(size - 1 < smallest_normal):  # zero wraps around
+        small = np.count_nonzero(size <= smallest_normal)
+        if not small or small + np.count_nonzero(size) == size.size:  # zeros need nothing
             return bits
         tiny = size < smallest_normal
         if np.count_nonzero(borderline := size == smallest_normal):
