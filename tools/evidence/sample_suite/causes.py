@@ -23,16 +23,6 @@ CAUSES: tuple[tuple[str, str, str], ...] = (
         "the convolution loads its next tiles before it waits for the MMA that reads the last",
     ),
     (
-        r"test_matmul_fused_gather_scatter.*not close",
-        "false alarm",
-        "the test wants bf16 sums to equal cuBLAS's to the bit, and the CPU adds in another order",
-    ),
-    (
-        r"test_fused_grpos.*dlogits diff",
-        "false alarm",
-        "the test's tolerance is under one rounding of bf16, and its random numbers are not a card's",
-    ),
-    (
         r"luspo.*out of bounds.*`DLOSS`",
         "true finding",
         "for the `luspo` loss, the backward kernel reads a gradient of shape (B, 1) as (B, L)",
