@@ -8,6 +8,7 @@ import pty
 import re
 import subprocess
 from contextlib import suppress
+from itertools import chain, count
 
 import pytest
 
@@ -71,11 +72,12 @@ def test_the_loops_around_a_slow_one_multiply_its_estimate():
 
 
 def test_a_loop_whose_one_turn_outlasts_the_watch_is_no_hang():
-    quick_first = "mul.lo.u32 %r4, %r3, 100000000; or.b32 %r4, %r4, 64;"
-    clock = iter(range(10**9))
+    """The clock starts the watch at once, and lets it see the first turn end, but not the second."""
+    quick_first = "mul.lo.u32 %r4, %r3, 100000000; or.b32 %r4, %r4, 4096;"
+    clock = chain([0], count(0.3, 1 / 20000))
     with pytest.MonkeyPatch.context() as patch, pytest.raises(CannotJudge, match="would take about"):
-        patch.setattr("time.monotonic", lambda: next(clock) / 100)
-        run(around(5, quick_first + loop(0, 1, "lt.s32 %p1, %r1, %r4")), timeout=0.4)
+        patch.setattr("time.monotonic", lambda: next(clock))
+        run(around(5, quick_first + loop(0, 1, "lt.s32 %p1, %r1, %r4")), timeout=1)
 
 
 ENDLESS = """// RUN: ttlit run %s
