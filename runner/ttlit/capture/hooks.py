@@ -55,6 +55,7 @@ def for_modules() -> dict[str, Callable[[Any], None]]:
     return hooks
 
 
+@functools.cache
 def _target() -> Target:
     return replace(TARGETS.get(_plan().emulated_target or "", DEFAULT_TARGET), sms=_plan().sms)
 

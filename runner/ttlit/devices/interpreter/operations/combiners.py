@@ -28,7 +28,7 @@ _Combine = Callable[[Sequence[Tensor], Sequence[Tensor]], list[Tensor]]
 
 @functools.cache
 def _orders(size: int) -> Array:
-    """Combining the halves of each pairs neighbours, neighbours the other way round, and halves."""
+    """Orders in which combining halves gives each bracketing: neighbours, those swapped, and halves."""
     neighbours = np.arange(size).reshape((2,) * (size.bit_length() - 1)).T.reshape(-1)
     return np.stack([neighbours, size - 1 - neighbours, np.arange(size)])
 
